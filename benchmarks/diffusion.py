@@ -11,8 +11,8 @@ import numpy as np
 
 import uapjax as ux
 from uapjax.diffusion import Flow, Langevin, Process, crps, energy_distance, judge, memorised
-from uapjax.training._budget import Budget
-from uapjax.training._loop import train
+from uapjax.training._loop._budget import Budget
+from uapjax.training._loop._train import train
 
 from . import public, sampling
 from .measure import Options, Row, best_of_rounds

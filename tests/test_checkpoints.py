@@ -13,8 +13,8 @@ import pytest
 
 import uapjax as ux
 from uapjax.training import Checkpoints, Loss
-from uapjax.training._checkpoints import Saved, Store
-from uapjax.training._run import Position
+from uapjax.training._loop._checkpoints import Saved, Store
+from uapjax.training._loop._run import Position
 
 small = functools.partial(ux.models.spectral_operator, width=10, depth=1, modes=5)
 

@@ -9,7 +9,7 @@ import uapjax as ux
 from benchmarks import public
 from uapjax.spaces import Grid, Lp, bochner_norm
 from uapjax.training import Flip, Loss, Shift, Transpose, calibrate, encode
-from uapjax.training._symmetries import Augmentation
+from uapjax.training._pairs._symmetries import Augmentation
 
 
 def test_a_good_closed_form_ends_the_search(heat):

@@ -139,8 +139,8 @@ def test_a_large_file_with_samples_last_is_predicted_in_parts(run, heat, monkeyp
     np.save("x.npy", data.x.T.copy())
     np.save("y.npy", data.y.T.copy())
     run("fit x.npy y.npy --out m.uap --sample-axis last --stride 2 --grid periodic --model linear")
-    monkeypatch.setattr("uapjax.spaces._stored.MOST_LOADED", 0)
-    monkeypatch.setattr("uapjax.spaces._stored._PART", 20 * 16 * 4)
+    monkeypatch.setattr("uapjax._host._stored.MOST_LOADED", 0)
+    monkeypatch.setattr("uapjax._host._stored._PART", 20 * 16 * 4)
     assert json.loads(run("evaluate m.uap x.npy y.npy --json"))["relative_l2"] < 0.01
     assert "(16, 60)" in run("predict m.uap x.npy --out p.npy")
     np.testing.assert_allclose(np.load("p.npy"), data.y.T[::2], atol=0.02)

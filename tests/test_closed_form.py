@@ -8,7 +8,7 @@ from scipy import special
 import uapjax as ux
 from uapjax.models._ridge import Matern, Ridge
 from uapjax.training import kernel_operator, linear_operator
-from uapjax.training._regression import Regression, squared_distances
+from uapjax.training._closed_forms._regression import Regression, squared_distances
 
 
 @pytest.mark.parametrize("smoothness", [2.5, 3.5])

@@ -149,7 +149,7 @@ def test_fields_left_in_a_file_with_a_mask_and_a_parameter_field(rng, monkeypatc
     u = 1e6 + 1e-3 * (start + source * np.arange(4.0).reshape(1, 4, 1, 1))
     x = np.stack(np.broadcast_arrays(u, mask > 0), axis=-1)
     monkeypatch.setattr(_data, "MOST_LOADED", 0)
-    monkeypatch.setattr("uapjax.training._feeds.MOST_LOADED", 0)
+    monkeypatch.setattr("uapjax.training._loop._feeds.MOST_LOADED", 0)
     stored, sources = (Stored(a.__getitem__, 30) for a in (x, source[:, 0]))
     preset = functools.partial(SMALL, modes=2)
     model = fit(stored, preset, channels="last", parameters=sources, steps=300).model

@@ -10,7 +10,7 @@ import uapjax as ux
 from uapjax.neurons import Multiplier
 from uapjax.spaces import Grid, basis_for
 from uapjax.training import Supervised, encode
-from uapjax.training._supervised import losses_on
+from uapjax.training._pairs._objective import losses_on
 
 small = functools.partial(ux.models.spectral_operator, width=12, depth=2, modes=6)
 

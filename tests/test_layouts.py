@@ -16,7 +16,7 @@ from uapjax.spaces import Axis, Stored
 def streamed(request, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     if request.param == "streamed":
-        monkeypatch.setattr("uapjax.spaces._stored.MOST_LOADED", 0)
+        monkeypatch.setattr("uapjax._host._stored.MOST_LOADED", 0)
         monkeypatch.setattr("uapjax.io._slabs._SLAB", 200)
     return request.param == "streamed"
 
@@ -268,7 +268,7 @@ def test_arrays_without_coordinates_run_as_the_falling_ones_do(tmp_path):
 
 @pytest.mark.parametrize("key", ["u", "u,v"])
 def test_a_window_of_a_large_file_is_read_alone(key, tmp_path, rng, monkeypatch):
-    monkeypatch.setattr("uapjax.spaces._stored.MOST_LOADED", 0)
+    monkeypatch.setattr("uapjax._host._stored.MOST_LOADED", 0)
     u = rng.normal(size=(5, 6, 4, 20)).astype("f4")
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file["u"], file["v"] = u, -u

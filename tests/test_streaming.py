@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import uapjax as ux
 from uapjax.spaces import Scaling, Stored
-from uapjax.training._feeds import feed_of
+from uapjax.training._loop._feeds import feed_of
 
 small = functools.partial(ux.models.spectral_operator, width=8, depth=1, modes=5)
 OPTIONS = {"steps": 40, "optimiser": optax.adam(1e-2)}
@@ -27,10 +27,10 @@ def stored(array, largest=None):
 
 @pytest.fixture
 def little_memory(monkeypatch):
-    monkeypatch.setattr("uapjax.spaces._stored._PART", 2**11)
-    monkeypatch.setattr("uapjax.spaces._pairs.MOST_LOADED", 2**14)
-    monkeypatch.setattr("uapjax.training._feeds.MOST_LOADED", 2**14)
-    monkeypatch.setattr("uapjax.training._feeds._STREAMED_BYTES", 2**12)
+    monkeypatch.setattr("uapjax._host._stored._PART", 2**11)
+    monkeypatch.setattr("uapjax.spaces._data._pairs.MOST_LOADED", 2**14)
+    monkeypatch.setattr("uapjax.training._loop._feeds.MOST_LOADED", 2**14)
+    monkeypatch.setattr("uapjax.training._loop._feeds._STREAMED_BYTES", 2**12)
 
 
 @given(st.lists(st.integers(-9, 8), max_size=12))

@@ -31,16 +31,16 @@ def test_fit_learns_and_transfers_to_other_grids(fitted, heat):
 
 
 def test_steps_repeat_exactly_whatever_the_dispatch(fitted, heat, monkeypatch):
-    monkeypatch.setattr("uapjax.training._feeds._STEPS", 7)
+    monkeypatch.setattr("uapjax.training._loop._feeds._STEPS", 7)
     assert eqx.tree_equal(ux.fit(heat(), small, steps=400).model, fitted.model)
 
 
 def test_a_budget_in_seconds_anneals_to_its_deadline(heat, monkeypatch):
-    monkeypatch.setattr("uapjax.training._feeds._STEPS", 8)
+    monkeypatch.setattr("uapjax.training._loop._feeds._STEPS", 8)
     clock = iter(np.arange(0, 1e3, 0.004))
-    for module in ("_budget", "_loop", "_run"):
+    for module in ("_budget", "_train", "_run"):
         ticking = type("", (), {"monotonic": clock.__next__})
-        monkeypatch.setattr(f"uapjax.training.{module}.time", ticking)
+        monkeypatch.setattr(f"uapjax.training._loop.{module}.time", ticking)
     result = ux.fit(heat(), small, seconds=3)
     assert result.history[-1].progress > 0.98
     assert 2.8 < next(clock) < 3.3

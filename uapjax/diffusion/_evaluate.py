@@ -5,8 +5,8 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from .._host import as_floats
 from ..spaces import Pairs
-from ..spaces._samples import as_floats
 from ..training import Errors
 from ._judging import Judgement, crps, judge
 from ._model import Diffusion

@@ -12,19 +12,18 @@ import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from .._errors import InputError, require_positive
+from .._host import in_chunks, mapped, parts
 from .._random import host_generator
 from ..models import Operator
 from ..models._operator import input_fields, standardised, target_fields
 from ..models._spectral import shares_domain
 from ..spaces import GaussianMeasure, Grid, Pairs
-from ..spaces._samples import in_chunks
-from ..spaces._stored import mapped, parts
 from ..training import Checkpoints, Record, soap
-from ..training._budget import Budget, Seconds
-from ..training._loop import train
-from ..training._neural import build, grid_preset
-from ..training._run import effort
-from ..training._splitting import distinct
+from ..training._loop._budget import Budget, Seconds
+from ..training._loop._run import effort
+from ..training._loop._train import train
+from ..training._pairs._task import build, grid_preset
+from ..training._selection._splitting import distinct
 from ._denoisers import AbstractDenoiser, BochnerDenoiser, FieldDenoiser
 from ._model import Diffusion
 from ._modes import Modes

@@ -7,10 +7,10 @@ import numpy as np
 from jaxtyping import Float
 
 from .._errors import InputError
+from .._host import as_floats, check_finite, in_chunks
 from ..spaces import Space
 from ..spaces._gaussian import laplacian_eigenvalues
-from ..spaces._samples import as_floats, check_finite, in_chunks
-from ..training._regression import squared_distances
+from ..training._closed_forms._regression import squared_distances
 from ._modes import all_waves, energies
 
 _ENERGY, _MOST_COMPARED = 0.999, 4000

@@ -9,12 +9,11 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, Scalar
 
 from .._errors import InputError, require_positive
+from .._host import as_floats, check_finite, in_chunks, on_devices
 from ..models import Scaling
 from ..models._operator import check_output_size, standardised
 from ..spaces import Grid, Space, Where, restrict
-from ..spaces._devices import on_devices
 from ..spaces._local import points_in
-from ..spaces._samples import as_floats, check_finite, in_chunks
 from ._denoisers import AbstractDenoiser
 from ._guidance import AbstractEvidence, Likelihood, LinearEvidence
 from ._modes import Modes

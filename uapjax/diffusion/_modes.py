@@ -8,6 +8,7 @@ from jaxtyping import Array, Bool, Float
 
 from .._errors import InputError
 from .._frozen import AbstractFrozen
+from .._host import in_chunks
 from ..spaces import (
     POD,
     AbstractBasis,
@@ -18,7 +19,6 @@ from ..spaces import (
     basis_for,
     interpolate,
 )
-from ..spaces._samples import in_chunks
 
 # Functions of up to this many values are expanded in their own POD; larger ones in waves.
 _MOST_POD, _MOST_SAMPLES = 2048, 20_000

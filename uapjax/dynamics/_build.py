@@ -4,12 +4,12 @@ from typing import Any
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from .._host import Samples, mapped, parts, subset
 from ..models import Operator
 from ..spaces import Pairs, Scaling, Space
-from ..spaces._stored import Samples, mapped, parts, subset
-from ..training._budget import Budget
-from ..training._neural import build, grid_preset
-from ..training._stages import Stage, finer_stages, for_budget
+from ..training._loop._budget import Budget
+from ..training._loop._stages import Stage, finer_stages, for_budget
+from ..training._pairs._task import build, grid_preset
 from ._constraints import Constraints
 from ._data import Windows, parameter_space
 from ._objective import given_for

@@ -7,10 +7,9 @@ import numpy as np
 from jaxtyping import Int
 
 from .._errors import InputError
+from .._host import MOST_LOADED, Samples, as_floats, check_finite, spread
 from ..problems import Trajectories
 from ..spaces import Grid, Space, Stored
-from ..spaces._samples import as_floats, check_finite
-from ..spaces._stored import MOST_LOADED, Samples, spread
 
 # Trajectories in a file are read this many bytes at a time.
 _READ = 2**25

@@ -5,10 +5,10 @@ import numpy as np
 from jaxtyping import Float
 
 from .._errors import InputError, require_counts
+from .._host import parts
 from ..problems._trajectories import Trajectories
 from ..spaces import Grid
-from ..spaces._stored import parts
-from ..training._evaluate import root_mean_squares
+from ..training._evaluation._errors import root_mean_squares
 from ._data import checked_parameters, unpacked
 from ._stepper import Stepper
 

@@ -9,16 +9,16 @@ import optax
 from jaxtyping import PRNGKeyArray
 
 from .._errors import InputError, require_counts
+from .._host import Samples
 from .._random import host_generator
 from ..models import Operator
 from ..problems._trajectories import Trajectories
 from ..spaces import Grid, Space
-from ..spaces._stored import Samples
 from ..training import Checkpoints, Record
-from ..training._budget import Budget, Seconds
-from ..training._loop import train
-from ..training._neural import default_batch_size, default_optimiser
-from ..training._run import effort
+from ..training._loop._budget import Budget, Seconds
+from ..training._loop._run import effort
+from ..training._loop._train import train
+from ..training._pairs._task import default_batch_size, default_optimiser
 from ._build import untrained
 from ._constraints import Constraints
 from ._data import Split, checked_parameters, unpacked

@@ -6,8 +6,8 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
+from .._host import Samples
 from ..spaces import Stored
-from ..spaces._stored import Samples
 from ..training import Loss
 from ._data import Windows
 from ._evaluate import RolloutErrors, frame_norms

@@ -11,12 +11,11 @@ from jaxtyping import Array, Float
 
 from .._errors import InputError, require_counts
 from .._frozen import split_parameters
+from .._host import as_floats, check_finite, on_devices
 from ..composition import iterate
 from ..models import AbstractNetwork
 from ..models._operator import check_output_size
 from ..spaces import Grid, Scaling, Space
-from ..spaces._devices import on_devices
-from ..spaces._samples import as_floats, check_finite
 from ..spaces._transform import as_float
 from ._constraints import Constraints
 

@@ -11,8 +11,8 @@ from jaxtyping import Array, Float
 
 from .._errors import InputError
 from .._frozen import AbstractFrozen
+from .._host import as_floats, in_chunks
 from ..spaces import Grid
-from ..spaces._samples import as_floats, in_chunks
 
 # How many numbers the samples of one chunk may expand to.
 _CHUNK_VALUES = 2**22

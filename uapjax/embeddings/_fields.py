@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from .._host import as_floats, in_chunks
 from ..spaces import (
     AbstractBasis,
     Grid,
@@ -21,7 +22,6 @@ from ..spaces import (
 )
 from ..spaces._local import as_points
 from ..spaces._pod import principal_axes
-from ..spaces._samples import as_floats, in_chunks
 from ..spaces._transform import EXACT, as_float
 from ._base import AbstractEmbedding
 

@@ -10,9 +10,9 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from .._errors import InputError
+from .._host import padded
 from ..neurons._activations import as_activation
 from ..spaces import AbstractIntervalBasis, Grid, Tensor
-from ..spaces._samples import padded
 from ..spaces._transform import EXACT, as_float
 from ._base import AbstractEmbedding
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._errors import InputError
+from .._host import mapped
 from ..spaces import Axis, Grid, Space, Stored
-from ..spaces._stored import mapped
 from ._axes import axis_at, axis_within, places_on, rising, strided, time_step
 from ._entries import Coordinates, Entry, Ids
 from ._request import Request

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from .._errors import InputError
+from .._host import subset
 from ..spaces import Grid, Pairs, Space
-from ..spaces._stored import subset
 from ._arrays import DataFile
 from ._files import PathLike
 from ._functions import Functions, gather, oriented

@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 
 from .._errors import InputError
-from ..spaces import Stored, _stored
+from .._host import Stored, _stored
 from ._entries import Entry, Index, Lazy
 
 _SLAB, _MOST_SAMPLES, _LARGEST_SAMPLE = 2**26, 2**27, 2**33

@@ -12,8 +12,8 @@ from typing import IO, Any
 import numpy as np
 
 from .._errors import InputError
+from .._host import Samples, mapped, parts
 from ..spaces import Axis, Space, Stored
-from ..spaces._stored import Samples, mapped, parts
 from ._arrays import HDF5
 from ._entries import Ids
 from ._files import PathLike, check_output, replacing

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from .._host import Samples, parts
 from ..spaces import Space
-from ..spaces._stored import Samples, parts
 from ._cells import number
 from ._entries import Ids
 

@@ -9,12 +9,10 @@ from jaxtyping import Array
 
 from .._errors import InputError
 from .._frozen import split_parameters
+from .._host import as_floats, check_finite, in_chunks, mapped, on_devices, padded
 from ..embeddings import AbstractEmbedding
 from ..embeddings._fields import filled
 from ..spaces import Axis, Codebook, Grid, Pairs, Scaling, Space, Stored, Where, fill_gaps
-from ..spaces._devices import on_devices
-from ..spaces._samples import as_floats, check_finite, in_chunks, padded
-from ..spaces._stored import mapped
 from ..spaces._transform import as_float
 from ._bands import Bands
 from ._networks import AbstractNetwork

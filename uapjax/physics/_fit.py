@@ -12,18 +12,18 @@ import optax
 from jaxtyping import PRNGKeyArray
 
 from .._errors import InputError, require_positive
+from .._host import as_floats
 from .._random import host_generator
 from ..models import FieldNetwork, Operator
 from ..models._spectral import shares_domain
 from ..spaces import Grid, Pairs
-from ..spaces._samples import as_floats
 from ..training import Batch, Checkpoints, Record
-from ..training._budget import Budget, Seconds
-from ..training._loop import train
-from ..training._neural import build, default_batch_size, default_optimiser, grid_preset
-from ..training._run import effort
-from ..training._splitting import default_share, distinct, split
-from ..training._supervised import batches_of
+from ..training._loop._budget import Budget, Seconds
+from ..training._loop._run import effort
+from ..training._loop._train import train
+from ..training._pairs._objective import batches_of
+from ..training._pairs._task import build, default_batch_size, default_optimiser, grid_preset
+from ..training._selection._splitting import default_share, distinct, split
 from ._boundary import Boundary
 from ._informed import Informed, checked_inputs
 from ._rough import blank_pairs, solve_some

@@ -7,10 +7,10 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from .._errors import InputError, require_positive
+from .._host import as_floats, check_finite
 from ..models import Operator
 from ..spaces import Pairs, Space
 from ..spaces._norms import _power
-from ..spaces._samples import as_floats, check_finite
 from ..training import Batch, Supervised
 from ._boundary import Boundary
 from ._system import Equation, System, weights_for

@@ -10,9 +10,9 @@ import numpy as np
 from jaxtyping import Array, Scalar
 
 from .._errors import InputError, require_positive
+from .._host import as_floats, check_finite
 from ..models import Operator
 from ..spaces import Grid, Space
-from ..spaces._samples import as_floats, check_finite
 from ..spaces._transform import as_float
 from ._waves import minimise, smooth
 

@@ -4,8 +4,8 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from .._errors import InputError, require_positive
+from .._host import as_floats, check_finite
 from .._random import host_generator
-from ..spaces._samples import as_floats, check_finite
 
 _MOST_VALUES = 2**31
 

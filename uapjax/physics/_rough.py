@@ -10,10 +10,10 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from .._errors import InputError, require_positive
+from .._host import as_floats
 from ..spaces import Grid, Pairs
-from ..spaces._samples import as_floats
-from ..training._blocks import RUN_ONCE
-from ..training._budget import Budget
+from ..training._loop._blocks import RUN_ONCE
+from ..training._loop._budget import Budget
 from ._boundary import Boundary, Dirichlet
 from ._system import Equation, System, floored, weights_for
 from ._waves import minimise, smooth

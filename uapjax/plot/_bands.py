@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .._errors import InputError, require_positive
+from .._host import padded
 from ..models import Operator
-from ..spaces._samples import padded
 from ._draw import Figure, View, draw, line, literal, panels, pick, views_at
 
 _INTERVALS = 40

@@ -6,8 +6,8 @@ import numpy as np
 from .._errors import require_positive
 from ..models import Operator
 from ..spaces import Grid, Pairs, Space
-from ..training._evaluate import _outputs, _stated
-from ..training._supervised import targets
+from ..training._evaluation._errors import _outputs, _stated
+from ..training._pairs._objective import targets
 from ._draw import Figure, View, draw, line, literal, panels, signed, span, views_at
 from ._numbers import confusion, histograms, scatter
 

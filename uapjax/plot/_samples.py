@@ -2,8 +2,8 @@ from typing import Any
 
 import numpy as np
 
+from .._host import as_floats
 from ..spaces import Space
-from ..spaces._samples import as_floats
 from ._curves import draw_spectra
 from ._draw import Figure, View, draw, line, span
 

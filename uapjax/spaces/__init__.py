@@ -1,7 +1,11 @@
 """Grids, bases, norms, Gaussian measures and pairs of samples."""
 
+from .._host import Stored
 from ._basis import AbstractBasis, AbstractIntervalBasis, Tensor, Where
-from ._codebook import Codebook
+from ._data._codebook import Codebook
+from ._data._pairs import Pairs
+from ._data._scaling import Scaling
+from ._data._space import Arrangement, Space
 from ._families import BSpline, Cosine, Fourier, Legendre, Sine, basis_for
 from ._gaps import fill_gaps
 from ._gaussian import GaussianMeasure
@@ -9,11 +13,7 @@ from ._grid import Axis, Grid
 from ._local import derivative, interpolate, restrict
 from ._mesh import Mesh
 from ._norms import AbstractNorm, Lp, Sobolev, Sup, bochner_norm
-from ._pairs import Pairs
 from ._pod import POD
-from ._scaling import Scaling
-from ._space import Arrangement, Space
-from ._stored import Stored
 
 __all__ = [
     "POD",

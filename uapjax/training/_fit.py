@@ -13,15 +13,15 @@ from .._errors import InputError
 from .._random import host_generator
 from ..models import Operator
 from ..spaces import Pairs
-from ._budget import Budget, Seconds
-from ._checkpoints import Checkpoints
-from ._choice import Candidate, Model, choose
-from ._evaluate import Errors, calibrate, check_calibration, scored
-from ._losses import Loss
-from ._neural import Batches, Recipe
-from ._run import Record
-from ._splitting import MOST_HELD_OUT, default_share, distinct, few_kinds, split
-from ._symmetries import AbstractSymmetry, Augmentation
+from ._evaluation._errors import Errors, calibrate, check_calibration, scored
+from ._loop._budget import Budget, Seconds
+from ._loop._checkpoints import Checkpoints
+from ._loop._run import Record
+from ._pairs._losses import Loss
+from ._pairs._symmetries import AbstractSymmetry, Augmentation
+from ._pairs._task import Batches, Recipe
+from ._selection._choice import Candidate, Model, choose
+from ._selection._splitting import MOST_HELD_OUT, default_share, distinct, few_kinds, split
 
 _NO_BETTER, _FEW_STEPS = 0.95, 20
 

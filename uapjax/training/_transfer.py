@@ -18,7 +18,7 @@ from ..neurons import Parallel, mlp
 from ..neurons._activations import as_activation
 from ..spaces import Grid, Lp, Pairs
 from ._fit import Fit, fit
-from ._optimiser import soap
+from ._loop._optimiser import soap
 
 Constraint = tuple[Callable[[Callable[[Array], Array]], Scalar], float]
 

@@ -2,7 +2,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Scalar
 
-from ..spaces import AbstractNorm, Grid, Lp
+from ...spaces import AbstractNorm, Grid, Lp
 
 # Relative to the typical target: the least norm to divide by, and the norm that counts as zero.
 _FLOOR, _ZERO = 0.1, 1e-5

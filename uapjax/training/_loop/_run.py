@@ -12,9 +12,9 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
-from .._errors import InputError
-from .._frozen import split_parameters
-from ..spaces._devices import agreed
+from ..._errors import InputError
+from ..._frozen import split_parameters
+from ..._host import agreed
 from ._blocks import Runner
 from ._budget import Budget, Pace, since
 from ._checkpoints import Saved, Store

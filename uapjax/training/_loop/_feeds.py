@@ -11,9 +11,8 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Int, PRNGKeyArray, PyTree
 
-from ..spaces import Stored
-from ..spaces._devices import from_shares, own_rows
-from ..spaces._stored import MOST_LOADED
+from ..._host import MOST_LOADED, from_shares, own_rows
+from ...spaces import Stored
 
 # The most steps in a dispatch; and the bytes of the batches that are read ahead for one.
 _STEPS, _STREAMED_BYTES = 256, 2**24

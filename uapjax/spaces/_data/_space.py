@@ -4,9 +4,9 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from .._errors import InputError
+from ..._errors import InputError
+from .._grid import Axis, Grid, per_axis
 from ._codebook import Codebook
-from ._grid import Axis, Grid, per_axis
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,10 +6,10 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, PyTree
 
-from .._errors import InputError
-from .._frozen import split_parameters
-from ..models import AbstractNetwork
-from ..spaces import Grid
+from ..._errors import InputError
+from ..._frozen import split_parameters
+from ...models import AbstractNetwork
+from ...spaces import Grid
 from ._step import Objective
 
 

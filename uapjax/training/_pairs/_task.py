@@ -11,22 +11,22 @@ import numpy as np
 import optax
 from jaxtyping import PRNGKeyArray, Scalar
 
-from .. import models
-from .._errors import InputError, require_counts
-from .._frozen import split_parameters
-from ..models import CoordinateNetwork, FieldNetwork, Operator
-from ..neurons import Neurons
-from ..spaces import Pairs
-from ._blocks import RUN_ONCE
-from ._budget import Budget
-from ._checkpoints import Checkpoints
-from ._loop import train
+from ... import models
+from ..._errors import InputError, require_counts
+from ..._frozen import split_parameters
+from ...models import CoordinateNetwork, FieldNetwork, Operator
+from ...neurons import Neurons
+from ...spaces import Pairs
+from .._loop._blocks import RUN_ONCE
+from .._loop._budget import Budget
+from .._loop._checkpoints import Checkpoints
+from .._loop._optimiser import soap
+from .._loop._run import Record, Trained
+from .._loop._stages import finer_stages
+from .._loop._train import train
+from .._selection._splitting import hashes, without
 from ._losses import Loss
-from ._optimiser import soap
-from ._run import Record, Trained
-from ._splitting import hashes, without
-from ._stages import finer_stages
-from ._supervised import Batch, Supervised, batches_of, losses_on
+from ._objective import Batch, Supervised, batches_of, losses_on
 from ._symmetries import Augmentation, thin
 
 PRESETS: dict[str, Callable[..., Operator]] = {

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._errors import InputError, require_positive
-from ..spaces._devices import agreed
+from ..._errors import InputError, require_positive
+from ..._host import agreed
 
 _BLOCK_SECONDS = 0.25
 # For settings that depend on a run's length: about what two cores do, and a default run's steps.

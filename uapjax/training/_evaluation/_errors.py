@@ -4,12 +4,12 @@ import warnings
 import jax.numpy as jnp
 import numpy as np
 
-from .._errors import InputError
-from ..models import Bands, Operator
-from ..models._operator import nearest
-from ..spaces import Codebook, Grid, Pairs, Space
-from ..spaces._stored import parts
-from ._supervised import targets
+from ..._errors import InputError
+from ..._host import parts
+from ...models import Bands, Operator
+from ...models._operator import nearest
+from ...spaces import Codebook, Grid, Pairs, Space
+from .._pairs._objective import targets
 
 # Bands are nowhere narrower than this share of their mean width.
 _NARROWEST = 0.1

@@ -5,7 +5,7 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from ._stored import Samples, parts
+from ..._host import Samples, parts
 
 
 @jax.tree_util.register_static

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from .._errors import InputError, require_positive
+from ..._errors import InputError, require_positive
 
 VERSION = 1
 _MARK = "uapjax-checkpoints"

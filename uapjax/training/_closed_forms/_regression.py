@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from jaxtyping import Bool, Float
 
-from ..models._ridge import Matern
+from ...models._ridge import Matern
 
 Matrix = Float[np.ndarray, "rows columns"]
 

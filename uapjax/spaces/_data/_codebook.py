@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from .._errors import InputError
-from .._frozen import AbstractFrozen
-from ._transform import as_float
+from ..._errors import InputError
+from ..._frozen import AbstractFrozen
+from .._transform import as_float
 
 _MOST_CLASSES = 4096
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from jaxtyping import PyTree
 
-from ..models import Operator, spectral_operator
-from ..models._hidden import hidden_grids
-from ..spaces import Pairs
+from ...models import Operator, spectral_operator
+from ...models._hidden import hidden_grids
+from ...spaces import Pairs
 from ._budget import Budget
 
 # The share of the targets' variation that a hidden grid may lose along an axis, in a run of this

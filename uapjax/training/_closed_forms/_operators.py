@@ -10,16 +10,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .._errors import InputError
-from ..embeddings import Principal
-from ..embeddings._fields import coarsened
-from ..heads import PODHead
-from ..models import CoordinateNetwork, Operator, Ridge
-from ..models._operator import input_fields, target_fields
-from ..models._ridge import POLYNOMIALS, Matern
-from ..spaces import Grid, Pairs, restrict
-from ..spaces._samples import in_chunks
-from ..spaces._stored import spread
+from ..._errors import InputError
+from ..._host import in_chunks, spread
+from ...embeddings import Principal
+from ...embeddings._fields import coarsened
+from ...heads import PODHead
+from ...models import CoordinateNetwork, Operator, Ridge
+from ...models._operator import input_fields, target_fields
+from ...models._ridge import POLYNOMIALS, Matern
+from ...spaces import Grid, Pairs, restrict
 from ._regression import Regression
 
 # Components of inputs and targets; and how many of the latter are scored in screening.

@@ -8,17 +8,17 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from .._errors import InputError
-from ..models import AbstractNetwork, Operator
-from ..models._spectral import shares_domain
-from ..spaces import Pairs
-from ._budget import Budget, since
-from ._closed_form import MOST_WORK, ClosedForm
-from ._evaluate import Errors, evaluate
-from ._neural import PRESETS, Recipe, build, spelled
-from ._run import Trained
-from ._stages import for_budget
-from ._supervised import Supervised, losses_on
+from ..._errors import InputError
+from ...models import AbstractNetwork, Operator
+from ...models._spectral import shares_domain
+from ...spaces import Pairs
+from .._closed_forms._operators import MOST_WORK, ClosedForm
+from .._evaluation._errors import Errors, evaluate
+from .._loop._budget import Budget, since
+from .._loop._run import Trained
+from .._loop._stages import for_budget
+from .._pairs._objective import Supervised, losses_on
+from .._pairs._task import PRESETS, Recipe, build, spelled
 
 Model = str | Callable[..., Operator] | Operator | None
 

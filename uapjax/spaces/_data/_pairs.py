@@ -6,13 +6,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._errors import InputError
+from ..._errors import InputError
+from ..._host import MOST_LOADED, Stored, as_floats, check_finite, mapped, padded, spread, subset
+from .._grid import Grid
 from ._codebook import Codebook
-from ._grid import Grid
-from ._samples import as_floats, check_finite, padded
 from ._scaling import Scaling
 from ._space import Space
-from ._stored import MOST_LOADED, Stored, mapped, spread, subset
 
 
 class Pairs:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._errors import InputError
-from ..spaces import Pairs
-from ..spaces._stored import parts
+from ..._errors import InputError
+from ..._host import parts
+from ...spaces import Pairs
 
 # Held-out samples: the count that a fifth is taken up to, and the count or the number of target
 # values that a twentieth is taken up to.

@@ -11,9 +11,9 @@ import numpy as np
 import optax
 from jaxtyping import PRNGKeyArray, PyTree
 
-from .._errors import InputError
-from .._frozen import split_parameters
-from ..spaces._devices import device_mesh
+from ..._errors import InputError
+from ..._frozen import split_parameters
+from ..._host import device_mesh
 from ._blocks import Augment, Runner
 from ._budget import Budget
 from ._checkpoints import Checkpoints, Store

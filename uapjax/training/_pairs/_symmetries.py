@@ -14,11 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from .._errors import InputError
-from ..models import Operator, Scaling
-from ..spaces import Axis, Grid, Pairs
-from ._splitting import distinct
-from ._supervised import Batch
+from ..._errors import InputError
+from ...models import Operator, Scaling
+from ...spaces import Axis, Grid, Pairs
+from .._selection._splitting import distinct
+from ._objective import Batch
 
 
 class AbstractSymmetry(eqx.Module):

@@ -10,8 +10,8 @@ from jax import lax
 from jax.sharding import Mesh
 from jaxtyping import Array, Float, PyTree, Scalar
 
-from .._frozen import split_parameters
-from ..spaces._devices import AXIS, with_shares
+from ..._frozen import split_parameters
+from ..._host import AXIS, with_shares
 
 Objective = Callable[[Any, PyTree], Float[Array, " batch"]]
 """(model, batch) to one loss per sample. A batch's leaves count samples on their first axis."""

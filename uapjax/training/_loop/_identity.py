@@ -9,9 +9,9 @@ import numpy as np
 import optax
 from jaxtyping import PyTree
 
-from .._frozen import split_parameters
-from ..spaces import Grid, Scaling, Space
-from ..spaces._stored import spread
+from ..._frozen import split_parameters
+from ..._host import spread
+from ...spaces import Grid, Scaling, Space
 from ._checkpoints import Settings
 from ._step import start, step
 

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from .._errors import InputError
-from ..models import Operator
-from ..models._operator import standardised
-from ..spaces import Grid, Pairs, Sobolev
-from ..spaces._stored import mapped
-from ._blocks import RUN_ONCE
+from ..._errors import InputError
+from ..._host import mapped
+from ...models import Operator
+from ...models._operator import standardised
+from ...spaces import Grid, Pairs, Sobolev
+from .._loop._blocks import RUN_ONCE
 from ._losses import Loss
 
 

@@ -1,0 +1,1 @@
+"""Operators that are solved for, with no gradient descent."""

@@ -1,0 +1,1 @@
+"""Errors and error bands, on held-out pairs."""

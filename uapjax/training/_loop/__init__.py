@@ -1,0 +1,1 @@
+"""Gradient descent under a budget: steps, blocks of them, validation and checkpoints."""

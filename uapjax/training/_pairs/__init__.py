@@ -1,0 +1,1 @@
+"""The task of learning a network from pairs: its losses, batches and symmetries."""

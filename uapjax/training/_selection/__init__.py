@@ -1,0 +1,1 @@
+"""Holding samples out, and choosing among scales and models."""
