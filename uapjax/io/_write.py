@@ -27,32 +27,38 @@ _LARGEST_MAT, _AXIS_FIELDS = 2**31, ("layout", "bounds", "uneven")
 def write(
     path: PathLike,
     arrays: Mapping[str, Samples],
-    space: Space | None = None,
+    space: Space | Mapping[str, Space] | None = None,
     ids: Ids | None = None,
     *,
     steps: str = "step",
 ) -> None:
     """Write arrays of samples, in the format that the name ends in, whole or not at all.
 
-    If they lie in a `space`, perhaps with an axis of `steps` after the samples, they are arranged
-    as its file was. `ids` are columns with a value for each sample, which .npy has no room for.
+    If they lie in a `space` (one for all, or one for each name), perhaps with an axis of `steps`
+    after the samples, they are arranged as its file was. `ids` are columns with a value for each
+    sample, which .npy has no room for.
     """
     check_output(path, suffixes=FORMATS[len(arrays) > 1 :])
     suffix, ids = Path(path).suffix.lower(), ids or {}
+    spaces = {} if space is None else space
+    spaces = dict.fromkeys(arrays, spaces) if isinstance(spaces, Space) else spaces
     with replacing(path) as scratch:
         if suffix in (".csv", ".tsv"):
-            return write_table(scratch, arrays, space, ids, steps)
-        last = space is not None and space.arrangement.sample_axis == "last"
-        shapes = {name: samples.shape for name, samples in arrays.items()}
-        if space is not None:
-            arrange = functools.partial(_arranged, space=space)
-            arrays = {name: mapped(arrange, samples) for name, samples in arrays.items()}
+            return write_table(scratch, arrays, spaces, ids, steps)
+        named: dict[str, Samples] = {name or "id": column for name, column in ids.items()}
+        last = {name for name, own in spaces.items() if own.arrangement.sample_axis == "last"}
+        if last:
+            last |= set(named) - set(arrays)
+        for name, samples in arrays.items():
+            if name in spaces:
+                samples = mapped(functools.partial(_arranged, space=spaces[name]), samples)
+            named[name] = samples
         if suffix == ".npy":
+            (name,) = arrays
             with scratch.open("wb") as file:
-                return _write_npy(file, next(iter(arrays.values())), last)
-        named = {name or "id": column for name, column in ids.items()} | dict(arrays)
+                return _write_npy(file, named[name], name in last)
         if suffix in HDF5:
-            scales = {name: _scales(shape, space) for name, shape in shapes.items()}
+            scales = {name: _scales(arrays[name].shape, own) for name, own in spaces.items()}
             return _write_hdf5(scratch, named, last, scales)
         {".npz": _write_npz, ".mat": _write_mat}[suffix](scratch, named, last)
 
@@ -71,7 +77,7 @@ def write_described(path: PathLike, arrays: Mapping[str, tuple[np.ndarray, Space
     if len(comment := MARK + json.dumps(description).encode()) >= 2**16:
         raise InputError("These grids have too many uneven coordinates; `write` them as arrays.")
     with replacing(path) as scratch:
-        _write_npz(scratch, {name: array for name, (array, _) in arrays.items()}, False, comment)
+        _write_npz(scratch, {name: array for name, (array, _) in arrays.items()}, set(), comment)
 
 
 def written_shape(samples: Samples, space: Space) -> tuple[int, ...]:
@@ -90,9 +96,9 @@ def _arranged(u: np.ndarray, space: Space) -> np.ndarray:
     return np.moveaxis(u, 1, arrangement.time_axis) if arrangement.time_axis else u
 
 
-def _scales(shape: tuple[int, ...], space: Space | None) -> dict[int, np.ndarray]:
+def _scales(shape: tuple[int, ...], space: Space) -> dict[int, np.ndarray]:
     """The grid's coordinates, by the axis that each takes in an arranged array of this shape."""
-    if space is None or space.mesh or space.arrangement.flat:
+    if space.mesh or space.arrangement.flat:
         return {}
     scales, first = {}, len(shape) - space.grid.ndim - (space.channel_axis == "last")
     for own, axis in enumerate(space.grid.axes, first):
@@ -121,22 +127,25 @@ def _write_npy(file: IO[bytes], samples: Samples, last: bool) -> None:
         file.write(np.moveaxis(part, 0, -1).tobytes("F") if last else part.tobytes())
 
 
-def _write_npz(path: Path, arrays: Mapping[str, Samples], last: bool, comment: bytes = b"") -> None:
+def _write_npz(
+    path: Path, arrays: Mapping[str, Samples], last: set[str], comment: bytes = b""
+) -> None:
+    """`last` names the arrays whose samples go on their last axis."""
     with zipfile.ZipFile(path, "w") as archive:
         archive.comment = comment
         for name, samples in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
-                _write_npy(file, samples, last)
+                _write_npy(file, samples, name in last)
 
 
 def _write_hdf5(
-    path: Path, arrays: Mapping[str, Samples], last: bool, scales: Mapping[str, Mapping]
+    path: Path, arrays: Mapping[str, Samples], last_names: set[str], scales: Mapping[str, Mapping]
 ) -> None:
     import h5py
 
     with h5py.File(path, "w") as file:
         for name, samples in arrays.items():
-            text, start = samples.dtype.kind == "U", 0
+            text, start, last = samples.dtype.kind == "U", 0, name in last_names
             dtype = h5py.string_dtype() if text else samples.dtype
             dataset = file.create_dataset(name, _shape(samples, last), dtype)
             for part in parts(samples):
@@ -144,21 +153,22 @@ def _write_hdf5(
                 part = part.astype(object) if text else part
                 dataset[(..., rows) if last else rows] = np.moveaxis(part, 0, -1 if last else 0)
             for axis, points in scales.get(name, {}).items():
-                scale = file.require_dataset(
-                    f"coordinates/axis_{axis - last}", points.shape, float, data=points
-                )
+                key = f"coordinates/axis_{axis - last}"
+                if key in file and not np.array_equal(np.asarray(file[key]), points):
+                    key += f"_{name}"
+                scale = file.require_dataset(key, points.shape, float, data=points)
                 scale.make_scale()
                 dataset.dims[axis - last].attach_scale(scale)
 
 
-def _write_mat(path: Path, arrays: Mapping[str, Samples], last: bool) -> None:
+def _write_mat(path: Path, arrays: Mapping[str, Samples], last: set[str]) -> None:
     import scipy.io
 
     if any(samples.nbytes >= _LARGEST_MAT for samples in arrays.values()):
         raise InputError("A .mat array has a limit of 2 GiB; write .h5, which MATLAB also reads.")
     variables: dict[str, Any] = {}
     for name, samples in arrays.items():
-        array = np.moveaxis(np.asarray(samples), 0, -1 if last else 0)
+        array = np.moveaxis(np.asarray(samples), 0, -1 if name in last else 0)
         legal = re.sub(r"^(?=[\d_])", "v", re.sub(r"\W", "_", name, flags=re.ASCII))[:60]
         names = itertools.chain([legal], (f"{legal}_{i}" for i in itertools.count(2)))
         free = next(name for name in names if name not in variables)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._errors import InputError
 from .._host import Samples, parts
 from ..spaces import Space
 from ._cells import number
@@ -15,19 +16,24 @@ from ._entries import Ids
 
 
 def write_table(
-    path: Path, arrays: Mapping[str, Samples], space: Space | None, ids: Ids, label: str
+    path: Path, arrays: Mapping[str, Samples], given: Mapping[str, Space], ids: Ids, label: str
 ) -> None:
-    name, first = next(iter(arrays.items()))
-    space = space or Space.of(first.shape[1:], None, name, None)
-    arrangement, steps = space.arrangement, first.ndim > 1 + len(space.shape)
-    curve = space.grid.ndim == space.channels == 1 and not (arrangement.coordinates or space.mesh)
-    if not steps and (curve or not space.grid.ndim):
-        rows = _wide(arrays, space, ids)
-        rows = zip(*rows, strict=True) if arrangement.sample_axis == "last" else rows
+    first_name, first = next(iter(arrays.items()))
+    plain = Space.of(first.shape[1:], None, first_name, None) if not given else given[first_name]
+    spaces = {name: given.get(name, plain) for name in arrays}
+    steps = first.ndim > 1 + len(plain.shape)
+    if not steps and all(map(_fits_a_row, spaces.values())):
+        rows = _wide(arrays, spaces, ids)
+        rows = zip(*rows, strict=True) if plain.arrangement.sample_axis == "last" else rows
     else:
-        rows = _long(arrays, space, ids or {"id": np.arange(len(first))}, label * steps)
+        rows = _long(arrays, spaces, ids or {"id": np.arange(len(first))}, label * steps)
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, delimiter="\t" if path.suffix.lower() == ".tsv" else ",").writerows(rows)
+
+
+def _fits_a_row(space: Space) -> bool:
+    curve = space.grid.ndim == space.channels == 1
+    return not space.grid.ndim or (curve and not (space.arrangement.coordinates or space.mesh))
 
 
 def _text(value: Any) -> str:
@@ -56,35 +62,48 @@ def _channels(name: str, space: Space, count: int) -> list[str]:
     return [_text(own if name == space.name else f"{name}_{own}") for own in names]
 
 
-def _wide(arrays: Mapping[str, Samples], space: Space, ids: Ids) -> Iterator[list[str]]:
-    arrangement, header = space.arrangement, [_text(name) for name in ids]
-    order = slice(None, None, -1 if arrangement.falling else 1)
-    for name, samples in arrays.items():
-        count = samples.size // len(samples)
+def _wide(
+    arrays: Mapping[str, Samples], spaces: Mapping[str, Space], ids: Ids
+) -> Iterator[list[str]]:
+    header = [_text(name) for name in ids]
+    orders = [slice(None, None, -1 if s.arrangement.falling else 1) for s in spaces.values()]
+    curves = {space.name for space in spaces.values() if space.grid.ndim}
+    for (name, space), order in zip(spaces.items(), orders, strict=True):
         if not space.grid.ndim:
-            header += _channels(name, space, count)
+            header += _channels(name, space, space.channels)
             continue
-        labels = list(arrangement.columns)
-        if len(labels) != count:
+        labels = list(space.arrangement.columns)
+        if len(labels) != space.grid.size:
             labels = [f"{t:.10g}" for t in space.grid.axes[0].points[order]]
-        header += [_text(label if name == space.name else f"{name}_{label}") for label in labels]
+        own = name == space.name and (len(curves) == 1 or space.arrangement.columns)
+        header += [_text(label if own else f"{name}_{label}") for label in labels]
     yield header
     for own_ids, values in _samples(arrays, ids):
-        yield own_ids + [cell for u in values for cell in _cells(u)[order]]
+        parts = zip(spaces.values(), values, orders, strict=True)
+        yield own_ids + [cell for s, u, order in parts for cell in _cells(s.to_field(u))[order]]
 
 
-def _long(arrays: Mapping[str, Samples], space: Space, ids: Ids, steps: str) -> Iterator[Any]:
+def _long(
+    arrays: Mapping[str, Samples], spaces: Mapping[str, Space], ids: Ids, steps: str
+) -> Iterator[Any]:
+    """Numbers beside fields are repeated in each of their sample's rows."""
+    space = max(spaces.values(), key=lambda own: own.grid.ndim)
     grid, names = space.grid, list(space.arrangement.coordinates)
+    if any(own.grid.ndim and own.grid != grid for own in spaces.values()):
+        raise InputError("One table cannot hold fields on different grids; write .npz or .h5.")
     names = names if len(names) == grid.ndim else [f"axis_{i + 1}" for i in range(grid.ndim)]
     axes = [[f"{t:.10g}" for t in axis.points] for axis in grid.axes]
     if space.mesh:
         names, axes = ["node"], [range(grid.size)]
     if steps:
         names, axes = [steps, *names], [range(1, next(iter(arrays.values())).shape[1] + 1), *axes]
-    columns = [label for name in arrays for label in _channels(name, space, space.channels)]
+    columns = [
+        label for name, own in spaces.items() for label in _channels(name, own, own.channels)
+    ]
     yield [*map(_text, [*ids, *names]), *columns]
     for own_ids, values in _samples(arrays, ids):
-        fields = np.concatenate([space.to_field(u) for u in values], axis=-1)
-        cells = zip(*map(_cells, np.moveaxis(fields, -1, 0)), strict=True)
+        fields = [own.to_field(u) for own, u in zip(spaces.values(), values, strict=True)]
+        fields = [np.broadcast_to(u, (*map(len, axes), u.shape[-1])) for u in fields]
+        cells = zip(*map(_cells, np.moveaxis(np.concatenate(fields, -1), -1, 0)), strict=True)
         for point, row in zip(itertools.product(*axes), cells, strict=True):
             yield [*own_ids, *point, *row]
