@@ -20,7 +20,7 @@ from uapjax import embeddings as e
 from uapjax import models, spaces
 from uapjax import neurons as n
 from uapjax.diffusion._fit import _build
-from uapjax.io._model import _digest
+from uapjax.io._model_files._file import _digest
 from uapjax.neurons import Layer
 
 FIXTURE = Path(__file__).parent / "files/version-1.uap"
@@ -284,3 +284,18 @@ def test_a_file_of_format_version_1_predicts_as_it_did():
     model = ux.load(FIXTURE)
     then = [0.55388, 0.39731, 0.08052, 0.24561, 1.01413]
     np.testing.assert_allclose(model(np.linspace(-1, 1, 5)), then, atol=1e-4)
+
+
+def test_a_class_may_gain_a_field_with_a_default(tmp_path):
+    def defined(**more):
+        annotations = {"scale": jax.Array} | dict.fromkeys(more, float)
+        return type("Mine", (eqx.Module,), {"__annotations__": annotations, **more})
+
+    ux.save(tmp_path / "m.uap", defined()(jnp.arange(2.0)))
+    model = ux.load(tmp_path / "m.uap", like=defined(shift=0.5)(jnp.zeros(2), 7.0))
+    assert (model.scale.tolist(), model.shift) == ([0, 1], 0.5)
+
+
+def test_an_unknown_field_is_not_dropped(tmp_path):
+    with pytest.raises(ux.InputError, match="no 'novel'; upgrade"):
+        ux.load(forged(tmp_path / "m.uap", lambda structure: structure["fields"].update(novel=1)))

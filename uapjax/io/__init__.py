@@ -4,7 +4,7 @@ from ._arrays import DataFile
 from ._files import check_output, replacing
 from ._functions import Functions
 from ._inspect import inspect
-from ._model import load, save
+from ._model_files._file import load, save
 from ._read import read
 from ._read_functions import read_functions
 from ._write import FORMATS, write, write_described, written_shape

@@ -6,11 +6,10 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from .._errors import InputError
-from ._files import PathLike, parsing, replacing
+from ..._errors import InputError
+from .._files import PathLike, parsing, replacing
+from ._migrations import VERSION, migrate
 from ._structure import describe, rebuild
-
-VERSION = 1
 
 
 def save(path: PathLike, model: Any) -> None:
@@ -36,16 +35,16 @@ def load(path: PathLike, *, like: Any = None) -> Any:
         metadata = file.metadata() or {}
         if "uapjax" not in metadata:
             raise InputError(f"{path} is a safetensors file, but not a uapjax model.")
-        if int(metadata["uapjax"]) > VERSION:
+        if (version := int(metadata["uapjax"])) > VERSION:
             raise InputError(
-                f"{path} has format version {metadata['uapjax']}, and this uapjax reads up to "
+                f"{path} has format version {version}, and this uapjax reads up to "
                 f"{VERSION}; upgrade uapjax."
             )
         arrays = file.get_tensors()
         if _digest(metadata["model"], arrays) != metadata["sha256"]:
             raise ValueError("the checksum does not match")
         try:
-            model = rebuild(json.loads(metadata["model"]), arrays, like)
+            model = rebuild(migrate(json.loads(metadata["model"]), version), arrays, like)
         except InputError as error:
             raise InputError(f"Cannot load {path}. {error}") from error
         if arrays:

@@ -9,10 +9,10 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from .._errors import InputError
-from .._frozen import AbstractFrozen
-from ..spaces import AbstractIntervalBasis, Axis, Grid, Space
-from ..spaces._grid import MAX_POINTS
+from ..._errors import InputError
+from ..._frozen import AbstractFrozen
+from ...spaces import AbstractIntervalBasis, Axis, Grid, Space
+from ...spaces._grid import MAX_POINTS
 
 _MOST_FUNCTIONS = 2**16
 

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .. import composition, diffusion, dynamics, embeddings, heads, models, neurons, spaces
-from .._errors import InputError
-from .._frozen import Frozen
+from ... import composition, diffusion, dynamics, embeddings, heads, models, neurons, spaces
+from ..._errors import InputError
+from ..._frozen import Frozen
 from ._sanity import check_part
 
 _JAX_ACTIVATIONS = ("elu", "gelu", "leaky_relu", "relu", "sigmoid", "silu", "softplus", "tanh")
@@ -118,17 +118,31 @@ def rebuild(node: Any, arrays: dict[str, np.ndarray], like: Any) -> Any:
                 raise InputError(f"Only one of the file and the template has {min(odd)!r}.")
             return {key: rebuild(v, arrays, (like or {}).get(key)) for key, v in items.items()}
         case {"class": name, "fields": fields}:
-            part = object.__new__(_resolve(name, type(like)))
-            for field in dataclasses.fields(part):
-                value = rebuild(fields[field.name], arrays, getattr(like, field.name, None))
-                object.__setattr__(part, field.name, value)
-            _check(part)
-            return part
+            return _rebuild_class(_resolve(name, type(like)), fields, arrays, like)
         case {"object": name}:
             return _resolve(name, like)
         case dict():
             raise ValueError("a part is of no known kind")
     return node
+
+
+def _rebuild_class(kind: type, fields: dict, arrays: dict[str, np.ndarray], like: Any) -> Any:
+    """A field that the class has gained since the file was saved takes its default."""
+    part = object.__new__(kind)
+    for field in dataclasses.fields(part):
+        if field.name in fields:
+            value = rebuild(fields[field.name], arrays, getattr(like, field.name, None))
+        elif field.default is not dataclasses.MISSING:
+            value = field.default
+        elif field.default_factory is not dataclasses.MISSING:
+            value = field.default_factory()
+        else:
+            raise InputError(f"Its {kind.__name__} has no {field.name!r}, and there is no default.")
+        object.__setattr__(part, field.name, value)
+    if kind in _known().values() and (unknown := set(fields) - set(vars(part))):
+        raise InputError(f"A {kind.__name__} here has no {min(unknown)!r}; upgrade uapjax.")
+    _check(part)
+    return part
 
 
 def _exactly(array: np.ndarray) -> jax.Array:

@@ -1,0 +1,35 @@
+"""Bringing the JSON of an older model file up to the present format.
+
+A class may gain a field with a default, and needs nothing here: a file without the field gets the
+default, which must therefore keep the older behaviour. Any other change to a saved class needs a
+new version, and a function that rewrites that class's fields.
+"""
+
+from collections.abc import Callable
+
+Json = dict[str, "Json"] | list["Json"] | str | float | bool | None
+Fields = dict[str, Json]
+
+VERSION = 2
+
+# By the version that they upgrade from, then by the name of the class.
+_MIGRATIONS: dict[int, dict[str, Callable[[Fields], Fields]]] = {1: {}}
+
+
+def migrate(structure: Json, version: int) -> Json:
+    for older in range(version, VERSION):
+        structure = _rewrite(structure, _MIGRATIONS[older])
+    return structure
+
+
+def _rewrite(node: Json, changes: dict[str, Callable[[Fields], Fields]]) -> Json:
+    """Change the innermost classes first."""
+    if isinstance(node, list):
+        return [_rewrite(item, changes) for item in node]
+    if not isinstance(node, dict):
+        return node
+    node = {key: _rewrite(value, changes) for key, value in node.items()}
+    match node:
+        case {"class": str(name), "fields": dict(fields)} if name in changes:
+            return {"class": name, "fields": changes[name](fields)}
+    return node
