@@ -11,8 +11,6 @@ import numpy as np
 
 import uapjax as ux
 from uapjax.diffusion import Flow, Langevin, Process, crps, energy_distance, judge, memorised
-from uapjax.training._loop._budget import Budget
-from uapjax.training._loop._train import train
 
 from . import public, sampling
 from .measure import Options, Row, best_of_rounds
@@ -62,18 +60,18 @@ def white_noise_samples(x: np.ndarray, seconds: float, sizes: tuple[int, ...]) -
 
     u = jnp.asarray((x - mean) / scale)
     fixed, validate = noisy(None, u[:400], KEY), jax.jit(lambda n, batch: losses(n, batch).mean())
-    network = train(
+    task = ux.training.Task(
         network,
         u[400:],
         objective=losses,
-        optimiser=ux.training.soap(0.01, 0.03),
         validate=lambda network: float(validate(network, fixed)),
-        budget=Budget.of(None, seconds),
+        baseline=1.0,
+        optimiser=ux.training.soap(0.01, 0.03),
         batch_size=32,
         augment=noisy,
         average=0.998,
-        key=KEY,
-    ).model
+    )
+    network = ux.training.train(task, ux.training.Options(seconds=seconds, key=KEY)).model
 
     def sample(size: int) -> np.ndarray:
         def denoise(v: jax.Array, sigma: jax.Array) -> jax.Array:

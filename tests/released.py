@@ -110,6 +110,7 @@ def runs(a):
     pairs, long = ux.Pairs(a["x"], a["y"], "periodic"), ux.Pairs(a["long"], a["long"], "periodic")
     field, periodic = small(models.fno, modes=3), {"grid": "periodic"}
     dense, call = small(models.pca_net), functools.partial
+    meshes = ux.Pairs.of_meshes(a["nodes"], a["nodes"][..., 2] ** 2, 2)
     return {
         "default": call(ux.fit, ux.Pairs(a["x"][:, ::3], a["y"][:, ::3], "periodic"), "spectral"),
         "bound": call(ux.fit, long, small(models.spectral_operator)),
@@ -117,6 +118,7 @@ def runs(a):
         "decades": call(ux.fit, ux.Pairs(a["x"], a["decades"]), dense),
         "row": call(ux.fit, ux.Pairs(a["row"], a["y"]), dense),
         "gaps": call(ux.fit, ux.Pairs(a["gapped"], a["gapped"] ** 2), field),
+        "mesh": call(ux.fit, meshes, small(models.mesh_operator, modes=2)),
         "stepper": call(ux.dynamics.fit, a["frames"], field, parameters=a["numbers"], **periodic),
         "physics": call(ux.physics.fit, poisson, a["x"], data=pairs[:4], model=field),
         "law": call(ux.diffusion.fit, a["x"], field, **periodic),

@@ -6,9 +6,10 @@ import pytest
 from scipy import special
 
 import uapjax as ux
+from uapjax._host import squared_distances
 from uapjax.models._ridge import Matern, Ridge
 from uapjax.training import kernel_operator, linear_operator
-from uapjax.training._closed_forms._regression import Regression, squared_distances
+from uapjax.training._closed_forms._regression import Regression
 
 
 @pytest.mark.parametrize("smoothness", [2.5, 3.5])

@@ -33,5 +33,5 @@ def test_each_result_of_the_papers_names_a_function_and_a_test():
 
 
 def test_the_reference_has_a_page_for_each_package():
-    packages = {path.parent.name for path in ROOT.glob("uapjax/*/__init__.py")} - {"cli"}
+    packages = {path.parent.name for path in ROOT.glob("uapjax/*/__init__.py")} - {"cli", "_host"}
     assert {page.stem for page in ROOT.glob("docs/api/*.md")} == packages | {"index"}

@@ -197,3 +197,43 @@ def test_bad_requests_are_refused(by_speed, by_history):
     ]:
         with pytest.raises(ux.InputError, match=message):
             request()
+
+
+def around_land(count, seed):
+    """Diffusion on a ring with a stretch of land, through whose coasts nothing flows."""
+    rng, t = np.random.default_rng(seed), 2 * np.pi * np.arange(24) / 24
+    land = (np.arange(24) - rng.integers(0, 24, (count, 1))) % 24 < 6
+    frames = [2 + rng.normal(size=(count, 3)) @ [np.sin(t), np.cos(t), np.sin(2 * t)]]
+    for _ in range(7):
+        flux = 0.3 * (np.roll(frames[-1], -1, 1) - frames[-1]) * ~(land | np.roll(land, -1, 1))
+        frames.append(frames[-1] + flux - np.roll(flux, 1, 1))
+    return np.where(land[:, None], np.nan, np.stack(frames, axis=1))
+
+
+def test_nan_in_all_frames_is_geometry(tmp_path):
+    preset = functools.partial(ux.models.spectral_operator, width=16, depth=2)
+    fit = ux.dynamics.fit(
+        around_land(100, 0), preset, grid="periodic", conserve_mean=True, steps=400
+    )
+    ux.save(tmp_path / "model.uap", fit.model)
+    model, x = ux.load(tmp_path / "model.uap"), around_land(10, 1)
+    future, errors = model.rollout(x[:, 0], 7), ux.dynamics.evaluate(model, x)
+    np.testing.assert_array_equal(np.isnan(future), np.isnan(x[:, 1:]))
+    np.testing.assert_allclose(np.nanmean(future[:, -1], 1), np.nanmean(x[:, 0], 1), atol=1e-5)
+    np.testing.assert_allclose(model(x[0, 0]), future[0, 0], atol=1e-5)
+    assert errors.relative_l2 < errors.persistence / 5
+    x[2, 3, np.isfinite(x[2, 3]).argmax()] = np.nan
+    with pytest.raises(ux.InputError, match=r"index \(2, 3, "):
+        ux.dynamics.fit(x)
+
+
+def test_complex_states_with_a_parameter_in_any_units():
+    rng, t = np.random.default_rng(0), 2 * np.pi * np.arange(8) / 8
+    start, rate = rng.normal(size=(80, 2)) @ [np.exp(1j * t), np.exp(-1j * t)], rng.random(80)
+    x = start[:, None] * np.exp(0.3j * np.outer(rate, range(5)))[..., None]
+    preset = functools.partial(ux.models.spectral_operator, width=16, depth=2)
+    model = ux.dynamics.fit(
+        x[8:], preset, grid="periodic", parameters=1e9 * rate[8:], steps=400
+    ).model
+    assert model.network.conditioning.count == 1
+    np.testing.assert_allclose(model.rollout(start[:8], 4, 1e9 * rate[:8]), x[:8, 1:], atol=0.15)

@@ -38,7 +38,7 @@ def test_steps_repeat_exactly_whatever_the_dispatch(fitted, heat, monkeypatch):
 def test_a_budget_in_seconds_anneals_to_its_deadline(heat, monkeypatch):
     monkeypatch.setattr("uapjax.training._loop._feeds._STEPS", 8)
     clock = iter(np.arange(0, 1e3, 0.004))
-    for module in ("_budget", "_train", "_run"):
+    for module in ("_budget", "_options", "_train", "_run"):
         ticking = type("", (), {"monotonic": clock.__next__})
         monkeypatch.setattr(f"uapjax.training._loop.{module}.time", ticking)
     result = ux.fit(heat(), small, seconds=3)
@@ -156,7 +156,7 @@ def test_errors_use_quadrature_and_weigh_samples_equally():
     target = np.array([[1.0, 1, 1], [2, 2, 2], [0, 0, 0]])
     errors = Errors.of(target + np.array([[0, 1, 0], [0, 0, 0], [0, 0, 0]]), target, space)
     expected = (3, 0.5**0.5 / 2, 0.5**0.5, (0.5 / 3) ** 0.5, 1, None)
-    assert dataclasses.astuple(errors)[:-1] == pytest.approx(expected)
+    assert dataclasses.astuple(errors)[:6] == pytest.approx(expected)
     assert errors.by_channel == ()
 
 

@@ -1,11 +1,41 @@
-from typing import Any
+import weakref
+from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
+import jax
+from jax.core import Tracer
 from jaxtyping import PyTree
+
+# By their ids, the parts that a transformed function has made from its own traced arrays.
+_MADE_IN_A_TRACE = weakref.WeakValueDictionary[int, "AbstractFrozen"]()
 
 
 class AbstractFrozen(eqx.Module):
-    """A part of a model whose arrays are data, which training leaves as they are."""
+    """A part of a model whose arrays are data. Their gradient is zero, in any training loop.
+
+    Arrays that you differentiate and then build such a part from keep their gradient.
+    """
+
+    def __check_init__(self) -> None:
+        if _is_traced(vars(self)):
+            _MADE_IN_A_TRACE[id(self)] = self
+
+    if not TYPE_CHECKING:
+
+        def __getattribute__(self, name: str) -> Any:
+            value = super().__getattribute__(name)
+            is_field = name in type(self).__dataclass_fields__
+            if is_field and _is_traced(value) and id(self) not in _MADE_IN_A_TRACE:
+                return jax.tree.map(_without_gradient, value)
+            return value
+
+
+def _is_traced(value: PyTree) -> bool:
+    return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves(value))
+
+
+def _without_gradient(leaf: object) -> object:
+    return jax.lax.stop_gradient(leaf) if isinstance(leaf, Tracer) else leaf
 
 
 class Frozen(AbstractFrozen):
@@ -13,12 +43,18 @@ class Frozen(AbstractFrozen):
 
     value: Any
 
+    def __init__(self, value: PyTree) -> None:
+        self.value = jax.tree.map(_without_gradient, value)
+
     def __call__(self, *args: Any) -> Any:
         return self.value(*args)
 
 
 def split_parameters(model: PyTree) -> tuple[PyTree, PyTree]:
-    """Split a model into its trainable arrays and the rest; `eqx.combine` joins them."""
+    """Split a model into its trainable arrays and the rest; `eqx.combine` joins them.
+
+    Give an optimiser only the first part if it has weight decay, which needs no gradient.
+    """
     return eqx.partition(
         model, eqx.is_inexact_array, is_leaf=lambda part: isinstance(part, AbstractFrozen)
     )

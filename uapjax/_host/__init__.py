@@ -5,6 +5,7 @@ Threads, files and collectives live here, so that the packages of mathematics ho
 
 from ._devices import (
     AXIS,
+    RUN_ONCE,
     agreed,
     device_mesh,
     from_shares,
@@ -12,26 +13,43 @@ from ._devices import (
     own_rows,
     with_shares,
 )
-from ._samples import as_floats, check_finite, in_chunks, padded
-from ._stored import MOST_LOADED, Samples, Stored, mapped, parts, spread, subset
+from ._samples import (
+    as_floats,
+    as_inexact,
+    as_numbers,
+    check_finite,
+    count_of,
+    in_chunks,
+    padded,
+    rows_of,
+    squared_distances,
+)
+from ._stored import MOST_LOADED, Samples, Stored, mapped, mapped_together, parts, spread, subset
 
 __all__ = [
     "AXIS",
     "MOST_LOADED",
+    "RUN_ONCE",
     "Samples",
     "Stored",
     "agreed",
     "as_floats",
+    "as_inexact",
+    "as_numbers",
     "check_finite",
+    "count_of",
     "device_mesh",
     "from_shares",
     "in_chunks",
     "mapped",
+    "mapped_together",
     "on_devices",
     "own_rows",
     "padded",
     "parts",
+    "rows_of",
     "spread",
+    "squared_distances",
     "subset",
     "with_shares",
 ]

@@ -2,18 +2,19 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import equinox as eqx
 import jax
 import numpy as np
 from jax import lax
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
-from jaxtyping import Array
+from jaxtyping import Array, PyTree
 
-from ._samples import in_chunks
+from ._samples import count_of, in_chunks
 
 AXIS = "samples"
+# For code that runs once, optimising it takes longer than it saves.
+RUN_ONCE = {"xla_backend_optimization_level": 0}
 
 
 def device_mesh() -> Mesh | None:
@@ -34,17 +35,18 @@ def from_shares(share: np.ndarray, mesh: Mesh, axis: int = 0) -> Array:
     return jax.make_array_from_process_local_data(sharding, share)
 
 
-def on_devices(function: Callable[..., Array], x: np.ndarray, chunk: int, *args: Any) -> np.ndarray:
-    """`function(rows, *args)` for all of `x`, compiled, with `chunk` rows on a device at a time.
+def on_devices(function: Callable[..., PyTree], x: PyTree, chunk: int, *args: PyTree) -> PyTree:
+    """`function(rows, *args)` for all samples of `x`, compiled, `chunk` on a device at a time.
 
     Every process must make the same call, and each gets the whole result.
     """
     if (mesh := device_mesh()) is None:
         return in_chunks(lambda rows: _compiled(function)(rows, *args), x, chunk)
 
-    def run(rows: np.ndarray) -> np.ndarray:
-        shares = from_shares(rows[own_rows(len(rows))], mesh)
-        return np.asarray(_sharded(function, mesh, shares, args))[: len(rows)]
+    def run(rows: PyTree) -> PyTree:
+        count = count_of(rows)
+        shares = jax.tree.map(lambda a: from_shares(a[own_rows(count)], mesh), rows)
+        return jax.tree.map(lambda a: np.asarray(a)[:count], _sharded(function, mesh, shares, args))
 
     return in_chunks(run, x, max(chunk, 1) * mesh.size)
 
@@ -53,16 +55,16 @@ _compiled = functools.cache(eqx.filter_jit)
 
 
 @eqx.filter_jit
-def _sharded(function: Callable[..., Array], mesh: Mesh, rows: Array, args: tuple) -> Array:
+def _sharded(function: Callable[..., PyTree], mesh: Mesh, rows: PyTree, args: tuple) -> PyTree:
     arrays, static = eqx.partition(args, eqx.is_array)
 
-    def local(rows: Array, arrays: Any) -> Array:
+    def local(rows: PyTree, arrays: PyTree) -> PyTree:
         return lax.all_gather(function(rows, *eqx.combine(arrays, static)), AXIS, tiled=True)
 
     return with_shares(local, mesh)(rows, arrays)
 
 
-def with_shares(function: Callable[[Any, Any], Any], mesh: Mesh) -> Callable[[Any, Any], Any]:
+def with_shares(function: Callable[..., PyTree], mesh: Mesh) -> Callable[..., PyTree]:
     """Run `function(share, whole)` on each device. It must return the same value on all."""
     specs = PartitionSpec(AXIS), PartitionSpec()
     return jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=specs[1], check_vma=False)

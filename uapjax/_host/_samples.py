@@ -1,34 +1,58 @@
 """Checking users' arrays of samples, and working through them a chunk at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, PyTree
 
 from .._errors import InputError
 from ._stored import Samples, Stored, parts
 
 
-def as_floats(values: Any, name: str) -> Any:
-    """Real floats with at least one sample on the first axis: a NumPy array, unless `Stored`."""
+def as_numbers(values: Any, name: str) -> Any:
+    """Real or complex floats with samples on the first axis: a NumPy array, unless `Stored`.
+
+    The masked entries of a masked array become NaN.
+    """
     if isinstance(values, Stored):
-        return values.map(lambda part: as_floats(part, name), spans=True)
+        return values.map(lambda part: as_numbers(part, name), spans=True)
+    if isinstance(values, Mapping):
+        raise InputError(f"Expected one array for {name!r}, but received a dictionary.")
     try:
         array = np.asarray(values)
     except ValueError as error:
         raise InputError(
             f"The samples of {name!r} differ in shape. Use `Pairs.of_meshes`, or an `embedding`."
         ) from error
-    if array.dtype.kind == "c":
-        raise InputError(f"{name!r} is complex; store its real and imaginary parts as channels.")
-    if not np.can_cast(array.dtype, float):
+    if not np.can_cast(array.dtype, complex):
         raise InputError(
-            f"{name!r} holds values of type {array.dtype}, not real numbers. Other kinds of input "
+            f"{name!r} holds values of type {array.dtype}, not numbers. Other kinds of input "
             "need an `embedding`."
         )
     if array.ndim == 0 or array.size == 0:
         raise InputError(f"{name!r} has shape {array.shape}; its first axis must count samples.")
-    return array.astype(np.result_type(array.dtype, np.float32), copy=False)
+    array = array.astype(np.result_type(array.dtype, np.float32), copy=False)
+    return np.where(np.ma.getmaskarray(values), np.nan, array) if np.ma.is_masked(values) else array
+
+
+def as_floats(values: Any, name: str) -> Any:
+    """As `as_numbers`, where only real numbers will do."""
+    array = as_numbers(values, name)
+    if array.dtype.kind == "c":
+        raise InputError(f"{name!r} is complex, but real numbers are needed here.")
+    return array
+
+
+def as_inexact(x: Any) -> Array | np.ndarray:
+    """One sample, traced or not. NumPy floats stay so, to be scaled in their own precision."""
+    if isinstance(x, np.ma.MaskedArray):
+        return np.ma.filled(x.astype(np.result_type(x, np.float32)), np.nan)
+    traced = any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(x))
+    x = jnp.asarray(x) if traced else np.asarray(x)
+    return x if jnp.issubdtype(x.dtype, jnp.inexact) else x.astype(float)
 
 
 def check_finite(samples: Samples, name: str, gaps: bool) -> None:
@@ -44,7 +68,10 @@ def _check_part(array: np.ndarray, name: str, gaps: bool, offset: int, whole: bo
     bad, what, remedy = np.isinf(array), "infinite values", ""
     if not bad.any() and not gaps:
         bad, what = np.isnan(array), "NaN values"
-        remedy = " If NaN means not observed, say so with --gaps (`gaps=True` in Python)."
+        remedy = (
+            " If NaN means not observed, say so with --gaps (`gaps=True` in Python); if it marks"
+            " places outside the domain, with --outside (`outside=True`)."
+        )
     elif not bad.any():
         bad, what = np.isnan(array).reshape(len(array), -1).all(axis=1), "samples that are all NaN"
     if bad.any():
@@ -57,7 +84,7 @@ def _check_part(array: np.ndarray, name: str, gaps: bool, offset: int, whole: bo
 
 def padded(samples: Sequence[Any]) -> np.ndarray:
     """Arrays of different lengths, stacked as (samples, longest, columns) with NaN rows."""
-    rows = [as_floats(sample, f"sample {i}") for i, sample in enumerate(samples)]
+    rows = [as_numbers(sample, f"sample {i}") for i, sample in enumerate(samples)]
     rows = [row.reshape(len(row), -1) for row in rows]
     if len({row.shape[1] for row in rows}) != 1:
         raise InputError("Give one or more samples, all with the same number of columns.")
@@ -68,13 +95,30 @@ def padded(samples: Sequence[Any]) -> np.ndarray:
     return result
 
 
-def in_chunks(function: Callable[[Any], Any], x: Any, chunk: int) -> np.ndarray:
+def count_of(samples: PyTree) -> int:
+    """The number of samples in an array, or in a pytree of arrays that count the same ones."""
+    return len(jax.tree.leaves(samples)[0])
+
+
+def rows_of(samples: PyTree, rows: slice | np.ndarray) -> PyTree:
+    return jax.tree.map(lambda array: array[rows], samples)
+
+
+def in_chunks(function: Callable[[PyTree], PyTree], samples: PyTree, chunk: int) -> PyTree:
     """Apply a function to chunks of one size, the last overlapping, so that it compiles once."""
-    chunk = max(1, min(chunk, len(x)))
-    first = np.asarray(function(x[:chunk]))
-    result = np.empty((len(x), *first.shape[1:]), first.dtype)
-    result[:chunk] = first
-    for start in range(chunk, len(x), chunk):
-        start = min(start, len(x) - chunk)
-        result[start : start + chunk] = function(x[start : start + chunk])
-    return result
+    count = count_of(samples)
+    chunk = max(1, min(chunk, count))
+    pieces, structure = jax.tree.flatten(function(rows_of(samples, slice(chunk))))
+    results = [np.empty((count, *piece.shape[1:]), piece.dtype) for piece in pieces]
+    for start in range(0, count, chunk):
+        rows = slice(min(start, count - chunk), start + chunk)
+        if start:
+            pieces = jax.tree.leaves(function(rows_of(samples, rows)))
+        for result, piece in zip(results, pieces, strict=True):
+            result[rows] = piece
+    return structure.unflatten(results)
+
+
+def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """From each row of `a` to each of `b`, by one matrix product."""
+    return np.maximum(np.sum(a**2, axis=1)[:, None] + np.sum(b**2, axis=1) - 2 * a @ b.T, 0)

@@ -1,12 +1,15 @@
 """Arrays of samples that stay in their file."""
 
 import copy
+import functools
 import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
+import jax
 import numpy as np
+from jaxtyping import PyTree
 
 # An array is read whole up to this size, and in parts of this size when it is scanned.
 MOST_LOADED, _PART = 2**28, 2**24
@@ -105,6 +108,24 @@ def mapped(
 ) -> Any:
     """A function of each sample: applied now to an array, and on reading to a `Stored` one."""
     return samples.map(function, spans) if isinstance(samples, Stored) else function(samples)
+
+
+def mapped_together(function: Callable[[PyTree], PyTree], samples: PyTree) -> PyTree:
+    """As `mapped`, from a pytree of arrays to another. If any is `Stored`, all the results are."""
+    leaves = jax.tree.leaves(samples)
+    if not any(isinstance(leaf, Stored) for leaf in leaves):
+        return function(samples)
+    count = len(leaves[0])
+    most = max(1, 4 * _PART * count // sum(leaf.nbytes for leaf in leaves))
+    compute = lambda rows: function(jax.tree.map(lambda leaf: leaf[rows], samples))
+    structure = jax.tree.structure(compute(np.zeros(1, int)))
+
+    def read(leaf: int, rows: np.ndarray) -> np.ndarray:
+        groups = np.split(rows, range(most, len(rows), most))
+        return np.concatenate([jax.tree.leaves(compute(group))[leaf] for group in groups])
+
+    results = [Stored(functools.partial(read, i), count) for i in range(structure.num_leaves)]
+    return structure.unflatten(results)
 
 
 def subset(samples: Samples, which: Any) -> Any:

@@ -1,8 +1,9 @@
 """Denoising diffusion operators: laws of functions, sampled at any resolution."""
 
+from ..training import Fit
 from ._denoisers import AbstractDenoiser, BochnerDenoiser, FieldDenoiser
 from ._evaluate import Forecasts, evaluate
-from ._fit import Fit, as_pairs, fit
+from ._fit import as_pairs, fit
 from ._guidance import AbstractEvidence, Likelihood, LinearEvidence
 from ._judging import Judgement, crps, energy_distance, judge, memorised, radial_spectrum
 from ._model import Diffusion

@@ -17,6 +17,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from ..composition import Stack, iterate
 from ..embeddings import Principal
+from ..heads import SequenceHead
 from ..models import AbstractNetwork, Operator
 from ..neurons import Chain, Dense, Layer, Neurons, RankOne, Residual, gelu
 from ..spaces import Grid, Pairs, interpolate
@@ -100,12 +101,7 @@ class BochnerDenoiser(AbstractDenoiser):
         else:
             first, blocks, last = self.body
             outputs = last(iterate(blocks, first(z), len(blocks)))
-        return (
-            jnp.zeros_like(flat)
-            .at[:, self.leading]
-            .set(outputs, unique_indices=True)
-            .reshape(w.shape)
-        )
+        return jax.vmap(SequenceHead(self.leading, w.shape[1:]))(outputs)
 
     def chunk(self, modes: Modes) -> int:
         return max(1, min(1024, 2**22 // modes.mean.size))

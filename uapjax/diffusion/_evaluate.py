@@ -5,7 +5,7 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from .._host import as_floats
+from .._host import as_numbers
 from ..spaces import Pairs
 from ..training import Errors
 from ._judging import Judgement, crps, judge
@@ -36,7 +36,7 @@ def evaluate(
     A conditional law takes `Pairs`, and is scored by 32 draws for each of up to 100 of them.
     """
     if not isinstance(data, Pairs):
-        real = as_floats(data, model.space.name)
+        real = as_numbers(data, model.space.name)
         grid = model.space.holding(real.shape[1:]).grid
         return judge(model.sample(key, _SAMPLES, onto=grid), real, model.space, training)
     data = data[:: -(-len(data) // _MOST_INPUTS)]
@@ -44,7 +44,7 @@ def evaluate(
     for x, y, own_key in zip(data.x, data.y, jax.random.split(key, len(data)), strict=True):
         draws = model.sample(own_key, _DRAWS, onto=space.grid, given=x)
         means.append(draws.mean(axis=0))
-        score = np.ma.masked_invalid(space.to_field(crps(draws, y))).mean(axis=-1)
+        score = np.ma.masked_invalid(crps(space.to_field(draws), space.to_field(y))).mean(axis=-1)
         scores.append(np.ma.average(score, weights=space.grid.weights))
     return Forecasts(
         len(data), float(np.mean(scores)), Errors.of(np.stack(means), data.y, space).relative_l2

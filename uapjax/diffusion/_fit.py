@@ -1,6 +1,5 @@
 import dataclasses
 import math
-import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -8,30 +7,37 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from .._errors import InputError, require_positive
+from .._errors import InputError
 from .._host import in_chunks, mapped, parts
 from .._random import host_generator
-from ..models import Operator
-from ..models._operator import input_fields, standardised, target_fields
-from ..models._spectral import shares_domain
-from ..spaces import GaussianMeasure, Grid, Pairs
-from ..training import Checkpoints, Record, soap
-from ..training._loop._budget import Budget, Seconds
-from ..training._loop._run import effort
-from ..training._loop._train import train
-from ..training._pairs._task import build, grid_preset
-from ..training._selection._splitting import distinct
+from ..models import Operator, build, grid_preset, shares_domain
+from ..spaces import GaussianMeasure, Grid, Pairs, Quantity, single
+from ..training import Fit, Options, Task, as_read, distinct, resumed, soap, train
 from ._denoisers import AbstractDenoiser, BochnerDenoiser, FieldDenoiser
 from ._model import Diffusion
 from ._modes import Modes
 from ._process import HIGHEST, LOWEST, Process
 
-_AVERAGE, _HELD_OUT, _MOST_HELD_OUT, _HEAVY = 0.998, 0.1, 512, 10
-# By kind of denoiser: batch size, steps, learning rate, and noisy samples per validation.
-_ON_COORDINATES, _ON_FIELDS = (128, 8000, 0.004, 8192), (8, 4000, 0.01, 512)
+# The decay of the moving average of the parameters.
+_AVERAGE = 0.998
+# The share of the samples that is held out, up to a count.
+_HELD_OUT, _MOST_HELD_OUT = 0.1, 512
+# A sample with this many times the mean weight is never held out.
+_HEAVY = 10
+
+
+class _Defaults(NamedTuple):
+    batch_size: int
+    steps: int
+    rate: float
+    draws: int
+    """How many noisy samples each validation takes."""
+
+
+_ON_COORDINATES = _Defaults(batch_size=128, steps=8000, rate=0.004, draws=8192)
+_ON_FIELDS = _Defaults(batch_size=8, steps=4000, rate=0.01, draws=512)
 
 
 class Noisy(NamedTuple):
@@ -43,25 +49,6 @@ class Noisy(NamedTuple):
     sigma: Any = None
 
 
-@dataclasses.dataclass(frozen=True)
-class Fit:
-    """A trained law, with its denoising loss on held-out samples beside the fitted Gaussian's."""
-
-    model: Diffusion
-    validation: float
-    baseline: float
-    history: list[Record] = dataclasses.field(repr=False)
-    seconds: float
-
-    def __str__(self) -> str:
-        return (
-            f"validation loss {self.validation:.4g}; a Gaussian's, {self.baseline:.4g}\n"
-            f"{effort(self.history, self.seconds)}"
-        )
-
-    __repr__ = __str__
-
-
 def fit(
     data: Any,
     model: str | Callable[..., Operator] | None = None,
@@ -70,79 +57,67 @@ def fit(
     channels: str | None = None,
     name: str = "x",
     noise: GaussianMeasure | None = None,
-    seconds: Seconds = None,
-    steps: int | None = None,
-    key: PRNGKeyArray | None = None,
-    optimiser: optax.GradientTransformation | None = None,
-    batch_size: int | None = None,
-    progress: Callable[[Record], None] | None = None,
-    checkpoints: Checkpoints | None = Checkpoints(),  # noqa: B008
-    bfloat16: bool = False,
-) -> Fit:
+    **options: Any,
+) -> Fit[Diffusion, float]:
     """Learn the law of an array of functions or, from `Pairs`, the law of y given x.
 
     - `model`: "bochner" (the default for curves), "frechet" for the papers' rank-one neurons,
       "spectral" (the default for fields), or any other network preset of `uapjax.fit`.
     - `grid`, `channels` and `name` describe an array, as for `Pairs`.
     - `noise`: by default fitted to the data; see `Modes`.
+    - `options`: `seconds`, `steps`, `key` and the other `training.Options`.
 
-    The budget and the rest are as in `uapjax.fit`. The result has averaged weights, from the point
-    in training where they did best on a tenth of the samples.
+    The result has averaged weights, from the point in training where they did best on a tenth of
+    the samples. Its `baseline` is the denoising loss of the fitted Gaussian.
     """
-    began, budget = time.monotonic(), Budget.of(steps, seconds)
-    keys = jax.random.split(jax.random.key(0) if key is None else key, 4)
-    conditional = isinstance(data, Pairs)
-    data = distinct(data if conditional else as_pairs(data, grid, channels, name))
-    if (
-        len(data) < 4
-        or data.codomain.mesh
-        or data.codebook
-        or data.embedding
-        or any(np.isnan(part).any() for part in parts(data.y))
-    ):
-        raise InputError("A law is learned from four or more functions on one grid, without gaps.")
+    settings, conditional = Options(**options), isinstance(data, Pairs)
+    pairs = data if conditional else as_pairs(data, grid, channels, name)
+    learn = lambda options: _fit(as_read(pairs, options), model, conditional, noise, options)
+    return resumed(learn, settings)
+
+
+def _fit(
+    data: Pairs, model: object, conditional: bool, noise: GaussianMeasure | None, options: Options
+) -> Fit[Diffusion, float]:
+    keys, data = options.keys(4), distinct(data)
+    _check(data)
     training, held_out = _split(data, keys[0])
     count = len(held_out := held_out.loaded())
     start = _build(model, training, conditional, noise, keys[1])
-    on_fields = isinstance(start.denoiser, FieldDenoiser)
-    batch, default_steps, rate, draws = _ON_FIELDS if on_fields else _ON_COORDINATES
-    require_positive(batch_size=batch if batch_size is None else batch_size)
-    repeated = _encode(start, held_out[np.arange(max(draws, count)) % count])
-    fixed, chunk = (
-        jax.tree.map(np.asarray, add_noise(start, repeated, keys[2])),
-        start.denoiser.chunk(start.modes),
-    )
+    defaults = _ON_FIELDS if isinstance(start.denoiser, FieldDenoiser) else _ON_COORDINATES
+    repeated = _encode(start, held_out[np.arange(max(defaults.draws, count)) % count])
+    fixed = jax.tree.map(np.asarray, add_noise(start, repeated, keys[2]))
+    chunk = start.denoiser.chunk(start.modes)
 
     def validate(model: Diffusion) -> float:
-        part = lambda rows: _compiled_losses(model, jax.tree.map(lambda a: a[rows], fixed))
-        return float(in_chunks(part, np.arange(len(fixed.u)), chunk).mean())
+        return float(in_chunks(lambda part: _compiled_losses(model, part), fixed, chunk).mean())
 
-    trained = train(
+    task = Task(
         start,
         _encode(start, training),
-        objective=losses,
-        optimiser=optimiser or soap(rate, weight_decay=0.03),
-        validate=validate,
-        budget=Budget(default_steps) if budget == Budget() else budget,
-        batch_size=batch_size or batch,
+        losses,
+        validate,
+        float(jax.jit(lambda batch: _error(start, batch, lambda w: 0).mean())(fixed)),
+        baseline_name="a Gaussian",
+        optimiser=soap(defaults.rate, weight_decay=0.03),
+        batch_size=defaults.batch_size,
+        steps=defaults.steps,
         chunk=chunk,
         augment=add_noise,
         average=_AVERAGE,
-        key=keys[3],
-        progress=progress,
-        checkpoints=checkpoints,
-        bfloat16=bfloat16,
+        if_poor=None,
     )
-    trained.warn()
-    least = (
-        min(record.validation or math.inf for record in trained.history)
-        if trained.history
-        else math.inf
-    )
-    baseline = float(jax.jit(lambda batch: _error(start, batch, lambda w: 0).mean())(fixed))
-    return Fit(
-        trained.model, min(least, baseline), baseline, trained.history, time.monotonic() - began
-    )
+    return dataclasses.replace(train(task, options.with_key(keys[3])), measure="validation loss")
+
+
+def _check(data: Pairs) -> None:
+    for side in (data.domain, data.codomain):
+        single(side, "A diffusion model")
+    coded = data.codebook or data.embedding
+    if len(data) < 4 or coded or any(np.isnan(part).any() for part in parts(data.y)):
+        raise InputError("A law is learned from four or more functions on one grid, without gaps.")
+    if data.scales[1]:
+        raise InputError("A law is learned on the linear scale; leave out the target's `scale`.")
 
 
 def as_pairs(x: Any, grid: Grid | str, channels: str | None, name: str) -> Pairs:
@@ -192,9 +167,10 @@ def _error(model: Diffusion, batch: Noisy, predict: Callable[[Array], Any]) -> A
 
 
 def _build(model: Any, data: Pairs, conditional: bool, noise: Any, key: PRNGKeyArray) -> Diffusion:
-    space, (given_scaling, scaling) = data.codomain, data.scalings
-    modes = Modes.of(target_fields(data), space.grid, noise)
-    given = (input_fields(data), data.domain.grid) if conditional else None
+    (x,), (y,) = data.quantities
+    domain, space = (single(side, "A diffusion model") for side in (x.space, y.space))
+    modes = Modes.of(data.target_fields()[0], space.grid, noise)
+    given = (data.input_fields()[0], domain.grid) if conditional else None
     on_fields = space.grid.ndim > 1 and shares_domain(data)
     model = model or ("spectral" if on_fields else "bochner")
     denoiser: AbstractDenoiser
@@ -206,12 +182,12 @@ def _build(model: Any, data: Pairs, conditional: bool, noise: Any, key: PRNGKeyA
             raise InputError("This denoiser needs inputs and targets on one domain; use 'bochner'.")
         denoiser = FieldDenoiser.of(lambda pairs: build(preset, pairs, key), modes, given, key=key)
     if not conditional:
-        return Diffusion(denoiser, modes, space, scaling)
-    return Diffusion(denoiser, modes, space, scaling, data.domain, given_scaling)
+        return Diffusion(denoiser, modes, space, y.scaling)
+    return Diffusion(denoiser, modes, space, y.scaling, domain, x.scaling)
 
 
 def _encode(model: Diffusion, data: Pairs) -> Noisy:
-    fields = standardised(data.y, model.space, model.scaling)
+    fields = Quantity(model.space, model.scaling, is_input=False).fields(data.y)
     analyse = jax.jit(jax.vmap(lambda u: model.modes.analyse(u, model.space.grid)))
-    given = model.given_space and standardised(data.x, data.domain, model.given_scaling)
+    given = model.given and model.given.fields(data.x)
     return Noisy(mapped(lambda u: in_chunks(analyse, u, 2**20 // u[0].size), fields), given)

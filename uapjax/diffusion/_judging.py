@@ -7,10 +7,9 @@ import numpy as np
 from jaxtyping import Float
 
 from .._errors import InputError
-from .._host import as_floats, check_finite, in_chunks
+from .._host import as_numbers, check_finite, in_chunks, squared_distances
 from ..spaces import Space
 from ..spaces._gaussian import laplacian_eigenvalues
-from ..training._closed_forms._regression import squared_distances
 from ._modes import all_waves, energies
 
 _ENERGY, _MOST_COMPARED = 0.999, 4000
@@ -60,7 +59,7 @@ def judge(samples: Any, real: Any, space: Space, training: Any = None) -> Judgem
 
 
 def _fields(samples: Any, space: Space) -> tuple[np.ndarray, Space]:
-    samples = as_floats(samples, space.name)
+    samples = as_numbers(samples, space.name)
     check_finite(samples, space.name, gaps=False)
     space = space.holding(samples.shape[1:])
     return space.to_field(samples).astype(float), space

@@ -1,3 +1,4 @@
+import dataclasses
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -9,10 +10,8 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, Scalar
 
 from .._errors import InputError, require_positive
-from .._host import as_floats, check_finite, in_chunks, on_devices
-from ..models import Scaling
-from ..models._operator import check_output_size, standardised
-from ..spaces import Grid, Space, Where, restrict
+from .._host import as_numbers, check_finite, in_chunks, on_devices
+from ..spaces import Grid, Quantity, Scaling, Space, Where, restrict
 from ..spaces._local import points_in
 from ._denoisers import AbstractDenoiser
 from ._guidance import AbstractEvidence, Likelihood, LinearEvidence
@@ -32,6 +31,13 @@ class Diffusion(eqx.Module):
     scaling: Scaling
     given_space: Space | None = None
     given_scaling: Scaling | None = None
+
+    @property
+    def given(self) -> Quantity | None:
+        """The input of a conditional model."""
+        if self.given_space is None or self.given_scaling is None:
+            return None
+        return Quantity(self.given_space, self.given_scaling, is_input=True)
 
     def process(self, given: Array | None = None) -> Process:
         """The denoiser on coefficients, for a sampler. `given` is one standardised input field."""
@@ -70,7 +76,7 @@ class Diffusion(eqx.Module):
         where = self.space.grid if onto is None else onto
         where = where if isinstance(where, Grid) else points_in(self.space.grid, where)
         space = self.space.at(where)
-        check_output_size(count, space)
+        space.check_output_size(count)
         sampler = sampler or (Flow() if evidence is None else Flow(_GUIDED_LEVELS))
         field = self._given(given)
         chunk = self.denoiser.chunk(self.modes)
@@ -88,14 +94,13 @@ class Diffusion(eqx.Module):
         if (x is None) != (self.given_space is None):
             need = "needs an input function" if x is None else "takes no input function"
             raise InputError(f"This model {need} (`given=` in Python, --given as a command).")
-        if self.given_space is None:
+        if self.given_space is None or self.given is None:
             return None
-        x = as_floats(np.asarray(x)[None], self.given_space.name)
+        x = as_numbers(np.asarray(x)[None], self.given_space.name)
         space = self.given_space.holding(x.shape[1:])
-        check_finite(x, space.name, space.gaps)
-        return restrict(
-            standardised(x, space, self.given_scaling)[0], space.grid, self.given_space.grid
-        )
+        check_finite(x, space.name, space.gaps or space.masked)
+        field = dataclasses.replace(self.given, space=space).fields(x)[0]
+        return restrict(field, space.grid, self.given_space.grid)
 
     def observe(self, values: Any, where: Where | None = None, noise: Any = 0.0) -> LinearEvidence:
         """Evidence from values in the data's layout, in which NaN means not observed.
@@ -103,7 +108,7 @@ class Diffusion(eqx.Module):
         They lie on `where`, a grid or a list of points; by default, the model's grid at their
         resolution. `noise` is the standard deviation of their errors: one number, or one each.
         """
-        values = as_floats(np.asarray(values)[None], "the observations")
+        values = as_numbers(np.asarray(values)[None], "the observations")
         if where is None or isinstance(where, Grid):
             where = self.space.holding(values.shape[1:], where).grid
             points, space = where.points.reshape(where.size, where.ndim), self.space.on(where)
@@ -120,6 +125,7 @@ class Diffusion(eqx.Module):
             raise InputError(f"Expected values of shape {expected}, and one noise ≥ 0 or one each.")
         if np.isinf(values).any() or np.isnan(values).all():
             raise InputError("Observations must be finite numbers or NaN, and not all NaN.")
+        noise = np.multiply(noise, 1 + 1j) / 2**0.5 if space.complex else noise
         field, noise = (
             space.to_field(np.broadcast_to(a, values.shape)).reshape(len(points), -1)
             for a in (values, noise)

@@ -1,58 +1,76 @@
-import dataclasses
-from typing import Any
+"""A stepper with the statistics of its trajectories, and a network built for them."""
 
+import dataclasses
+from collections.abc import Callable
+
+import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from .._host import Samples, mapped, parts, subset
-from ..models import Operator
-from ..spaces import Pairs, Scaling, Space
-from ..training._loop._budget import Budget
-from ..training._loop._stages import Stage, finer_stages, for_budget
-from ..training._pairs._task import build, grid_preset
+from ..models import Operator, build
+from ..spaces import Pairs, Scaling, Space, scales_of_numbers
 from ._constraints import Constraints
 from ._data import Windows, parameter_space
 from ._objective import given_for
-from ._stepper import Stepper, features
+from ._stepper import Stepper
 
 # The most windows, and values, that statistics are taken from.
 _SURVEYED = 2048, 2**22
 
 
 def untrained(
-    model: Any,
     training: Windows,
     parameters: Samples | None,
     space: Space,
     history: int,
     constraints: Constraints,
     dt: float | None,
-    budget: Budget,
-    key: PRNGKeyArray,
-) -> tuple[Stepper, Operator, list[Stage]]:
-    """A stepper with the statistics of some windows, its preset, and any finer stages."""
-    preset = grid_preset(model or "spectral")
-    numbers = training.few(*_SURVEYED)
-    frames = space.to_field(training.read(numbers))[:, : history + 1]
-    scaling = _nonzero(Scaling.of(frames[:, -2:]), np.ones(space.channels))
-    frames = scaling.encode(frames).swapaxes(0, 1)
-    constraints.check(frames[-1], frames[-2], space.grid, scaling)
-    change = frames[-1] - frames[-2]
-    increments = Scaling.of(change)
+    as_stated: bool,
+) -> Stepper:
+    """All but the network. `as_stated` reads nothing from the values of the parameters."""
+    frames = space.to_field(training.read(training.few(*_SURVEYED)))[:, history - 1 : history + 1]
+    scaling = _nonzero(Scaling.of(frames), np.ones(space.channels))
+    old, new = scaling.encode(frames).swapaxes(0, 1)
+    constraints.check(new, old, space.grid, scaling)
+    increments = Scaling.of(new - old)
     if not all(increments.deviation):
         increments = _nonzero(increments, _moving(training.x, space))
-    stepper = Stepper(None, space, scaling, increments, history, constraints)  # pyright: ignore
-    if parameters is not None:
-        given = parameter_space(parameters.shape[1:], space)
-        statistics = Scaling.of(mapped(given.to_field, subset(parameters, training.rows)))
-        stepper = dataclasses.replace(stepper, parameter_space=given, parameter_scaling=statistics)
-    inputs = features(frames[:-1], given_for(stepper, training, parameters, numbers), increments)
-    layout: Any = {"input_channels": "last", "target_channels": "last", "gaps": False}
-    pairs = Pairs(inputs, increments.encode(change), space.grid, **layout)
-    operator = build(sized := for_budget(preset, budget), pairs, key)
-    stepper = dataclasses.replace(stepper, network=operator.network, dt=dt)
-    unit = float(np.mean(increments.deviation))
-    return stepper, operator, [] if sized is preset else finer_stages(stepper, pairs, budget, unit)
+    stepper = Stepper(None, space, scaling, increments, history, constraints, dt=dt)  # pyright: ignore[reportArgumentType]
+    if parameters is None:
+        return stepper
+    given, rows = parameter_space(parameters, space, as_stated), subset(parameters, training.rows)
+    scales = () if given.grid.ndim or as_stated else scales_of_numbers(rows, given)
+    statistics = Scaling.of(mapped(given.to_field, rows), scales)
+    return dataclasses.replace(stepper, parameter_space=given, parameter_scaling=statistics)
+
+
+def with_network(
+    stepper: Stepper,
+    preset: Callable[..., Operator],
+    training: Windows,
+    parameters: Samples | None,
+    steps: float | None,
+    as_stated: bool,
+    key: PRNGKeyArray,
+) -> Stepper:
+    """The preset is built on examples of what its network will be given, and must return."""
+    space, numbers = stepper.space, training.few(*_SURVEYED)
+    frames = space.to_field(training.read(numbers))[:, : stepper.history + 1]
+    frames = stepper.scaling.encode(frames).swapaxes(0, 1)
+    given = given_for(stepper, training, parameters, numbers)
+
+    def example(frames: np.ndarray, given: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        change = stepper.filled(frames[-1] - frames[-2], space.grid)
+        return stepper.features(list(frames[:-1]), given, space.grid), stepper.increments.encode(
+            change
+        )
+
+    x, y = (jax.jit(example) if space.masked else example)(frames, given)
+    pairs = Pairs(x, y, space.grid, input_channels="last", target_channels="last", gaps=False)
+    if given is not None and given.ndim == 2 and not as_stated:
+        pairs = pairs.replace(domain=dataclasses.replace(pairs.domain, constants=given.shape[1]))
+    return dataclasses.replace(stepper, network=build(preset, pairs, key, steps).network)
 
 
 def _nonzero(scaling: Scaling, fallbacks: np.ndarray) -> Scaling:
@@ -62,5 +80,5 @@ def _nonzero(scaling: Scaling, fallbacks: np.ndarray) -> Scaling:
 
 def _moving(x: Samples, space: Space) -> np.ndarray:
     """Which channels change anywhere. The others, such as masks, are only carried along."""
-    changes = (space.to_field(part[:, 1:] != part[:, :-1]) for part in parts(x))
+    changes = (np.abs(np.diff(space.to_field(part), axis=1)) > 0 for part in parts(x))
     return np.any([u.reshape(-1, space.channels).any(axis=0) for u in changes], axis=0)

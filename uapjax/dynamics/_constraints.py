@@ -32,13 +32,15 @@ class Constraints:
         if dirichlet is None or isinstance(dirichlet, bool | np.bool_):
             return cls(bool(conserve_mean), bool(dirichlet))
         values = np.ravel(dirichlet)
-        numbers = values.dtype.kind in "iuf" and np.isfinite(values).all()
-        if not numbers or values.size not in (1, space.channels):
+        kinds = "iufc" if space.complex else "iuf"
+        numbers = values.dtype.kind in kinds and np.isfinite(values).all()
+        if not numbers or values.size not in (1, space.array_channels):
             raise InputError(
                 "`dirichlet` is True to keep each trajectory's boundary values, or a finite number "
-                f"for all channels or for each of the {space.channels}; not {dirichlet!r}."
+                f"for all channels or for each of the {space.array_channels}; not {dirichlet!r}."
             )
-        values = np.broadcast_to(values.astype(float), space.channels)
+        values = np.resize(values, space.array_channels)
+        values = values.astype(complex if space.complex else float).view(float)
         return cls(bool(conserve_mean), True, tuple(values.tolist()))
 
     def pin(self, new: Any, old: Any, grid: Grid, scaling: Scaling | None = None) -> Any:
@@ -48,7 +50,8 @@ class Constraints:
         if self.values is not None:
             old = np.array(self.values)
             old = _aligned(scaling.encode(old) if scaling else old, new)
-        return new.__array_namespace__().where(_aligned(boundary(grid), new) > 0, old, new)
+        xp = new.__array_namespace__()
+        return xp.where((_aligned(boundary(grid), new) > 0) & ~xp.isnan(new), old, new)
 
     def project(
         self,
@@ -56,27 +59,33 @@ class Constraints:
         old: Float[Any, "... channels"],
         grid: Grid,
         scaling: Scaling,
+        masked: bool = False,
     ) -> Any:
-        """The nearest field in L² to `new` that may follow `old`. Both are standardised."""
+        """The nearest field in L² to `new` that may follow `old`. Both are standardised.
+
+        If they are `masked`, the mean is that over the places where `old` is not NaN.
+        """
         new = self.pin(new, old, grid, scaling)
         if not self.conserve_mean:
             return new
         free = ~boundary(grid) if self.dirichlet else np.ones((*grid.shape, 1), bool)
-        weights = grid.weights[..., None] / np.sum(grid.weights[..., None] * free)
-        axes = tuple(range(-1 - grid.ndim, -1))
-        excess = ((new - old) * _aligned(weights, new)).sum(axes, keepdims=True)
-        return new - excess * _aligned(free, new)
+        free, weights = _aligned(free, new), _aligned(grid.weights[..., None], new)
+        axes, change, xp = tuple(range(-1 - grid.ndim, -1)), new - old, new.__array_namespace__()
+        if masked:
+            free, change = (xp.where(xp.isnan(old), 0, u) for u in (free, change))
+        total = lambda u: (u * weights).sum(axes, keepdims=True)
+        return new - total(change) / total(free) * free
 
     def check(self, new: np.ndarray, old: np.ndarray, grid: Grid, scaling: Scaling) -> None:
         """Refuse constraints that these consecutive, standardised frames clearly break."""
-        size = lambda u: np.sqrt(np.mean(u.reshape(-1, u.shape[-1]) ** 2, axis=0))
+        size = lambda u: np.sqrt(np.mean(np.nan_to_num(u).reshape(-1, u.shape[-1]) ** 2, axis=0))
         allowed = _SLACK * size(new - old) + _ROUNDING
         if self.dirichlet:
             moved = (self.pin(new, old, grid, scaling) - new)[:, boundary(grid)[..., 0]]
             if np.any(size(moved) > allowed):
                 what = "change in time" if self.values is None else f"are not {self.values}"
                 raise InputError(f"The data's boundary values {what}; leave out `dirichlet`.")
-        drift = Constraints(self.conserve_mean).project(new, old, grid, scaling) - new
+        drift = Constraints(self.conserve_mean).project(new, old, grid, scaling, True) - new
         if np.any(size(drift) > allowed):
             raise InputError(
                 f"The data's mean is not conserved on the {grid} grid. Check the grid's layout, "

@@ -1,15 +1,17 @@
 """Users' trajectories, checked, and the windows of frames that are cut from them."""
 
 import dataclasses
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 from jaxtyping import Int
 
 from .._errors import InputError
-from .._host import MOST_LOADED, Samples, as_floats, check_finite, spread
+from .._host import MOST_LOADED, Samples, as_numbers, check_finite, parts, spread
 from ..problems import Trajectories
-from ..spaces import Grid, Space, Stored
+from ..spaces import Grid, Space, Stored, is_row
+
+Layout = TypeVar("Layout", bound=Grid | str | None)
 
 # Trajectories in a file are read this many bytes at a time.
 _READ = 2**25
@@ -19,46 +21,84 @@ _SHARE, _MOST_HELD_OUT, _STRETCH = 0.05, 32, 0.1
 _HORIZON = 16
 
 
-def unpacked(x: Any, grid: Any, name: str) -> tuple[Samples, Any]:
-    """Checked trajectories and their grid, which a generated problem brings with it."""
+def unpacked(x: object, grid: Layout, name: str) -> tuple[Samples, Layout | Grid, bool]:
+    """Checked trajectories; their grid, if they bring one; and whether NaN marks geometry."""
     if isinstance(x, Trajectories):
         if grid not in (None, x.grid):
             raise InputError(f"These trajectories have their own grid, {x.grid}; leave out `grid`.")
-        x, grid = x.x, x.grid
-    x = checked(x, name)
-    if x.ndim < 3:
+        return unpacked(x.x, x.grid, name)
+    frames = _loaded(x, name)
+    if frames.ndim < 3:
         raise InputError(
-            f"Trajectories have shape (samples, time, *grid), but {name!r} has shape {x.shape}. "
-            "For a single trajectory, add a first axis: x[None]."
+            f"Trajectories have shape (samples, time, *grid), but {name!r} has shape "
+            f"{frames.shape}. For a single trajectory, add a first axis: x[None]."
         )
-    return x, grid
+    return frames, grid, has_geometry(frames, name)
 
 
-def checked(x: Any, name: str) -> Samples:
-    """Finite floats, left in their file if they are many."""
-    x = as_floats(x, name)
-    x = x[:] if x.nbytes <= MOST_LOADED else x
-    check_finite(x, name, gaps=False)
-    return x
+def _loaded(x: object, name: str) -> Samples:
+    """Floats, left in their file if they are many."""
+    samples = as_numbers(x, name)
+    return samples[:] if samples.nbytes <= MOST_LOADED else samples
 
 
-def checked_parameters(parameters: Any, count: int) -> Samples | None:
-    if parameters is not None and len(parameters := checked(parameters, "parameters")) != count:
+def has_geometry(x: Samples, name: str) -> bool:
+    """Whether there is NaN that all of a trajectory's frames share. Any other is refused."""
+    found, offset = False, 0
+    for part in parts(x):
+        if not np.isfinite(part).all():
+            found, missing = True, np.isnan(part)
+            outside = missing.all(axis=1, keepdims=True)
+            empty = np.all(outside, axis=tuple(range(1, part.ndim)), keepdims=True)
+            if len(bad := np.argwhere(np.isinf(part) | (missing & ~outside) | empty)):
+                sample, *rest = bad[0].tolist()
+                raise InputError(
+                    f"{name!r} has NaN or infinite values, the first at index "
+                    f"{(offset + sample, *rest)}; remove or repair those samples. NaN may only "
+                    "mark places outside the domain, the same in all of a sample's frames."
+                )
+        offset += len(part)
+    return found
+
+
+def space_of(
+    x: Samples, grid: Grid | str | None, channels: str | None, name: str, masked: bool
+) -> Space:
+    """The space of one frame."""
+    space = Space.of(x.shape[2:], channels, name, gaps=False, complex=x.dtype.kind == "c")
+    if not space.grid.ndim:
+        raise InputError(f"The frames of {name!r} are {space}, but must be functions on a grid.")
+    space = space.placed(grid or "closed", space.grid.ndim, exact=True)
+    return dataclasses.replace(space, masked=masked)
+
+
+def checked_parameters(parameters: object, count: int, masked: bool) -> Samples | None:
+    """Only a field beside `masked` states may have NaN; `Stepper.standardised` sees to that."""
+    if parameters is None:
+        return None
+    rows = _loaded(parameters, "parameters")
+    check_finite(rows, "parameters", gaps=masked)
+    if len(rows) != count:
         raise InputError(
-            f"There are {count} trajectories but {len(parameters)} rows of `parameters`; "
+            f"There are {count} trajectories but {len(rows)} rows of `parameters`; "
             "give one for each trajectory."
         )
-    return parameters
+    return rows
 
 
-def parameter_space(shape: tuple[int, ...], space: Space) -> Space:
+def parameter_space(parameters: Samples, space: Space, as_stated: bool) -> Space:
     """A parameter is a field on the states' grid, a vector or a number."""
-    if shape == space.grid.shape:
-        return Space(space.grid, name="parameters")
+    shape, is_complex = parameters.shape[1:], parameters.dtype.kind == "c"
+    is_field = shape == space.grid.shape
+    if is_field and len(shape) == 1 and not as_stated:
+        is_field = not is_row(parameters, likely_curve=True)
+    if is_field:
+        return Space.of(shape, None, "parameters", False, is_complex).on(space.grid)
     if len(shape) < 2:
-        return Space(Grid(), *shape, channel_axis="last" if shape else None, name="parameters")
+        return Space.of(shape, "last", "parameters", False, is_complex)
     axis = space.channel_axis or "last"
-    fields = Space(space.grid, shape[0 if axis == "first" else -1], axis, "parameters")
+    channels = shape[0 if axis == "first" else -1] * (2 if is_complex else 1)
+    fields = Space(space.grid, channels, axis, "parameters", complex=is_complex)
     if fields.shape != shape:
         raise InputError(
             f"The `parameters` of a sample have shape {shape}. Give a number, a vector, or a field "

@@ -6,9 +6,9 @@ from jaxtyping import Float
 
 from .._errors import InputError, require_counts
 from .._host import parts
-from ..problems._trajectories import Trajectories
-from ..spaces import Grid
-from ..training._evaluation._errors import root_mean_squares
+from ..problems import Trajectories
+from ..spaces import Grid, Space
+from ..training import root_mean_squares
 from ._data import checked_parameters, unpacked
 from ._stepper import Stepper
 
@@ -63,7 +63,7 @@ def _mean_ratio(errors: np.ndarray, sizes: np.ndarray) -> float | None:
 
 
 def frame_norms(
-    predicted: np.ndarray, frames: np.ndarray, grid: Grid
+    predicted: np.ndarray, frames: np.ndarray, space: Space
 ) -> Float[np.ndarray, "3 samples steps"]:
     """The root mean squares of the error, of persistence's error and of the truth, in each frame.
 
@@ -71,9 +71,10 @@ def frame_norms(
     """
     count, steps = predicted.shape[:2]
     truth, last = frames[:, -steps:].astype(float), frames[:, -steps - 1, None]
-    weights = np.repeat(grid.weights.ravel(), truth.shape[-1])
+    weights = np.repeat(space.grid.weights.ravel(), truth.shape[-1])
     norms = lambda u: root_mean_squares(u.reshape(count * steps, -1), weights).reshape(count, steps)
-    return np.stack([norms(predicted - truth), norms(last - truth), norms(truth)])
+    found = np.stack([norms(predicted - truth), norms(last - truth), norms(truth)])
+    return found * 2**0.5 if space.complex else found
 
 
 def evaluate(
@@ -92,9 +93,9 @@ def evaluate(
         raise InputError(
             f"This model steps by {model.dt:g}, but these frames are {x.dt:g} apart; use its step."
         )
-    x, grid = unpacked(x, grid, model.space.name)
+    x, grid, _ = unpacked(x, grid, model.space.name)
     space, history = model.space.holding(x.shape[2:], grid), model.history
-    parameters = checked_parameters(parameters, len(x))
+    parameters = checked_parameters(parameters, len(x), space.masked)
     steps = max(int(x.shape[1]) - history, 1) if steps is None else steps
     require_counts(steps=steps)
     if history + steps > x.shape[1]:
@@ -107,6 +108,6 @@ def evaluate(
         given = None if parameters is None else parameters[start : start + len(part)]
         predicted = model.rollout(part[:, :history], steps, given, grid=grid)
         fields = map(space.to_field, (predicted, part[:, : history + steps]))
-        norms.append(frame_norms(*fields, grid=space.grid))
+        norms.append(frame_norms(*fields, space=space))
         start += len(part)
     return RolloutErrors.of(np.concatenate(norms, axis=1))

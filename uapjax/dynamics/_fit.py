@@ -1,52 +1,22 @@
 import dataclasses
-import time
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import jax
-import optax
-from jaxtyping import PRNGKeyArray
+import numpy as np
 
-from .._errors import InputError, require_counts
-from .._host import Samples
+from .._errors import require_counts
 from .._random import host_generator
-from ..models import Operator
-from ..problems._trajectories import Trajectories
-from ..spaces import Grid, Space
-from ..training import Checkpoints, Record
-from ..training._loop._budget import Budget, Seconds
-from ..training._loop._run import effort
-from ..training._loop._train import train
-from ..training._pairs._task import default_batch_size, default_optimiser
-from ._build import untrained
+from ..models import Operator, grid_preset
+from ..problems import Trajectories
+from ..spaces import Grid
+from ..training import Fit, Options, Task, planned_steps, resumed, soap, stages_of, train
+from ._build import untrained, with_network
 from ._constraints import Constraints
-from ._data import Split, checked_parameters, unpacked
+from ._data import Split, checked_parameters, space_of, unpacked
 from ._objective import Validation, losses, samples_of
 from ._stepper import Stepper
 
 _STEPS = 3000
-
-
-@dataclasses.dataclass(frozen=True)
-class Fit:
-    """A trained step, with its relative L² error on held-out rollouts beside persistence's."""
-
-    model: Stepper
-    validation: float
-    baseline: float
-    history: list[Record] = dataclasses.field(repr=False)
-    seconds: float
-    horizon: int
-    """The length of those rollouts."""
-
-    def __str__(self) -> str:
-        return (
-            f"validation error {self.validation:.4g} over {self.horizon} time steps; "
-            f"persistence's, {self.baseline:.4g}\n{effort(self.history, self.seconds)}"
-        )
-
-    __repr__ = __str__
 
 
 def fit(
@@ -61,15 +31,8 @@ def fit(
     unroll: int = 1,
     conserve_mean: bool = False,
     dirichlet: bool | float | Sequence[float] | None = None,
-    seconds: Seconds = None,
-    steps: int | None = None,
-    key: PRNGKeyArray | None = None,
-    optimiser: optax.GradientTransformation | None = None,
-    batch_size: int | None = None,
-    progress: Callable[[Record], None] | None = None,
-    checkpoints: Checkpoints | None = Checkpoints(),  # noqa: B008
-    bfloat16: bool = False,
-) -> Fit:
+    **options: Any,
+) -> Fit[Stepper, float]:
     """Learn one time step from `Trajectories`, or from an array of shape (samples, time, *state).
 
     - `model`: a network preset of `uapjax.fit`, or its name; by default "spectral".
@@ -80,52 +43,47 @@ def fit(
     - `conserve_mean`: keep each channel's mean exactly.
     - `dirichlet`: True keeps the boundary values that a trajectory starts with. A number, or one
       per channel, sets them.
+    - `options`: `seconds`, `steps`, `key` and the other `training.Options`; by default 3000 steps.
 
-    The budget and the rest are as in `uapjax.fit`. Training takes windows from every time offset,
-    and the result is the model whose rollouts did best on held-out trajectories.
+    NaN that all of a trajectory's frames share marks places outside its domain. Training takes
+    windows from every time offset, and the result is the model whose rollouts did best on held-out
+    trajectories. Its `horizon` is the length of those, and its `baseline` is persistence's error.
     """
-    began, budget = time.monotonic(), Budget.of(steps, seconds)
-    keys = jax.random.split(jax.random.key(0) if key is None else key, 3)
-    require_counts(
-        history=history, unroll=unroll, batch_size=1 if batch_size is None else batch_size
-    )
+    settings = Options(**options).or_steps(_STEPS)
+    keys = settings.keys(3)
+    require_counts(history=history, unroll=unroll)
     dt = float(x.dt) if isinstance(x, Trajectories) else None
-    x, grid = unpacked(x, grid, name)
-    space, parameters = _space(x, grid, channels, name), checked_parameters(parameters, len(x))
+    x, grid, masked = unpacked(x, grid, name)
+    space = space_of(x, grid, channels, name, masked)
+    parameters = checked_parameters(parameters, len(x), masked)
     training, held_out = Split.of(x, history, unroll, host_generator(keys[0]))
     constraints = Constraints.of(conserve_mean, dirichlet, space)
-    budget = Budget(_STEPS) if budget == Budget() else budget
-    start, operator, finer = untrained(
-        model, training, parameters, space, int(history), constraints, dt, budget, keys[1]
-    )
-    validate = Validation(start, held_out, parameters)
-    trained = train(
-        start,
-        samples_of(start, training, parameters),
-        objective=losses,
-        optimiser=optimiser or default_optimiser(operator, len(training), budget),
-        validate=validate,
-        budget=budget,
-        batch_size=min(batch_size or default_batch_size(operator, len(training)), len(training)),
-        chunk=start.network.chunk(space.grid),
-        finer=finer,
-        key=keys[2],
-        progress=progress,
-        checkpoints=checkpoints,
-        bfloat16=bfloat16,
-        settings={"history": history, "unroll": unroll, "constraints": repr(constraints)},
-    )
-    trained.warn()
-    error = min([validate.least, *(record.validation or 0.0 for record in trained.history)])
-    if error > validate.baseline > 0:
-        message = "The model's rollouts are worse than repeating the last frame; train for longer."
-        warnings.warn(message, stacklevel=2)
-    seconds = time.monotonic() - began
-    return Fit(trained.model, error, validate.baseline, trained.history, seconds, validate.horizon)
+    preset, count = grid_preset(model or "spectral"), len(training)
 
+    def learn(options: Options) -> Fit[Stepper, float]:
+        as_stated, steps = options.version == 1, planned_steps(preset, options)
+        start = untrained(training, parameters, space, int(history), constraints, dt, as_stated)
+        start = with_network(start, preset, training, parameters, steps, as_stated, keys[1])
+        validate, network = Validation(start, held_out, parameters), start.network
+        unit = float(np.mean(start.increments.deviation))
+        task = Task(
+            start,
+            samples_of(start, training, parameters),
+            losses,
+            validate,
+            validate.baseline,
+            baseline_name="repeating the last frame",
+            optimiser=soap(*network.rates(count, options.budget.expected_steps())),
+            chunk=network.chunk(space.grid),
+            stages=stages_of(start, space.grid, unit) if steps else (),
+            settings={"history": history, "unroll": unroll, "constraints": repr(constraints)},
+            if_poor="Train for longer.",
+        )
+        options = options.or_batch_size(network.batch_size(space.grid, count), count)
+        return dataclasses.replace(
+            train(task, options.with_key(keys[2])),
+            measure=f"validation error over {validate.horizon} time steps:",
+            figures={"horizon": validate.horizon},
+        )
 
-def _space(x: Samples, grid: Grid | str | None, channels: str | None, name: str) -> Space:
-    space = Space.of(x.shape[2:], channels, name, gaps=False)
-    if not space.grid.ndim:
-        raise InputError(f"The frames of {name!r} are {space}, but must be functions on a grid.")
-    return space.placed(grid or "closed", space.grid.ndim, exact=True)
+    return resumed(learn, settings)

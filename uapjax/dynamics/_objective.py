@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -32,7 +33,10 @@ def losses(model: Stepper, batch: Window) -> Float[Array, " batch"]:
     predicted = model.unroll(batch.frames[:, : model.history], batch.given, grid, truth.shape[1])
     typical = float(np.sqrt(grid.weights.sum() * model.space.channels))
     frame = lambda error, truth: Loss()(error, truth, grid, typical)
-    return jax.vmap(jax.vmap(frame))(predicted - truth, truth).mean(axis=1)
+    errors = predicted - truth
+    if model.space.masked:
+        errors, truth = (jnp.where(jnp.isnan(truth), 0, u) for u in (errors, truth))
+    return jax.vmap(jax.vmap(frame))(errors, truth).mean(axis=1)
 
 
 def given_for(model: Stepper, windows: Windows, parameters: Any, numbers: np.ndarray) -> Any:
@@ -48,23 +52,20 @@ def samples_of(model: Stepper, windows: Windows, parameters: Samples | None) -> 
 
 
 class Validation:
-    """The error of rollouts on some held-out windows. It keeps the least that it has found."""
+    """The error of rollouts on some held-out windows."""
 
     def __init__(self, start: Stepper, windows: Windows, parameters: Samples | None) -> None:
-        numbers, self.grid = windows.few(*_VALIDATED), start.space.grid
+        numbers, self.space = windows.few(*_VALIDATED), start.space
         self.frames = start.space.to_field(windows.read(numbers))
         self.initial, self.horizon = self.frames[:, : start.history], windows.length - start.history
         self.given = given_for(start, windows, parameters, numbers)
         self.baseline = self._score(np.repeat(self.initial[:, -1:], self.horizon, axis=1))
-        self.least = _OVERFLOW
 
     def __call__(self, model: Stepper) -> float:
-        error = self._score(model.run(self.initial, self.given, self.grid, self.horizon))
-        self.least = min(self.least, error)
-        return error
+        return self._score(model.run(self.initial, self.given, self.space.grid, self.horizon))
 
     def _score(self, predicted: np.ndarray) -> float:
-        if not np.isfinite(predicted).all():
+        if not (np.isfinite(predicted) | np.isnan(self.initial[:, -1:])).all():
             return _OVERFLOW
-        errors = RolloutErrors.of(frame_norms(predicted, self.frames, self.grid))
+        errors = RolloutErrors.of(frame_norms(predicted, self.frames, self.space))
         return min(errors.rmse if errors.relative_l2 is None else errors.relative_l2, _OVERFLOW)

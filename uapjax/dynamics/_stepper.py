@@ -1,5 +1,4 @@
 import itertools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,13 +10,15 @@ from jaxtyping import Array, Float
 
 from .._errors import InputError, require_counts
 from .._frozen import split_parameters
-from .._host import as_floats, check_finite, on_devices
+from .._host import as_inexact, as_numbers, check_finite, on_devices
 from ..composition import iterate
 from ..models import AbstractNetwork
-from ..models._operator import check_output_size
-from ..spaces import Grid, Scaling, Space
-from ..spaces._transform import as_float
+from ..spaces import Grid, Scaling, Space, fill_gaps
 from ._constraints import Constraints
+from ._data import checked_parameters, has_geometry
+
+# The value of the mask's channel outside the domain; with a tenth outside, its variance is near 1.
+_OUTSIDE = 3
 
 
 class Stepper(eqx.Module):
@@ -27,7 +28,8 @@ class Stepper(eqx.Module):
     and units and at any resolution. It is a pytree, so `jax.jit`, `jax.vmap` and `jax.grad` apply.
 
     `scaling` standardises the states, and `increments` the changes of standardised states.
-    `dt` is the time between frames, if the data told it.
+    `dt` is the time between frames, if the data told it. If `space` is `masked`, NaN in a state
+    marks places outside the domain, and stays there.
     """
 
     network: AbstractNetwork
@@ -45,9 +47,9 @@ class Stepper(eqx.Module):
 
     def __call__(self, x: Any, parameters: Any = None, *, grid: Grid | None = None) -> Array:
         """The next frame of one sample."""
-        one = lambda u: (u if isinstance(u, np.ndarray) else as_float(u))[None]
-        frames, space = self._frames(one(x), grid)
-        given = self.standardised(None if parameters is None else one(parameters), 1, space.grid)
+        frames, space = self._frames(as_inexact(x)[None], grid)
+        parameters = None if parameters is None else as_inexact(parameters)[None]
+        given = self.standardised(parameters, 1, space.grid)
         new = self.unroll(jnp.asarray(self.scaling.encode(frames)), given, space.grid, 1)
         new = self.constraints.pin(self.scaling.decode(new), frames[:, -1:], space.grid)
         return space.from_field(new[0, 0])
@@ -60,15 +62,21 @@ class Stepper(eqx.Module):
         `initial` is (samples, history, *state); with a history of one, (samples, *state) too.
         """
         require_counts(steps=steps)
-        initial = as_floats(initial, self.space.name)[:]
+        initial = as_numbers(initial, self.space.name)[:]
         frames, space = self._frames(initial, grid)
-        check_output_size(len(frames) * steps, space)
-        check_finite(initial, self.space.name, gaps=False)
-        if parameters is not None:
-            check_finite(parameters := as_floats(parameters, "parameters")[:], "parameters", False)
-        given = self.standardised(parameters, len(frames), space.grid)
+        space.check_output_size(len(frames) * steps)
+        if has_geometry(frames, space.name) and not space.masked:
+            raise InputError(
+                f"{space.name!r} has NaN values, but had none in training, so this model knows no "
+                "places outside the domain. Repair those samples, or train on such trajectories."
+            )
+        parameters = checked_parameters(parameters, len(frames), space.masked)
+        given = self.standardised(
+            None if parameters is None else parameters[:], len(frames), space.grid
+        )
         future = self.run(frames, given, space.grid, steps)
-        finite: Any = np.isfinite(future).reshape(len(frames), steps, -1).all(axis=2)
+        usable = np.isfinite(future) | np.isnan(frames[:, -1:])
+        finite: Any = usable.reshape(len(frames), steps, -1).all(axis=2)
         if not finite.all():
             step = int(finite.all(axis=0).argmin())
             raise InputError(
@@ -80,10 +88,8 @@ class Stepper(eqx.Module):
 
     def run(self, frames: np.ndarray, given: Any, grid: Grid, steps: int) -> np.ndarray:
         """`rollout` on fields, unchecked; `given` is from `standardised`."""
-        sides = [self.scaling.encode(frames), *([] if given is None else [given])]
-        rows = np.concatenate([side.reshape(len(frames), -1) for side in sides], axis=1)
-        shapes = tuple(side.shape[1:] for side in sides)
-        new = on_devices(_unroll_rows, rows, self.network.chunk(grid), self, shapes, grid, steps)
+        samples = self.scaling.encode(frames), given
+        new = on_devices(_unroll, samples, self.network.chunk(grid), self, grid, steps)
         with np.errstate(over="ignore", invalid="ignore"):
             new = self.scaling.decode(new.astype(np.result_type(new, frames), copy=False))
         return self.constraints.pin(new, frames[:, -1:], grid)
@@ -94,12 +100,35 @@ class Stepper(eqx.Module):
         """The next frames, as standardised fields: the pure function that training takes."""
 
         def advance(past: tuple[Array, ...]) -> tuple[Array, ...]:
-            change = self.network.batch(features(past, given, self.increments), grid, grid)
+            change = self.network.batch(self.features(past, given, grid), grid, grid)
             new = past[-1] + self.increments.decode(change.astype(frames.dtype))
-            return (*past[1:], self.constraints.project(new, past[-1], grid, self.scaling))
+            new = self.constraints.project(new, past[-1], grid, self.scaling, self.space.masked)
+            return (*past[1:], new)
 
         orbit = iterate(advance, tuple(jnp.unstack(frames, axis=1)), steps, orbit=True)
         return orbit[-1][1:].swapaxes(0, 1)
+
+    def features(self, frames: Sequence[Any], given: Any, grid: Grid) -> Any:
+        """The network's input: the last frame, the increments before it, any mask and parameters.
+
+        Increments, since the frames themselves are too much alike to tell apart. For NumPy or JAX.
+        """
+        last = frames[-1]
+        xp = last.__array_namespace__()
+        changes = [self.increments.encode(b - a) for a, b in itertools.pairwise(frames)]
+        parts = [self.filled(u, grid) for u in (last, *changes)]
+        if self.space.masked:
+            parts.append(_OUTSIDE * xp.isnan(last).any(axis=-1, keepdims=True).astype(last.dtype))
+        if given is not None:
+            given = self.filled(given, grid) if given.ndim == last.ndim else given
+            given = xp.expand_dims(given, tuple(range(1, 1 + last.ndim - given.ndim)))
+            given = xp.broadcast_to(given, (*last.shape[:-1], given.shape[-1]))
+            parts.append(given.astype(last.dtype))
+        return xp.concat(parts, axis=-1)
+
+    def filled(self, fields: Any, grid: Grid) -> Any:
+        """Many fields, continued by interpolation over any places outside the domain."""
+        return jax.vmap(lambda u: fill_gaps(u, grid))(fields) if self.space.masked else fields
 
     def standardised(self, parameters: Any, count: int, grid: Grid) -> Any:
         """The parameters of `count` samples as standardised fields, or vectors; None for none."""
@@ -115,6 +144,8 @@ class Stepper(eqx.Module):
                 f"This model needs `parameters` of shape {space.shape} for each of {count} "
                 f"samples, but received {received}."
             )
+        if not space.grid.ndim and isinstance(parameters, np.ndarray):
+            check_finite(parameters, "parameters", gaps=False)
         return scaling.encode(space.to_field(parameters))
 
     def _frames(self, x: Any, grid: Grid | None) -> tuple[Any, Space]:
@@ -144,22 +175,5 @@ class Stepper(eqx.Module):
     __repr__ = __str__
 
 
-def _unroll_rows(rows: Array, model: Stepper, shapes: tuple, grid: Grid, steps: int) -> Array:
-    """`unroll` on rows that each hold a sample's frames, and then any parameters."""
-    frames, given = jnp.split(rows, [math.prod(shapes[0])], axis=1)
-    given = given.reshape(-1, *shapes[1]) if shapes[1:] else None
-    return model.unroll(frames.reshape(-1, *shapes[0]), given, grid, steps)
-
-
-def features(frames: Sequence[Any], given: Any, increments: Scaling) -> Any:
-    """The network's input: the last frame, the increments that led to it, and any parameters.
-
-    Increments, since the frames themselves are too much alike to tell apart. For NumPy or JAX.
-    """
-    last = frames[-1]
-    xp = last.__array_namespace__()
-    parts = [last, *(increments.encode(b - a) for a, b in itertools.pairwise(frames))]
-    if given is not None:
-        given = xp.expand_dims(given, tuple(range(1, 1 + last.ndim - given.ndim)))
-        parts.append(xp.broadcast_to(given, (*last.shape[:-1], given.shape[-1])).astype(last.dtype))
-    return xp.concat(parts, axis=-1)
+def _unroll(samples: tuple[Array, Array | None], model: Stepper, grid: Grid, steps: int) -> Array:
+    return model.unroll(*samples, grid, steps)

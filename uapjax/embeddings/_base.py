@@ -75,6 +75,11 @@ class Joint(AbstractEmbedding):
     def __init__(self, *parts: AbstractEmbedding) -> None:
         self.parts = parts
 
+    @staticmethod
+    def of(parts: Sequence[AbstractEmbedding]) -> AbstractEmbedding:
+        """Their product, or a lone part itself."""
+        return Joint(*parts) if len(parts) > 1 else parts[0]
+
     @property
     def size(self) -> int:
         return sum(part.size for part in self.parts)
@@ -87,7 +92,9 @@ class Joint(AbstractEmbedding):
         return list(zip(self.parts, x, strict=True))
 
     def functionals(self, x: Sequence[Any], grid: Grid | None = None) -> Float[Array, " size"]:
-        return jnp.concat([part.functionals(item) for part, item in self._paired(x)])
+        grids = grid if isinstance(grid, tuple) else [None] * len(self.parts)
+        given = zip(self._paired(x), grids, strict=True)
+        return jnp.concat([part.functionals(item, own) for (part, item), own in given])
 
     def squash(self, phi: Array) -> Array:
         pieces = jnp.split(phi, np.cumsum([part.size for part in self.parts])[:-1])

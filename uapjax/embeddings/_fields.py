@@ -119,7 +119,7 @@ class Principal(AbstractFieldEmbedding):
         The metric gives each derivative up to `order` an equal share of the variance. `gains` weigh
         the channels.
         """
-        coarse, channels = coarsened(grid, _MOST_POINTS), fields.shape[-1]
+        coarse, channels = grid.coarsened(_MOST_POINTS), fields.shape[-1]
         fields = fields[:: -(-len(fields) * coarse.size * channels // _MOST_VALUES)]
         jets = in_chunks(
             lambda u: _jets(u, grid, coarse, order), filled(fields, grid), 2**22 // grid.size
@@ -164,11 +164,3 @@ def _jet(u: Array, grid: Grid, coarse: Grid, order: int) -> Float[Array, "parts 
 @eqx.filter_jit
 def _jets(u: Array, grid: Grid, coarse: Grid, order: int) -> Array:
     return jax.vmap(lambda u: _jet(u, grid, coarse, order))(u)
-
-
-def coarsened(grid: Grid, most: int) -> Grid:
-    """The grid, or one on its box with about `most` points at most."""
-    if grid.size <= most:
-        return grid
-    shrink = (most / grid.size) ** (1 / grid.ndim) if grid.ndim > 1 else min(most, 512) / grid.size
-    return grid.resized(*(max(2, int(size * shrink)) for size in grid.shape))

@@ -12,11 +12,13 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from .._frozen import Frozen
 from ..neurons import mlp
-from ..spaces import POD, AbstractBasis, Grid, Where, interpolate
+from ..spaces import POD, AbstractBasis, AbstractIntervalBasis, Grid, Tensor, Where, interpolate
 from ..spaces._local import points_in
 
 # `PODHead` finds its vectors from at most this many values.
 _MOST_VALUES = 2**25
+# Functions vanish where they are below this share of their largest value.
+_VANISHES = 1e-6
 
 
 class AbstractHead(eqx.Module):
@@ -26,6 +28,11 @@ class AbstractHead(eqx.Module):
 
     @abc.abstractmethod
     def __call__(self, c: Float[Array, " size"], where: Where) -> Float[Array, "... channels"]: ...
+
+    @property
+    def keeps_zeros(self) -> bool:
+        """Whether all the v_m vanish somewhere, so that no mean may be added to the output."""
+        return False
 
 
 class BasisHead(AbstractHead):
@@ -37,6 +44,18 @@ class BasisHead(AbstractHead):
     @property
     def size(self) -> int:
         return math.prod(self.basis.shape) * self.channels
+
+    @property
+    def keeps_zeros(self) -> bool:
+        if isinstance(self.basis, POD):
+            sizes = np.abs(np.asarray(self.basis.functions)).max(axis=-1)
+            return bool(sizes.min() < _VANISHES * sizes.max())
+        for factor in self.basis.factors if isinstance(self.basis, Tensor) else [self.basis]:
+            if isinstance(factor, AbstractIntervalBasis):
+                sizes = np.abs(factor(np.linspace(*factor.bounds, 61))).max(axis=1)
+                if sizes.min() < _VANISHES * sizes.max():
+                    return True
+        return False
 
     def __call__(self, c: Float[Array, " size"], where: Where) -> Float[Array, "... channels"]:
         return self.basis.synthesise(c.reshape(*self.basis.shape, self.channels), where)

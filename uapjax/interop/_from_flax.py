@@ -8,7 +8,8 @@ from jaxtyping import Array
 from .._errors import InputError
 from .._frozen import Frozen
 from ..models import AbstractNetwork, Operator
-from ..spaces import Grid, Pairs, Where, interpolate, restrict
+from ..models._packing import on_plain_pairs
+from ..spaces import Domain, Grid, Pairs, Several, Where, interpolate, restrict, single
 from ._names import Outline, named
 
 
@@ -67,19 +68,16 @@ class NNXNetwork(AbstractNetwork):
     channels: int = eqx.field(static=True)
 
     def __call__(self, u: Array, grid: Grid, onto: Where) -> Array:
-        return self.batch(u[None], grid, onto)[0]
-
-    def batch(self, u: Array, grid: Grid, onto: Any) -> Array:
-        u = jnp.moveaxis(restrict(jnp.moveaxis(u, 0, -2), grid, self.inputs), -2, 0)
-        v, expected = self.layer.batch(u), (len(u), *self.outputs.shape, self.channels)
+        u = restrict(u, grid, self.inputs)[None]
+        v, expected = self.layer.batch(u), (1, *self.outputs.shape, self.channels)
         if v.shape != expected:
             raise InputError(
                 f"The module must take shape {u.shape} to {expected}, but returned {v.shape}."
             )
-        return jnp.moveaxis(interpolate(jnp.moveaxis(v, 0, -2), self.outputs, onto), -2, 0)
+        return interpolate(v[0], self.outputs, onto)
 
-    def points(self, grid: Grid) -> int:
-        return max(grid.size, self.inputs.size)
+    def points(self, grid: Several[Domain]) -> int:
+        return max(super().points(grid), self.inputs.size)
 
 
 def nnx_operator(module: nnx.Module, data: Pairs) -> Operator:
@@ -88,9 +86,10 @@ def nnx_operator(module: nnx.Module, data: Pairs) -> Operator:
     It maps standardised (batch, *grid, channels) inputs to such targets. A convolution counts in
     cells, so data at another resolution is moved to the training grid and back.
     """
-    if data.domain.mesh:
-        raise InputError(
-            "An NNX network needs a grid. On meshes, use `FromNNX` in a `MeshNetwork`."
-        )
-    grids = data.domain.grid, data.codomain.grid
-    return Operator.around(NNXNetwork(FromNNX(module), *grids, data.codomain.channels), data)
+
+    def make(plain: Pairs) -> Operator:
+        domain, codomain = (single(s, "An NNX network") for s in (plain.domain, plain.codomain))
+        network = NNXNetwork(FromNNX(module), domain.grid, codomain.grid, codomain.channels)
+        return Operator.around(network, plain)
+
+    return on_plain_pairs(make, data, one_box=False)

@@ -3,18 +3,28 @@
 from collections.abc import Callable, Sequence
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
+from .._errors import InputError
 from .._frozen import Frozen
-from ..embeddings import AbstractEmbedding, Coefficients, Principal, Sensors
-from ..embeddings._fields import coarsened
-from ..heads import AbstractHead, BasisHead, LearnedHead, PODHead
+from ..embeddings import (
+    AbstractEmbedding,
+    Coefficients,
+    FromCube,
+    Joint,
+    Principal,
+    Sensors,
+    Standardised,
+    numbers,
+)
+from ..heads import AbstractHead, BasisHead, JointHead, LearnedHead, PODHead
 from ..neurons import Chain, Diagonal, Layer, Neurons, RankOne, gelu, mlp
-from ..spaces import Pairs, Tensor, basis_for
+from ..spaces import Grid, Pairs, Tensor, basis_for, each
+from ._conditioning import ConditionedLayers
 from ._networks import CoordinateNetwork
-from ._operator import Operator, input_fields, target_fields
+from ._operator import Operator
+from ._preset import preset
 
 Activation = Callable[[Array], Array]
 
@@ -23,6 +33,7 @@ _SENSORS, _STATISTICS = 1024, 2000
 _MODES = {1: 16, 2: 6, 3: 3}
 
 
+@preset()
 def frechet_network(
     data: Pairs,
     *,
@@ -36,15 +47,24 @@ def frechet_network(
 
     The default σ is `RankOne`, with ψ = z constant and of unit length.
     """
-    grid = data.domain.grid
-    basis = basis_for(grid, _MODES.get(grid.ndim, 2) if modes is None else modes)
-    embedding = Coefficients(basis, grid=grid, channels=data.domain.channels)
-    centre, deviations = _statistics(embedding, data)
-    scale = np.full_like(centre, np.sqrt(np.mean(deviations**2)) or 1)
+    parts = [
+        Coefficients(
+            basis_for(grid, _MODES.get(grid.ndim, 2) if modes is None else modes)
+            if grid.ndim
+            else Tensor(),
+            grid=grid,
+            channels=quantity.channels,
+        )
+        for grid, quantity in zip(_input_grids(data), data.quantities[0], strict=True)
+    ]
+    centre, deviations = _statistics(parts, data)
+    spreads = [np.sqrt(np.mean(own**2)) or 1 for own in deviations]
+    scale = np.repeat(spreads, [part.size for part in parts]) / _shares(parts, data)
     first = Layer(Diagonal(1 / scale), -centre / scale)
-    return _with_neurons(data, embedding, first, width, depth, activation, key)
+    return _with_neurons(data, Joint.of(parts), first, width, depth, activation, key)
 
 
+@preset()
 def quasi_polish_network(
     data: Pairs,
     *,
@@ -59,14 +79,15 @@ def quasi_polish_network(
     H squashes the standardised principal components of the inputs, or of the coordinates that the
     data's own embedding gives. The first layer undoes the cube's factors 1/i.
     """
-    embedding = _principal(data, size)
-    centre, deviations = _statistics(embedding, data)
-    scale = 2 * np.maximum(deviations, 0.1 * deviations.max()) + (deviations.max() == 0)
-    squashed = Layer(Diagonal(1 / scale), -centre / scale, jnp.arctan)
-    first = Chain(squashed, Diagonal(np.full(embedding.size, 2.0)))
-    return _with_neurons(data, embedding, first, width, depth, activation, key)
+    parts = _principal(data, size)
+    centre, deviations = _statistics(parts, data)
+    scale = np.concatenate([2 * np.maximum(d, 0.1 * d.max()) + (d.max() == 0) for d in deviations])
+    embedding = Standardised(Joint.of(parts), 1 / scale, -centre / scale)
+    first = Chain(FromCube(), Diagonal(2 * _shares(parts, data)))
+    return _with_neurons(data, embedding, first, width, depth, activation, key, in_cube=True)
 
 
+@preset(only_draws=True)
 def deeponet(
     data: Pairs,
     *,
@@ -77,17 +98,22 @@ def deeponet(
     activation: Activation = gelu,
 ) -> Operator:
     """DeepONet (Lu et al., 2021): a branch network on sensor values, and learned vectors v_m(y)."""
-    keys, space = jax.random.split(key), data.codomain
-    head = (
-        LearnedHead.random(
-            space.grid, vectors, space.channels, key=keys[0], width=width, depth=depth
-        )
-        if space.grid.ndim
-        else _pod_head(data, vectors)
+    keys, heads = jax.random.split(key), []
+    for i, (grid, quantity) in enumerate(
+        zip(each(data.codomain.grid), data.quantities[1], strict=True)
+    ):
+        if isinstance(grid, Grid) and grid.ndim:
+            own = jax.random.fold_in(keys[0], i) if i else keys[0]
+            trunk = {"key": own, "width": width, "depth": depth}
+            heads.append(LearnedHead.random(grid, vectors, quantity.channels, **trunk))
+        else:
+            heads.append(BasisHead(Tensor(), quantity.channels))
+    return _with_mlp(
+        data, _sensors(data), JointHead.of(heads), [width] * depth, activation, keys[1]
     )
-    return _with_mlp(data, _sensors(data), head, [width] * depth, activation, keys[1])
 
 
+@preset()
 def pod_deeponet(
     data: Pairs,
     *,
@@ -103,6 +129,7 @@ def pod_deeponet(
     )
 
 
+@preset()
 def pca_net(
     data: Pairs,
     *,
@@ -118,36 +145,72 @@ def pca_net(
     return _with_mlp(data, *parts, [width] * depth, activation, key)
 
 
-def _sensors(data: Pairs) -> Sensors:
-    grid = data.domain.grid
-    return Sensors(coarsened(grid, _SENSORS), grid=grid, channels=data.domain.channels)
+def _input_grids(data: Pairs) -> list[Grid]:
+    grids = [grid for grid in each(data.domain.grid) if isinstance(grid, Grid)]
+    if len(grids) < len(data.domain.factors):
+        raise InputError("This model needs one set of nodes for all samples; use the 'mesh' model.")
+    return grids
 
 
-def _principal(data: Pairs, size: int) -> Principal:
-    return Principal.of(input_fields(data), data.domain.grid, size)
+def _sensors(data: Pairs) -> list[AbstractEmbedding]:
+    return [
+        Sensors(grid.coarsened(_SENSORS), grid=grid, channels=quantity.channels)
+        for grid, quantity in zip(_input_grids(data), data.quantities[0], strict=True)
+    ]
+
+
+def _principal(data: Pairs, size: int) -> list[AbstractEmbedding]:
+    """Numbers beside other quantities are kept as they are."""
+    grids = _input_grids(data)
+    return [
+        Principal.of(fields, grid, size)
+        if grid.ndim or not grids[1:]
+        else numbers(fields.shape[-1])
+        for fields, grid in zip(data.input_fields(), grids, strict=True)
+    ]
 
 
 def _pod_head(data: Pairs, size: int) -> AbstractHead:
-    space = data.codomain
-    if not space.grid.ndim:
-        return BasisHead(Tensor(), space.channels)
-    return PODHead.of(target_fields(data), space.grid, size)
+    heads = [
+        PODHead.of(data.target_fields()[i], quantity.grid, size)
+        if isinstance(quantity.grid, Grid) and quantity.grid.ndim
+        else BasisHead(Tensor(), quantity.channels)
+        for i, quantity in enumerate(data.quantities[1])
+    ]
+    return JointHead.of(heads)
 
 
-def _statistics(embedding: AbstractEmbedding, data: Pairs) -> tuple[np.ndarray, np.ndarray]:
-    coordinates = embedding.coordinates(input_fields(data, _STATISTICS), data.domain.grid)
-    return coordinates.mean(axis=0), coordinates.std(axis=0)
+def _statistics(parts: Sequence[AbstractEmbedding], data: Pairs) -> tuple[np.ndarray, list]:
+    """The means of all coordinates, and the deviations of each part's."""
+    given = zip(parts, data.input_fields(_STATISTICS), _input_grids(data), strict=True)
+    found = [part.coordinates(fields, grid) for part, fields, grid in given]
+    return np.concatenate([z.mean(axis=0) for z in found]), [z.std(axis=0) for z in found]
+
+
+def _shares(parts: Sequence[AbstractEmbedding], data: Pairs) -> np.ndarray:
+    """A gain for each coordinate, with which a number has as much say as a field's channel."""
+    sizes = np.array([part.size for part in parts])
+    channels = np.array([quantity.channels for quantity in data.quantities[0]])
+    return np.repeat(np.sqrt(channels / channels.sum() * sizes.sum() / sizes), sizes)
 
 
 def _with_mlp(
     data: Pairs,
-    embedding: AbstractEmbedding,
+    parts: Sequence[AbstractEmbedding],
     head: AbstractHead,
     widths: list[int],
     activation: Activation,
     key: PRNGKeyArray,
 ) -> Operator:
-    body = mlp([embedding.size, *widths, head.size], activation, key=key)
+    embedding, sizes = Joint.of(parts), [sum(part.size for part in parts), *widths, head.size]
+    if len(parts) > 1:
+        embedding = Standardised(embedding, _shares(parts, data), np.zeros(sizes[0]))
+    is_number = np.repeat([not grid.ndim for grid in _input_grids(data)], [p.size for p in parts])
+    if widths and is_number.any() and not is_number.all():
+        places = tuple(np.flatnonzero(is_number).tolist())
+        body = ConditionedLayers.random(sizes, places, activation, key=key)
+    else:
+        body = mlp(sizes, activation, key=key)
     return Operator.around(CoordinateNetwork(embedding, body, head), data)
 
 
@@ -159,8 +222,10 @@ def _with_neurons(
     depth: int,
     activation: Activation | None,
     key: PRNGKeyArray,
+    in_cube: bool = False,
 ) -> Operator:
     unit, head = np.full(embedding.size, embedding.size**-0.5), _pod_head(data, 64)
     sigma = activation or RankOne(unit, unit)
     neurons = Neurons.random(embedding.size, head.size, sigma, width=width, depth=depth, key=key)
-    return Operator.around(CoordinateNetwork(embedding, Chain(Frozen(first), neurons), head), data)
+    network = CoordinateNetwork(embedding, Chain(Frozen(first), neurons), head, in_cube)
+    return Operator.around(network, data)

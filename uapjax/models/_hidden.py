@@ -7,9 +7,8 @@ from collections.abc import Callable, Sequence
 import jax
 import numpy as np
 
-from ..spaces import Axis, Grid, Pairs
+from ..spaces import Axis, Grid, Pairs, single
 from ..spaces._local import coarsening
-from ._operator import target_fields
 
 _SIZES = (16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
 _SAMPLES, _VALUES = 32, 2**20
@@ -27,11 +26,11 @@ def hidden_grids(
     The first is the coarsest that holds the `modes`, and whose axes each lose at most `tolerance`
     of the targets' variation. The last is None: the data's own grid.
     """
-    grid, inputs = data.codomain.grid, data.domain.grid
+    grid, inputs = (single(side, "A hidden grid").grid for side in (data.codomain, data.domain))
     if [axis.periodic for axis in grid.axes] != [axis.periodic for axis in inputs.axes]:
         return [(None, 0.0)]
     with jax.ensure_compile_time_eval():
-        y = target_fields(data, int(np.clip(_VALUES // grid.size, 4, _SAMPLES)))
+        y = _varying(data, int(np.clip(_VALUES // grid.size, 4, _SAMPLES)))
     fewest = _FEWEST ** (1 / grid.ndim)
     ladders = [
         _ladder(inputs.axes[i], axis, least, np.moveaxis(y, i + 1, 0).reshape(axis.size, -1))
@@ -45,6 +44,20 @@ def hidden_grids(
         if 2 * hidden.size <= inputs.size or grid.size > inputs.size:
             found[hidden] = math.hypot(*errors)
     return [*found.items(), *[(None, 0.0)] * (grid.size <= inputs.size)]
+
+
+def _varying(data: Pairs, count: int) -> np.ndarray:
+    """Some targets' channels that vary in space. Numbers may need all of the inputs' detail."""
+    (x,), (y,) = data.input_fields(count), data.target_fields(count)
+    in_space = lambda u: u[..., np.ptp(u, axis=tuple(range(1, u.ndim - 1))).any(axis=0)]
+    if data.codomain.factors[0].constants == y.shape[-1] and x.shape[:-1] == y.shape[:-1]:
+        return in_space(x) if in_space(x).size else y
+    return in_space(y) if data.codomain.factors[0].constants and in_space(y).size else y
+
+
+def tolerance_for(steps: float | None) -> float:
+    """The share of the targets' variation that a grid may lose. Longer runs learn finer detail."""
+    return 0.01 if steps is None else min(0.025 * (800 / steps) ** 0.3, 0.03)
 
 
 def _ladder(

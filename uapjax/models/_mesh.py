@@ -1,5 +1,4 @@
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,10 +8,12 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from .._errors import InputError
 from ..composition import Stack, iterate
 from ..neurons import Layer, gelu
-from ..spaces import Grid, Mesh, Pairs, basis_for
+from ..spaces import Grid, Nodes, Pairs, basis_for
+from ._conditioning import Conditioning
 from ._networks import AbstractNetwork
 from ._operator import Operator
-from ._spectral import pointwise_head, residual_blocks
+from ._preset import preset
+from ._spectral import conditioning_for, pointwise_head, residual_blocks
 
 # Frequencies per axis, by dimension.
 _MODES = {1: 32, 2: 10, 3: 5}
@@ -25,22 +26,25 @@ class MeshNetwork(AbstractNetwork):
     nodes of a mesh weigh equally, and their order does not matter.
     """
 
-    lift: Any
+    lift: Callable[..., Array]
     blocks: Stack
-    head: Any
+    head: Callable[..., Array]
     box: Grid
+    conditioning: Conditioning | None = None
 
-    def __call__(self, u: Float[Array, "nodes inputs"], grid: Grid, onto: Any) -> Array:
-        if onto != grid:
+    def __call__(self, u: Float[Array, "nodes inputs"], grid: Nodes, onto: object) -> Array:
+        if not isinstance(onto, Nodes) or onto != grid:
             raise InputError("A mesh operator predicts at the input's own nodes, and nowhere else.")
-        present = ~jnp.isnan(u[:, : self.box.ndim]).any(axis=1)
-        u = jnp.where(jnp.isnan(u), 0, u)
-        volume = float(self.box.weights.sum())
-        mesh = Mesh(u[:, : self.box.ndim], volume * present.astype(u.dtype) / present.sum())
-        h = self.head(iterate(self.blocks, self.lift(u), len(self.blocks), mesh))
+        present, mesh = grid.present(u), grid.locate(u, float(self.box.weights.sum()))
+        u, blocks, head = jnp.where(jnp.isnan(u), 0, u), self.blocks, self.head
+        if self.conditioning is not None:
+            numbers = u[jnp.argmax(present), -self.conditioning.count :]
+            blocks, head = self.conditioning.applied(blocks, head, numbers)
+        h = head(iterate(blocks, self.lift(u), len(blocks), mesh))
         return jnp.where(present[:, None], h, jnp.nan)
 
 
+@preset(on_fields=True, only_draws=True)
 def mesh_operator(
     data: Pairs,
     *,
@@ -52,19 +56,21 @@ def mesh_operator(
     gate: Callable[[Array], Array] = jnp.tanh,
 ) -> Operator:
     """The spectral operator's blocks for `Pairs.of_meshes`, with cosines on a box around all."""
-    if not (ndim := data.domain.mesh):
+    (given,), (wanted,) = data.quantities
+    if not (ndim := given.grid.coordinates):
         raise InputError(
             "The mesh operator needs `Pairs.of_meshes`, or --mesh on the command line."
         )
-    points = data.scalings[0].encode(data.x)[..., :ndim].reshape(-1, ndim)
+    points = np.asarray(given.encode(data.x))[..., :ndim].reshape(-1, ndim)
     lower, upper = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
     box = Grid(*[2] * ndim, bounds=np.c_[lower - 0.05, upper + 0.05])
     basis = basis_for(box, _MODES.get(ndim, 3) if modes is None else modes)
     keys = jax.random.split(key, 3)
     network = MeshNetwork(
-        lift=Layer.dense(data.domain.channels, width, activation, key=keys[1]),
+        lift=Layer.dense(given.channels, width, activation, key=keys[1]),
         blocks=residual_blocks(basis, width, depth, gate, keys[2]),
-        head=pointwise_head(width, data.codomain.channels, activation, keys[0]),
+        head=pointwise_head(width, wanted.channels, activation, keys[0]),
         box=box,
+        conditioning=conditioning_for(data, depth + 1, width, key),
     )
     return Operator.around(network, data)

@@ -1,221 +1,239 @@
+from collections.abc import Mapping
 from typing import Any, Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.core import Tracer
-from jaxtyping import Array
+from jaxtyping import Array, Bool
 
 from .._errors import InputError
 from .._frozen import split_parameters
-from .._host import as_floats, check_finite, in_chunks, mapped, on_devices, padded
+from .._host import as_inexact
 from ..embeddings import AbstractEmbedding
-from ..embeddings._fields import filled
-from ..spaces import Axis, Codebook, Grid, Pairs, Scaling, Space, Stored, Where, fill_gaps
-from ..spaces._transform import as_float
+from ..spaces import (
+    Codebook,
+    Domain,
+    Grid,
+    Pairs,
+    Quantity,
+    Scaling,
+    Several,
+    Side,
+    Space,
+    Where,
+    by_factor,
+    each,
+    interpolate,
+    together,
+)
+from ..spaces._data._masks import masking
+from ..spaces._data._quantity import quantities
+from . import _predictor
 from ._bands import Bands
-from ._networks import AbstractNetwork
-from ._prior import Prior
+from ._networks import AbstractNetwork, Domains
+from ._prior import Prior, completed
 
-_MOST_OUTPUTS = 2**32
+ByName = Mapping[str, Any]
 
 
 class Operator(eqx.Module):
     """A network with the spaces and the normalisation of its data: all that prediction needs.
 
-    Call it on one sample, in the data's own layout and units, at any resolution. It is a pytree,
-    so `jax.jit`, `jax.vmap` and `jax.grad` apply.
+    Call it on one sample, in the data's own layout and units, at any resolution. It is a pure
+    function and a pytree, so `jax.jit`, `jax.vmap` and `jax.grad` apply. A side that was a
+    dictionary in training is one here too, and the fields below are then tuples.
     """
 
     network: AbstractNetwork
-    domain: Space
-    codomain: Space
-    input_scaling: Scaling
-    target_scaling: Scaling
+    domain: Side
+    codomain: Side
+    input_scaling: Several[Scaling]
+    target_scaling: Several[Scaling]
     embedding: AbstractEmbedding | None = None
     codebook: Codebook | None = None
-    prior: Prior | None = None
-    bands: Bands | None = None
+    prior: Several[Prior | None] = None
+    bands: Several[Bands] | None = None
+    outside: Several[Bool[Array, "..."] | None] = None
+    """Any points of a target that are outside the domain whatever the input."""
 
     @classmethod
     def around(cls, network: AbstractNetwork, data: Pairs) -> Self:
         """Give a network the spaces and the statistics of `data`."""
-        (x, y), curves = data.scalings, data.domain.gaps and not data.domain.mesh
-        prior = Prior.of(x.encode(data.domain.to_field(data.loaded().x))) if curves else None
-        return cls(network, data.domain, data.codomain, x, y, data.embedding, data.codebook, prior)
+        priors = [
+            Prior.of(np.asarray(quantity.encode(data.loaded().inputs[i][1][:])))
+            if quantity.space.gaps and not quantity.space.mesh
+            else None
+            for i, quantity in enumerate(data.quantities[0])
+        ]
+        outside = [None if mask is None else jnp.asarray(mask) for mask in data.outside]
+        scalings = data.scalings[0], _target_scaling(getattr(network, "keeps_zeros", False), data)
+        codes = data.embedding, data.codebook
+        spaces = data.domain, data.codomain
+        return cls(network, *spaces, *scalings, *codes, together(priors), None, together(outside))
 
     def __hash__(self) -> int:
         return id(self)  # so that `jax.jit` takes it as a function; arrays have no hash
 
-    def __call__(self, x: Any, *, grid: Grid | None = None, onto: Where | None = None) -> Array:
+    def __call__(
+        self, x: Any, *, grid: Grid | ByName | None = None, onto: Where | ByName | None = None
+    ) -> Any:
         """The output for one input; with a codebook, its code.
 
         `grid` is where `x` is sampled; by default, the training layout at the size of `x`. `onto`
         is a grid or a list of points; by default, the training grid, refined as the input is.
+        Either may be a dictionary by name.
         """
         x = x if self.embedding is None else self.embedding.functionals(x)
-        u: Any = x if isinstance(x, np.ndarray) and x.dtype.kind == "f" else as_float(x)
-        domain, codomain = self.spaces(u.shape, grid, onto if isinstance(onto, Grid) else None)
-        u = jnp.asarray(self.input_scaling.encode(domain.to_field(u)))
-        if domain.gaps and not domain.mesh and (isinstance(u, Tracer) or np.isnan(u).any()):
-            u = _fill(self.prior if domain == self.domain else None, u, domain.grid)
-        where = codomain.grid if onto is None else onto
-        v = self.target_scaling.decode(self.network(u, domain.grid, where))
-        return codomain.at(where).from_field(v)
+        arrays = [as_inexact(u) for u in self.domain.take(x)]
+        domain, codomain = self.spaces(self.domain.give([u.shape for u in arrays]), grid, onto)
+        inputs = self.quantities(domain, codomain)[0]
+        encoded = [jnp.asarray(own.encode(u)) for own, u in zip(inputs, arrays, strict=True)]
+        given = zip(codomain.factors, _options(self.codomain, onto, "onto"), strict=True)
+        wheres = [
+            space.grid if where is None or isinstance(where, Domain) else as_inexact(where)
+            for space, where in given
+        ]
+        v = self.network(together(self.completed(encoded, domain)), domain.grid, together(wheres))
+        outputs = []
+        for i, (scaling, field) in enumerate(zip(each(self.target_scaling), each(v), strict=True)):
+            field, outside = scaling.decode(field), self.outside_of(i, encoded, domain, wheres[i])
+            field = field if outside is None else jnp.where(outside[..., None], np.nan, field)
+            outputs.append(codomain.factors[i].at(wheres[i]).from_field(field))
+        return codomain.give(outputs)
 
-    def predict(self, x: Any, *, grid: Grid | None = None, onto: Grid | None = None) -> np.ndarray:
+    def quantities(
+        self, domain: Side | None = None, codomain: Side | None = None
+    ) -> tuple[list[Quantity], list[Quantity]]:
+        """Its inputs and its targets; by default at the training resolution."""
+        return (
+            quantities(domain or self.domain, self.input_scaling, is_input=True),
+            quantities(codomain or self.codomain, self.target_scaling, is_input=False),
+        )
+
+    def completed(self, encoded: list[Array], domain: Side) -> list[Array]:
+        """One sample's encoded inputs as the network takes them: gaps filled, and masks added."""
+        given = zip(self.quantities(domain)[0], self.domain.factors, each(self.prior), strict=True)
+        return [
+            completed(u, quantity, prior if quantity.grid == trained.grid else None)
+            for u, (quantity, trained, prior) in zip(encoded, given, strict=True)
+        ]
+
+    def outside_of(
+        self, target: int, encoded: list[Array], domain: Side, where: Where | Domain
+    ) -> Bool[Array, "..."] | None:
+        """Where one sample's output is outside the domain; None if that is nowhere."""
+        space, fixed = self.codomain.factors[target], each(self.outside)[target]
+        masks = [] if fixed is None else [(fixed, space.grid)]
+        for i in masking(space, domain.factors):
+            masks.append((jnp.isnan(encoded[i]).all(axis=-1), domain.factors[i].grid))
+        if not masks:
+            return None
+        return jnp.stack([_moved(mask, grid, where) for mask, grid in masks]).any(axis=0)
+
+    def spaces(
+        self,
+        shape: tuple[int, ...] | ByName,
+        grid: Domain | ByName | None = None,
+        onto: Where | Domain | ByName | None = None,
+    ) -> tuple[Side, Side]:
+        """The spaces of an input of this shape and of its output."""
+        given = self.domain.factors, self.domain.take(shape), _options(self.domain, grid, "grid")
+        inputs = [space.holding(*own) for space, *own in zip(*given, strict=True)]
+        targets = []
+        wheres = _options(self.codomain, onto, "onto")
+        for space, where in zip(self.codomain.factors, wheres, strict=True):
+            if not isinstance(where, Domain):
+                where = self._following(space.grid, inputs)
+            targets.append(space.on(where))
+        return self.domain.with_factors(inputs), self.codomain.with_factors(targets)
+
+    def _following(self, output: Any, inputs: list[Space[Domain]]) -> Domain:
+        """An output's domain, refined as the input on it is, or else one with as many axes."""
+        grids = [(a.grid, b.grid) for a, b in zip(self.domain.factors, inputs, strict=True)]
+        alike = [pair for pair in grids if pair[0].ndim == output.ndim]
+        alike.sort(key=lambda pair: (pair[0] != output, not pair[0].shares_box(output)))
+        return output.following(*alike[0]) if alike else output
+
+    def chunk(self, grid: Domains) -> int:
+        """How many samples on this grid to compute at once."""
+        return self.network.chunk(grid)
+
+    # The rest works on the host, on many samples.
+
+    def predict(
+        self, x: Any, *, grid: Grid | ByName | None = None, onto: Grid | ByName | None = None
+    ) -> Any:
         """The outputs for many inputs: checked, compiled, and computed a chunk at a time.
 
         With a codebook they are its nearest words. Meshes come back padded with NaN. `Stored`
         inputs give `Stored` outputs, which are computed as they are read.
         """
-        if isinstance(x, Stored):
-            return mapped(lambda part: self.predict(part, grid=grid, onto=onto), x)
-        y = self.outputs(self.inputs(x), grid, onto)
-        if self.codebook is None:
-            return y
-        return self.codebook.words[nearest(self.codebook, y)]
+        return _predictor.predict(self, x, grid, onto)
 
-    def predict_bands(self, x: Any, coverage: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
-        """Lower and upper bounds that hold a whole output with the chance `coverage`."""
-        if self.bands is None:
-            raise InputError(
-                "This model has no error bands. Fit with --calibration (`calibration=` in Python), "
-                "or pass held-out pairs to `ux.training.calibrate`."
-            )
-        width = np.asarray(self.bands.half_width(coverage)) * self.target_scaling.deviation
-        y = self.outputs(self.inputs(x), onto=None if self.domain.mesh else self.codomain.grid)
-        width = self.codomain.from_field(width.astype(y.dtype))
-        return y - width, y + width
+    def predict_bands(self, x: Any, coverage: float = 0.9) -> tuple[Any, Any]:
+        """Lower and upper bounds. Each quantity lies wholly between them with chance `coverage`."""
+        return _predictor.bands(self, x, coverage)
 
-    def inputs(self, x: Any) -> np.ndarray:
-        """Many inputs as one checked array, after any embedding."""
-        x = x if self.embedding is None else self.embedding.coordinates(x)
-        x = padded(x) if self.domain.mesh else as_floats(x, self.domain.name)
-        check_finite(x, self.domain.name, self.domain.gaps)
-        return x
+    def inputs(self, x: Any) -> Any:
+        """Many inputs as checked arrays, after any embedding."""
+        return _predictor.checked(self, x)
 
     def outputs(
-        self, x: np.ndarray, grid: Grid | None = None, onto: Grid | None = None
-    ) -> np.ndarray:
-        """The outputs, or their codes, for an array from `inputs`."""
-        if isinstance(x, Stored):
-            return mapped(lambda part: self.outputs(part, grid, onto), x)
-        domain, codomain = self.spaces(x.shape[1:], grid, onto)
-        check_output_size(len(x), codomain)
-        fields = self.input_scaling.encode(domain.to_field(x))
-        if not domain.mesh and np.isnan(fields).any():
-            prior = self.prior if domain == self.domain else None
-            fill = jax.vmap(lambda u: _fill(prior, u, domain.grid))
-            fields = in_chunks(fill, fields, 2**17 // fields[0].size)
-        v = self.run(fields, domain.grid, codomain.grid)
-        y = self.target_scaling.decode(v.astype(self.target_scaling.dtype))
-        nodes = ~np.isnan(x[..., : domain.mesh]).any(axis=-1) if domain.mesh else ...
-        if not np.isfinite(y[nodes]).all():
-            raise InputError(
-                "The prediction overflowed. Check that the inputs are in the training data's units."
-            )
-        return codomain.from_field(y)
+        self, x: Any, grid: Domain | ByName | None = None, onto: Domain | ByName | None = None
+    ) -> Any:
+        """The outputs, or their codes, for the result of `inputs`."""
+        return _predictor.outputs(self, x, grid, onto)
 
-    def run(self, fields: np.ndarray, grid: Grid, onto: Grid) -> np.ndarray:
+    def run(self, fields: Several[np.ndarray], grid: Domains, onto: Domains) -> Several[np.ndarray]:
         """The network on many standardised fields."""
-        chunk = min(self.chunk(grid), self.chunk(onto))
-        if self.network.cancels and jax.default_backend() != "tpu":
-            with jax.enable_x64():
-                return on_devices(_batch_in_float64, fields, chunk, self.network, grid, onto)
-        if not self.domain.mesh or onto != grid:
-            return on_devices(_batch, fields, chunk, self.network, grid, onto)
-        # Node counts are rounded up, so that meshes of a new size seldom compile anew.
-        nodes = self.domain.grid
-        nodes = nodes if grid.size <= nodes.size else nodes.resized(1 << grid.size.bit_length())
-        fields = np.pad(
-            fields, ((0, 0), (0, nodes.size - grid.size), (0, 0)), constant_values=np.nan
-        )
-        v = on_devices(_batch, fields, self.chunk(nodes), self.network, nodes, nodes)
-        return v[:, : grid.size]
-
-    def spaces(
-        self, shape: tuple[int, ...], grid: Grid | None = None, onto: Grid | None = None
-    ) -> tuple[Space, Space]:
-        """The spaces of an input of this shape and of its output."""
-        domain = self.domain.holding(shape, grid)
-        trained, out = self.domain.grid, self.codomain.grid
-        if onto is None and trained.ndim == out.ndim:
-            onto = Grid(*map(_refined, out.axes, trained.axes, domain.grid.axes))
-        return domain, self.codomain.on(onto or out)
-
-    def chunk(self, grid: Grid) -> int:
-        """How many samples on this grid to compute at once."""
-        return self.network.chunk(grid)
+        return _predictor.run(self, fields, grid, onto)
 
     def __str__(self) -> str:
         trained, stored = (
             sum(getattr(a, "size", 0) for a in jax.tree.leaves(part))
             for part in split_parameters(self)
         )
-        bands = f"\nbands calibrated on {len(self.bands.scores)} samples" if self.bands else ""
-        return (
-            f"{type(self.network).__name__}: {trained:,} trained parameters, {stored:,} fixed\n"
-            f"input  {self.domain.describe(None, self.embedding)}\n"
-            f"target {self.codomain.describe(None, self.codebook)}{bands}"
-        )
+        lines = [
+            f"{type(self.network).__name__}: {trained:,} trained parameters, {stored:,} fixed",
+            f"input  {self.domain.describe(None, self.embedding)}",
+            f"target {self.codomain.describe(None, self.codebook)}",
+        ]
+        inputs, targets = self.quantities()
+        lines += [own.scale_note for own in inputs + targets if own.scaling.scales]
+        if self.bands:
+            lines.append(f"bands calibrated on {len(each(self.bands)[0].scores)} samples")
+        return "\n".join(lines)
 
     __repr__ = __str__
 
 
-def check_output_size(count: int, space: Space) -> None:
-    if count * space.grid.size * space.channels > _MOST_OUTPUTS:
-        raise InputError(
-            f"{count} outputs of shape {space.shape} are past the limit of {_MOST_OUTPUTS:,} "
-            "values; lower the resolution or ask for fewer at a time."
-        )
+def _target_scaling(keeps_zeros: Several[bool], data: Pairs) -> Several[Scaling]:
+    """A mean, or a logarithm, would move the zeros that a head has by construction."""
+    scalings = list(each(data.scalings[1]))
+    for i in np.flatnonzero(np.broadcast_to(keeps_zeros, len(scalings))):
+        linear = data.replace(scales=[()] * len(data.scales)) if scalings[i].scales else data
+        scalings[i] = each(linear.scalings[1])[i].uncentred()
+    return together(scalings)
 
 
-def standardised(samples: Any, space: Space, scaling: Scaling | None = None) -> Any:
-    """Samples as fields, scaled (by default with their own statistics), and with gaps filled."""
-    fields = mapped(space.to_field, samples)
-    fields = mapped((scaling or Scaling.of(fields)).encode, fields)
-    return fields if space.mesh else mapped(lambda part: filled(part, space.grid), fields)
+def _options(side: Side, option: object, what: str) -> list:
+    """A grid or points for each quantity. One for several is for the fields that it can be for."""
+    options = by_factor(side, option, what)
+    if isinstance(side, Space) or option is None or isinstance(option, Mapping):
+        return options
+    ndim = option.ndim if isinstance(option, Domain) else (*np.shape(option), 1)[1]  # pyright: ignore
+    if not any(factor.grid.ndim == ndim for factor in side.factors):
+        raise InputError(f"`{what}` has {ndim} axes, as none of {side.name} has; give it by name.")
+    return [option if factor.grid.ndim == ndim else None for factor in side.factors]
 
 
-def input_fields(data: Pairs, most: int | None = None) -> np.ndarray:
-    """An excerpt of the inputs as a network receives them."""
-    return standardised(data.loaded(most).x, data.domain, data.scalings[0])
-
-
-def target_fields(data: Pairs, most: int | None = None) -> np.ndarray:
-    return standardised(data.loaded(most).y, data.codomain, data.scalings[1])
-
-
-def nearest(codebook: Codebook, codes: np.ndarray) -> np.ndarray:
-    """The index of the nearest word for each of many codes."""
-    return in_chunks(lambda part: _nearest(codebook, part), codes, 2**22 // codebook.codes.size)
-
-
-@eqx.filter_jit
-def _fill(prior: Prior | None, u: Array, grid: Grid) -> Array:
-    return fill_gaps(u, grid) if prior is None else prior.fill(u, grid)
-
-
-@eqx.filter_jit
-def _nearest(codebook: Codebook, codes: Array) -> Array:
-    return jax.vmap(codebook.nearest)(codes)
-
-
-def _batch(u: Array, network: AbstractNetwork, grid: Grid, onto: Grid) -> Array:
-    return network.batch(u, grid, onto)
-
-
-def _batch_in_float64(u: Array, network: AbstractNetwork, grid: Grid, onto: Grid) -> Array:
-    return network.batch(u.astype(float), grid, onto).astype(u.dtype)
-
-
-def _refined(output: Axis, trained: Axis, given: Axis) -> Axis:
-    """The output axis, refined by the factor that takes the training input to the given one."""
-    if output == trained:
-        return given
-    if output.uneven or trained.uneven or output.bounds != trained.bounds:
-        return output
-    cells = [axis.size - (axis.layout == "closed") for axis in (output, given, trained)]
-    return output.resized(max(2, round(cells[0] * cells[1] / cells[2]) + output.size - cells[0]))
+def _moved(mask: Array, grid: Any, where: Where | Domain) -> Array:
+    """A mask on `grid` at other points, whose last coordinates are that grid's."""
+    if isinstance(where, Domain):
+        own, shape = Grid(*where.axes[-grid.ndim :]), where.shape
+    else:
+        points = jnp.asarray(where)
+        points = points.reshape(len(points), -1)
+        own, shape = points[:, -grid.ndim :], (len(points),)
+    return jnp.broadcast_to(interpolate(mask.astype(float), grid, own) > 0.5, shape)

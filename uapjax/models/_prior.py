@@ -1,11 +1,15 @@
 from typing import Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
+from equinox.internal import unvmap_any
+from jax.core import Tracer
+from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, Float
 
 from .._frozen import AbstractFrozen
-from ..spaces import Grid, fill_gaps
+from ..spaces import Domain, Quantity, fill_gaps
 from ..spaces._pod import principal_axes
 from ..spaces._transform import EXACT
 
@@ -34,11 +38,36 @@ class Prior(AbstractFrozen):
         unexplained = max(rows.var(axis=0).mean() - energies.sum() / len(mean), 1e-7)
         return cls(*map(jnp.asarray, (mean, axes * np.sqrt(energies), unexplained)))
 
-    def fill(self, u: Float[Array, "*grid channels"], grid: Grid) -> Array:
+    def fill(self, u: Float[Array, "*grid channels"], grid: Domain) -> Array:
         """The conditional mean in the gaps, plus the interpolant of what it misses elsewhere."""
         centred = u.ravel() - self.mean
         seen = jnp.where(jnp.isnan(centred)[:, None], 0, self.factor)
         gram = jnp.matmul(seen.T, seen, precision=EXACT) + self.unexplained * jnp.eye(seen.shape[1])
-        c = jnp.linalg.solve(gram, jnp.matmul(jnp.nan_to_num(centred), seen, precision=EXACT))
-        guess = (self.mean + jnp.matmul(self.factor, c, precision=EXACT)).reshape(u.shape)
+        projection = jnp.matmul(jnp.nan_to_num(centred), seen, precision=EXACT)
+        c = _solve(gram, projection).astype(u.dtype)
+        guess = (
+            (self.mean + jnp.matmul(self.factor, c, precision=EXACT))
+            .reshape(u.shape)
+            .astype(u.dtype)
+        )
         return jnp.where(jnp.isnan(u), guess + fill_gaps(u - guess, grid), u)
+
+
+def _solve(gram: Float[Array, "rank rank"], b: Float[Array, " rank"]) -> Array:
+    """By conjugate gradients, so that a compiled or exported model needs no LAPACK."""
+    product = lambda c: jnp.matmul(gram, c, precision=EXACT)
+    return cg(product, b, tol=1e-7, maxiter=8 * _RANK, M=lambda r: r / jnp.diag(gram))[0]
+
+
+def completed(u: Float[Array, "*grid channels"], quantity: Quantity, prior: Prior | None) -> Array:
+    """One encoded input as a network takes it. An input with no NaN costs only a look."""
+    space = quantity.space
+    if not (space.gaps or space.masked):
+        return u
+    fill = lambda u: fill_gaps(u, space.grid) if prior is None else prior.fill(u, space.grid)
+    if isinstance(u, Tracer):
+        # One answer for a whole batch keeps this a branch under `vmap`.
+        filled = jax.lax.cond(unvmap_any(jnp.isnan(u).any()), fill, lambda u: u, u)
+    else:
+        filled = fill(u) if np.isnan(u).any() else u
+    return quantity.completed(u, filled)

@@ -12,11 +12,13 @@ from .._frozen import AbstractFrozen
 from ..spaces._transform import EXACT
 
 # A Matérn kernel is e⁻ˢ times a polynomial in s = √(2ν) × distance / length. By smoothness ν:
-POLYNOMIALS = {2.5: (1, 1, 1 / 3), 3.5: (1, 1, 2 / 5, 1 / 15)}
+_POLYNOMIALS = {2.5: (1, 1, 1 / 3), 3.5: (1, 1, 2 / 5, 1 / 15)}
 _TERMS = 21
 
 
 class Matern(NamedTuple):
+    """The kernel of smoothness 2.5 or 3.5, as a function of squared distance."""
+
     smoothness: float
     length: float
 
@@ -27,13 +29,13 @@ class Matern(NamedTuple):
 
     def __call__(self, squared_distances: np.ndarray) -> np.ndarray:
         s = np.sqrt(self.rate * squared_distances)
-        return _polynomial(POLYNOMIALS[self.smoothness], s) * np.exp(-s)
+        return _polynomial(_POLYNOMIALS[self.smoothness], s) * np.exp(-s)
 
     @property
     def series(self) -> list[float]:
         """The Taylor coefficients in s, of which the first and third powers' are zero."""
         decay = [(-1) ** k / math.factorial(k) for k in range(_TERMS)]
-        return np.convolve(POLYNOMIALS[self.smoothness], decay)[:_TERMS].tolist()
+        return np.convolve(_POLYNOMIALS[self.smoothness], decay)[:_TERMS].tolist()
 
 
 class Ridge(AbstractFrozen):
@@ -64,7 +66,7 @@ class Ridge(AbstractFrozen):
             s2 = kernel.rate * jnp.sum((self.anchors - z[None]) ** 2, axis=1)
             s, series = jnp.sqrt(s2 + 1e-30), kernel.series
             near = s2**2 * _polynomial(series[4:], jnp.minimum(s, 2))
-            far = _polynomial(POLYNOMIALS[self.smoothness], s) * jnp.exp(-s) - 1 - series[2] * s2
+            far = _polynomial(_POLYNOMIALS[self.smoothness], s) * jnp.exp(-s) - 1 - series[2] * s2
             features += [jnp.sum(z**2)[None], jnp.where(s < 2, near, far)]
         return jnp.matmul(jnp.concat(features), self.weights, precision=EXACT)
 

@@ -1,3 +1,4 @@
+import itertools
 from collections.abc import Callable, Sequence
 
 import jax
@@ -18,16 +19,19 @@ from ..neurons import (
     Residual,
     gelu,
 )
-from ..spaces import Grid, Pairs, Tensor, basis_for
+from ..spaces import Grid, Pairs, Tensor, basis_for, each, single
 from ..spaces._grid import per_axis
-from ._hidden import hidden_grids
+from ._conditioning import Conditioning
+from ._hidden import hidden_grids, tolerance_for
 from ._networks import FieldNetwork
 from ._operator import Operator
+from ._preset import preset
 
 # Frequencies per axis, by dimension; and the most on a hidden grid, where they cost less.
 _MODES, _HIDDEN_MODES = {1: 32, 2: 16, 3: 8}, {1: 64, 2: 32, 3: 12}
 
 
+@preset(on_fields=True, only_draws=True)
 def spectral_operator(
     data: Pairs,
     *,
@@ -38,31 +42,49 @@ def spectral_operator(
     activation: Callable[[Array], Array] = gelu,
     gate: Callable[[Array], Array] = jnp.tanh,
     hidden: Grid | None = None,
-    tolerance: float = 0.01,
+    tolerance: float | None = None,
+    steps: float | None = None,
 ) -> Operator:
     """The default operator: blocks h + V σ((K + W) h + b), K a `FactoredMultiplier` and σ `Gated`.
 
     The basis follows the grid's layout (see `basis_for`). Unless `hidden` is given, the network
     runs on the coarsest grid whose axes each lose at most `tolerance` of the targets' variation, if
-    that saves half of the points. `activation` serves the lift and the head.
+    that saves half of the points, and training moves it to finer ones. The default tolerance suits
+    a run of `steps`, which `fit` fills in; without them it is 0.01. `activation` serves the lift
+    and the head.
     """
     grid, counts = _grid_and_modes(data, modes)
-    hidden = hidden or hidden_grids(data, tolerance, None if modes is None else counts)[0][0]
+    grids = [(hidden, 0.0)]
+    if hidden is None:
+        tolerance = tolerance_for(steps) if tolerance is None else tolerance
+        grids = hidden_grids(data, tolerance, None if modes is None else counts)
+    hidden, space = grids[0][0], data.domain.factors[0]
     if modes is None and hidden:
         held = [a.size // 2 if a.periodic else 3 * a.size // 4 for a in hidden.axes]
         counts = list(
             map(min, held, _resolved(grid), [_HIDDEN_MODES.get(grid.ndim, 6)] * grid.ndim)
         )
-    keys = jax.random.split(key, 4)
+    keys, varying = jax.random.split(key, 4), space.channels - space.constants
     network = FieldNetwork(
-        lift=Layer.dense(_lifted(data) + data.domain.channels, width, activation, key=keys[1]),
+        lift=Layer.dense(_lifted(data) + varying, width, activation, key=keys[1]),
         blocks=residual_blocks(basis_for(grid, counts), width, depth, gate, keys[3]),
         last=Dense.random(width, width, key=keys[2]),
-        head=pointwise_head(width, data.codomain.channels, activation, keys[0]),
+        head=pointwise_head(width, data.codomain.factors[0].channels, activation, keys[0]),
         hidden=hidden,
         roughness=True,
+        conditioning=conditioning_for(data, depth + 1, width, key),
+        finer=tuple((finer, lost) for (_, lost), (finer, _) in itertools.pairwise(grids)),
     )
     return Operator.around(network, data)
+
+
+def conditioning_for(
+    data: Pairs, layers: int, width: int, key: PRNGKeyArray
+) -> Conditioning | None:
+    """None unless some of the input's channels are plain numbers."""
+    if not (count := data.domain.factors[0].constants):
+        return None
+    return Conditioning.random(count, layers, width, key=jax.random.fold_in(key, 2**16))
 
 
 def pointwise_head(
@@ -88,6 +110,7 @@ def residual_blocks(
     return Stack(jax.vmap(block)(jax.random.split(key, depth)))
 
 
+@preset(on_fields=True, only_draws=True)
 def fno(
     data: Pairs,
     *,
@@ -113,8 +136,9 @@ def fno(
         last=_fno_layer(basis, width, None, keys[1]),
         head=Chain(
             Layer.dense(width, 2 * width, activation, key=keys[2]),
-            Layer.dense(2 * width, data.codomain.channels, key=keys[3], gain=0.1),
+            Layer.dense(2 * width, data.codomain.factors[0].channels, key=keys[3], gain=0.1),
         ),
+        conditioning=conditioning_for(data, depth, width, key),
     )
     return Operator.around(network, data)
 
@@ -128,17 +152,18 @@ def _fno_layer(basis: Tensor, width: int, activation: Callable | None, key: PRNG
 
 
 def shares_domain(data: Pairs) -> bool:
-    """Whether inputs and targets are functions on grids of one box."""
-    boxes = [[axis.bounds for axis in space.grid.axes] for space in (data.domain, data.codomain)]
-    return bool(boxes[0]) and boxes[0] == boxes[1] and not data.domain.mesh
+    """Whether some input and some target are functions on grids of one box."""
+    inputs, targets = each(data.domain.grid), each(data.codomain.grid)
+    return any(x.axes and x.shares_box(y) for x in inputs for y in targets)
 
 
 def _lifted(data: Pairs) -> int:
-    return data.domain.channels + data.domain.grid.position_count
+    space = single(data.domain, "A spectral operator")
+    return space.channels + space.grid.position_count
 
 
 def _grid_and_modes(data: Pairs, modes: int | Sequence[int] | None) -> tuple[Grid, list[int]]:
-    grid = data.domain.grid
+    grid = single(data.domain, "A spectral operator").grid
     if not shares_domain(data):
         raise InputError(
             f"A spectral operator needs inputs and targets on one domain, but the input is "

@@ -5,7 +5,7 @@ from jaxtyping import Array
 from .._errors import InputError
 from ..embeddings import numbers
 from ..heads import BasisHead
-from ..spaces import Pairs, Scaling, Tensor
+from ..spaces import Pairs, Scaling, Tensor, single
 from ._networks import CoordinateNetwork
 from ._operator import Operator
 
@@ -16,14 +16,14 @@ def vector_operator(function: Callable[[Array], Array], data: Pairs) -> Operator
     Nothing is normalised, since where the origin is matters to an orbit or a growth bound. After
     training, the module is `model.network.body`.
     """
-    m, n = data.domain.channels, data.codomain.channels
-    if data.domain.grid.ndim or data.codomain.grid.ndim:
+    domain, codomain = (single(side, "A vector operator") for side in (data.domain, data.codomain))
+    m, n = domain.channels, codomain.channels
+    if domain.grid.ndim or codomain.grid.ndim:
         raise InputError(
             f"Expected pairs of numbers or vectors, but the input is {data.domain} and the target "
             f"is {data.codomain}. Mark a vector's axis: `input_channels='last'`."
         )
     network = CoordinateNetwork(numbers(m), function, BasisHead(Tensor(), n))
-    unscaled = (Scaling((0.0,) * k, (1.0,) * k, data.y.dtype.name) for k in (m, n))
-    return Operator(
-        network, data.domain, data.codomain, next(unscaled), next(unscaled), data.embedding
-    )
+    dtype = codomain.to_field(data.y[:1]).dtype.name
+    unscaled = Scaling.identity(m, dtype), Scaling.identity(n, dtype)
+    return Operator(network, domain, codomain, *unscaled, data.embedding)

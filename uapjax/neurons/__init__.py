@@ -1,6 +1,15 @@
 """Neurons ⟨ℓ, σ(Ax + b)⟩: activations σ, linear operators A, and layers."""
 
-from ._activations import AbstractSeparating, FiniteRank, Gated, Pointwise, RankOne, gelu, ramp
+from ._activations import (
+    AbstractSeparating,
+    FiniteRank,
+    Gated,
+    Pointwise,
+    RankOne,
+    as_activation,
+    gelu,
+    ramp,
+)
 from ._check import ActivationReport, check_activation
 from ._layers import Chain, Layer, Parallel, Residual, mlp
 from ._multipliers import FactoredMultiplier, Multiplier
@@ -31,6 +40,7 @@ __all__ = [
     "Sparse",
     "Stencil",
     "Sum",
+    "as_activation",
     "check_activation",
     "gelu",
     "mlp",

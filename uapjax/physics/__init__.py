@@ -1,7 +1,8 @@
 """Learning from an equation, and inverse problems."""
 
+from ..training import Fit
 from ._boundary import Dirichlet, Neumann
-from ._fit import Fit, fit
+from ._fit import fit
 from ._informed import Informed
 from ._inverse import Inversion, input_gradient, invert
 from ._mixtures import mixtures

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 from .._errors import InputError, require_positive
 from .._host import as_floats, check_finite
 from ..models import Operator
-from ..spaces import Pairs, Space
+from ..spaces import Domain, Pairs, Scaling, Space, each
 from ..spaces._norms import _power
 from ..training import Batch, Supervised
 from ._boundary import Boundary
@@ -27,6 +27,8 @@ class Informed(eqx.Module):
     system: System
     supervised: Supervised
     weights: Float[np.ndarray, "*waves equations"]
+    scale: tuple[float, ...] = eqx.field(static=True)
+    """The deviation of each channel of the output, in the data's units."""
     weight: float = eqx.field(static=True, default=1.0)
 
     @classmethod
@@ -40,26 +42,27 @@ class Informed(eqx.Module):
     ) -> Self:
         """The objective on the grids of `typical`: labelled pairs, or `rough_solutions`."""
         require_positive(weight=weight)
-        system, scale = System.of(equation, boundary, typical), model.target_scaling.deviation
+        system, typical = System.of(equation, boundary, typical), typical.loaded()
+        x, u = system.domain.to_field(typical.x), system.codomain.to_field(typical.y)
+        scaling = each(model.target_scaling)[0]
+        scale = (Scaling.of(u) if scaling.scales else scaling).deviation
         if not all(scale):
             raise InputError(
                 "A channel of the output is constant in the typical solutions, so a model of them "
                 "cannot learn it. Check the equation and its boundary values."
             )
-        typical = typical.loaded()
-        x, u = typical.domain.to_field(typical.x), typical.codomain.to_field(typical.y)
         if np.isnan(x).any() or np.isnan(u).any():
             raise InputError("The typical pairs must have no gaps; use `rough_solutions`.")
         weights = weights_for(system.gains(x, u), np.array(scale))
-        return cls(system, Supervised.of(model, typical), weights, weight)
+        return cls(system, Supervised.of(model, typical), weights, scale, weight)
 
     def unlabelled(self, model: Operator, inputs: Any) -> Batch:
         """Inputs as a batch whose targets are NaN."""
         domain, codomain = self.system.domain, self.system.codomain
-        x: Any = model.input_scaling.encode(domain.to_field(checked_inputs(inputs, domain)))
-        y: Any = np.full((len(x), *codomain.grid.shape, codomain.channels), np.nan, x.dtype)
-        weights: Any = np.ones(len(x), np.float32)
-        return Batch(x, y, weights)
+        (given,), (wanted,) = model.quantities(domain, codomain)
+        x = given.encode_checked(checked_inputs(inputs, domain))
+        y = np.full((len(x), *codomain.grid.shape, wanted.channels), np.nan, x.dtype)
+        return Batch(x, y, np.ones(len(x), np.float32))
 
     def __call__(self, model: Operator, batch: Batch) -> Float[Array, " batch"]:
         v = model.network.batch(batch.x, self.supervised.grid, self.supervised.onto)
@@ -67,10 +70,9 @@ class Informed(eqx.Module):
 
     def parts(self, model: Operator, v: Array, batch: Batch) -> tuple[Array, Array]:
         """The residual, in deviations, and the loss of each of the standardised outputs `v`."""
-        x, u = model.input_scaling.decode(batch.x), model.target_scaling.decode(v)
-        weights, scale = (
-            jnp.asarray(a, v.dtype) for a in (self.weights, model.target_scaling.deviation)
-        )
+        (given,), (wanted,) = model.quantities()
+        x, u = given.scaling.decode(batch.x), wanted.scaling.decode(v)
+        weights, scale = (jnp.asarray(a, v.dtype) for a in (self.weights, self.scale))
         squares = jax.vmap(lambda x, u: self.system.squared_error(x, u, weights, scale))(x, u)
         # Relative, as the data loss is: `unit` is what an error of one deviation costs near `v`.
         residuals, target = _power(squares, 0.5), jax.lax.stop_gradient(v)
@@ -79,7 +81,7 @@ class Informed(eqx.Module):
         return residuals, self.weight * unit * residuals + misfits
 
 
-def checked_inputs(inputs: Any, domain: Space) -> np.ndarray:
+def checked_inputs(inputs: Any, domain: Space[Domain]) -> np.ndarray:
     x = np.asarray(as_floats(inputs, domain.name))
     if x.shape[1:] != domain.shape:
         raise InputError(

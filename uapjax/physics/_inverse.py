@@ -10,10 +10,9 @@ import numpy as np
 from jaxtyping import Array, Scalar
 
 from .._errors import InputError, require_positive
-from .._host import as_floats, check_finite
+from .._host import as_inexact, as_numbers, check_finite
 from ..models import Operator
-from ..spaces import Grid, Space
-from ..spaces._transform import as_float
+from ..spaces import Grid, Space, each, single
 from ._waves import minimise, smooth
 
 
@@ -27,19 +26,29 @@ class Inversion(NamedTuple):
 
 
 def input_gradient(
-    model: Operator, functional: Callable[[Array, Grid], Scalar], x: Any, grid: Grid | None = None
-) -> Array:
+    model: Operator, functional: Callable[[Any, Any], Scalar], x: Any, grid: Grid | None = None
+) -> Any:
     """The function g with J(x + h) ≈ J(x) + ∫ g·h, where J(x) = functional(model(x), its grid).
 
     This L² gradient is the same function at every resolution, whereas `jax.grad` gives g times the
-    quadrature weights. It works under `jit` and `vmap`.
+    quadrature weights. It works under `jit` and `vmap`. For a dictionary of inputs it is a
+    dictionary; for a dictionary of targets, `functional` receives their grids by name.
     """
     _check(model)
-    x = as_float(x)
-    domain, codomain = model.spaces(x.shape, grid)
-    gradient = jax.grad(lambda x: functional(model(x, grid=domain.grid), codomain.grid))(x)
-    weights = jnp.asarray(domain.grid.weights[..., None], gradient.dtype)
-    return domain.from_field(domain.to_field(gradient) / weights)
+    arrays = [jnp.asarray(as_inexact(u)) for u in model.domain.take(x)]
+    domain, codomain = model.spaces(model.domain.give([u.shape for u in arrays]), grid)
+    onto = codomain.give([space.grid for space in codomain.factors])
+
+    def value(fields: list[Array]) -> Scalar:
+        given = zip(domain.factors, fields, strict=True)
+        return functional(model(domain.give([s.from_field(u) for s, u in given]), grid=grid), onto)
+
+    fields = [space.to_field(u) for space, u in zip(domain.factors, arrays, strict=True)]
+    gradients = []
+    for space, gradient in zip(domain.factors, jax.grad(value)(fields), strict=True):
+        weights = jnp.asarray(space.grid.weights[..., None], gradient.dtype)
+        gradients.append(space.from_field(gradient / weights))
+    return domain.give(gradients)
 
 
 def invert(
@@ -57,9 +66,9 @@ def invert(
     """
     _check(model)
     require_positive(steps=steps)
-    observed = as_floats([observed], "observed")
+    observed = as_numbers([observed], "observed")
     check_finite(observed, "observed", gaps=True)
-    codomain = model.codomain.holding(observed.shape[1:])
+    codomain = single(model.codomain, "`invert`").holding(observed.shape[1:])
     seen = ~np.isnan(observed[0])
     if np.shape(noise) not in ((), seen.shape) or not np.all((np.asarray(noise) > 0) | ~seen):
         raise InputError(
@@ -69,7 +78,7 @@ def invert(
     domain, field = _start(model, start)
     fixed = jax.device_put((field, np.nan_to_num(observed[0]), factors))
     descent = lambda z: _descent(jnp.asarray(z), model, domain, codomain.grid, *fixed)
-    z, taken = np.zeros(field.shape), 0
+    z, taken = np.zeros((*domain.grid.shape, len(each(model.input_scaling)[0].mean))), 0
     if descent(z)[0][0] > 1:
         z, taken = minimise(lambda z: descent(z)[0], z, steps, lambda loss: loss <= 1)
     (loss, _), x = descent(z)
@@ -77,13 +86,14 @@ def invert(
 
 
 def _start(model: Operator, start: Any) -> tuple[Space, np.ndarray]:
+    domain, scaling = single(model.domain, "`invert`"), each(model.input_scaling)[0]
     if start is None:
-        shape = (*model.domain.grid.shape, model.domain.channels)
-        return model.domain, model.input_scaling.decode(np.zeros(shape))
-    start = as_floats([start], "start")
+        return domain, scaling.decode(np.zeros((*domain.grid.shape, len(scaling.mean))))
+    start = as_numbers([start], "start")
     if not np.isfinite(start).all():
         raise InputError("`start` must be finite everywhere.")
-    domain = model.domain.holding(start.shape[1:])
+    domain = domain.holding(start.shape[1:])
+    model.quantities(domain)[0][0].encode_checked(start)
     return domain, domain.to_field(start[0])
 
 
@@ -94,14 +104,19 @@ def _descent(
     """The squared misfit and its gradient, and the input, after a move by `z` from `start`."""
 
     def misfit(z: Array) -> tuple[Scalar, Array]:
-        scale = jnp.broadcast_to(jnp.array(model.input_scaling.deviation), z.shape)
-        x = domain.from_field(start + scale * smooth(z, domain.grid))
-        return jnp.sum(((model(x, grid=domain.grid, onto=onto) - y) * factors) ** 2), x
+        scaling, move = each(model.input_scaling)[0], smooth(z, domain.grid)
+        if scaling.scales:
+            x = domain.from_field(scaling.decode(scaling.encode(start, domain.grid) + move))
+        else:
+            x = domain.from_field(start + jnp.array(scaling.deviation, ndmin=z.ndim) * move)
+        errors = jnp.where(factors > 0, model(x, grid=domain.grid, onto=onto) - y, 0) * factors
+        return jnp.sum(errors.real**2 + errors.imag**2), x
 
     (loss, x), gradient = jax.value_and_grad(misfit, has_aux=True)(z)
     return (loss, gradient), x
 
 
 def _check(model: Operator) -> None:
-    if not isinstance(model, Operator) or model.embedding or model.codebook or model.domain.mesh:
+    coded = not isinstance(model, Operator) or model.embedding or model.codebook
+    if coded or model.domain.factors[0].mesh:
         raise InputError("This needs an `Operator` between arrays: no mesh, embedding or codebook.")

@@ -10,10 +10,9 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from .._errors import InputError, require_positive
-from .._host import as_floats
-from ..spaces import Grid, Pairs
-from ..training._loop._blocks import RUN_ONCE
-from ..training._loop._budget import Budget
+from .._host import RUN_ONCE, as_floats
+from ..spaces import Grid, Pairs, single
+from ..training import Budget
 from ._boundary import Boundary, Dirichlet
 from ._system import Equation, System, floored, weights_for
 from ._waves import minimise, smooth
@@ -46,7 +45,9 @@ def blank_pairs(inputs: Any, grid: Grid | str, channels: str | None, outputs: in
     require_positive(outputs=outputs)
     x = np.asarray(as_floats(inputs, "x"))
     layout: dict[str, Any] = {"input_channels": channels, "gaps": False}
-    space = Pairs(x[:1], x[:1], grid, target_channels=channels, **layout).domain
+    space = single(
+        Pairs(x[:1], x[:1], grid, target_channels=channels, **layout).domain, "An equation"
+    )
     several = outputs > 1
     y = np.broadcast_to(x.dtype.type(0), (len(x), *space.grid.shape, *[outputs] * several))
     return Pairs(x, y, space.grid, target_channels="last" if several else None, **layout)
@@ -54,10 +55,10 @@ def blank_pairs(inputs: Any, grid: Grid | str, channels: str | None, outputs: in
 
 def solve_some(system: System, data: Pairs, budget: Budget) -> Pairs:
     """Solve for a few inputs, and for the first again from another start, to test uniqueness."""
-    space = data.codomain
+    space = system.codomain
     count = min(int(np.clip(_VALUES // space.grid.size, _FEWEST, _MOST)), len(data))
-    some = data.loaded(count)[:]
-    x = data.domain.to_field(some.x)[[*range(count), 0]]
+    some = data.loaded(count)
+    x = system.domain.to_field(some.x)[[*range(count), 0]]
     u = np.zeros((len(x), *space.grid.shape, space.channels)) + _level(system, x)
     gains = system.gains(x, u)
     scale = _first_scale(system, x, u, gains)
@@ -90,8 +91,7 @@ def solve_some(system: System, data: Pairs, budget: Budget) -> Pairs:
             "is free, add `u.mean()` to the residual.",
             stacklevel=3,
         )
-    some.y = space.from_field(u[:-1]).astype(data.y.dtype)
-    return some
+    return some.replace(y=space.from_field(u[:-1]).astype(data.y.dtype))
 
 
 def _level(system: System, x: np.ndarray) -> Float[np.ndarray, " channels"]:

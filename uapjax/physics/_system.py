@@ -7,7 +7,7 @@ equation's own order and in the output's units, which is close to the L² norm o
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import jax
@@ -16,7 +16,7 @@ import numpy as np
 from jaxtyping import Array, Float, Scalar
 
 from .._errors import InputError
-from ..spaces import Grid, Pairs, Space
+from ..spaces import Grid, Pairs, Space, single
 from ..spaces._transform import along_each
 from ._boundary import AbstractCondition, Boundary, Dirichlet
 from ._waves import Waves, waves
@@ -41,19 +41,24 @@ class System:
 
     @classmethod
     def of(cls, equation: Equation, boundary: Boundary, data: Pairs) -> Self:
-        conditions = tuple(boundary) if isinstance(boundary, list | tuple) else (boundary,)
+        conditions = tuple(boundary) if isinstance(boundary, Sequence) else (boundary,)
         if not callable(equation) or not all(isinstance(c, AbstractCondition) for c in conditions):
             raise InputError(
                 "Give the equation as a function (x, u, grid), and the boundary as a `Dirichlet` "
                 "or `Neumann` condition, or a list of them."
             )
-        space = data.codomain
-        if space.mesh or data.codebook or data.embedding or min(space.grid.shape, default=0) < 4:
+        domain, space = (single(side, "An equation") for side in (data.domain, data.codomain))
+        if any(side.complex or side.masked for side in (domain, space)):
+            raise InputError(
+                "An equation needs real fields on a whole box. Give real and imaginary parts as "
+                "channels; if NaN marks missing labels, say so with `gaps=True`."
+            )
+        if data.codebook or data.embedding or min(space.grid.shape, default=0) < 4:
             raise InputError(
                 "An equation needs inputs that are arrays, and outputs on a grid with at least 4 "
                 "points on each axis."
             )
-        return cls(equation, conditions, data.domain, space)  # pyright: ignore[reportArgumentType]
+        return cls(equation, conditions, domain, space)
 
     @functools.cached_property
     def waves(self) -> list[Waves]:

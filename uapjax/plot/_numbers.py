@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from ..models._operator import nearest
 from ..spaces import Codebook, Space
 from ._draw import Figure, literal, panels
 
@@ -32,7 +31,7 @@ def confusion(guess: np.ndarray, truth: np.ndarray, codebook: Codebook) -> Figur
     # A label that the model never saw has a code of zeros, and no row of its own.
     known = truth.any(axis=1) | (codebook.embedding is not None)
     counts = np.zeros((size, size), int)
-    np.add.at(counts, (nearest(codebook, truth)[known], nearest(codebook, guess)[known]), 1)
+    np.add.at(counts, (codebook.indices(truth)[known], codebook.indices(guess)[known]), 1)
     figure = Figure(figsize=(6, 5), layout="constrained")
     axes = figure.subplots()
     figure.colorbar(axes.imshow(counts, cmap="Blues"), label="samples")
@@ -51,7 +50,7 @@ def confusion(guess: np.ndarray, truth: np.ndarray, codebook: Codebook) -> Figur
 def histograms(guess: np.ndarray, space: Space, codebook: Codebook | None) -> Figure:
     if codebook is not None:
         figure, [[axes]] = panels(1, 1, 6)
-        counts = np.bincount(nearest(codebook, guess), minlength=len(codebook.codes))
+        counts = np.bincount(codebook.indices(guess), minlength=len(codebook.codes))
         axes.bar(np.arange(len(counts)), counts)
         axes.set(xlabel=literal(f"predicted {space.name}"), ylabel="samples")
         if len(counts) <= _NAMED:

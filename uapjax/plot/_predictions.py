@@ -3,11 +3,10 @@ from typing import Any
 
 import numpy as np
 
+from .. import training
 from .._errors import require_positive
 from ..models import Operator
 from ..spaces import Grid, Pairs, Space
-from ..training._evaluation._errors import _outputs, _stated
-from ..training._pairs._objective import targets
 from ._draw import Figure, View, draw, line, literal, panels, signed, span, views_at
 from ._numbers import confusion, histograms, scatter
 
@@ -22,16 +21,16 @@ def predictions(
     """
     require_positive(count=count)
     sets, count = ([data], count) if isinstance(data, Pairs) else (data, 1)
+    sets = [training.conformed(model, pairs) for pairs in sets]
     if not model.codomain.grid.ndim:
-        guess = np.concatenate([_outputs(model, pairs)[0] for pairs in sets])
-        truth = np.concatenate([targets(model, pairs) for pairs in sets])
+        guess = np.concatenate([training.predictions(model, pairs) for pairs in sets])
+        truth = np.concatenate([pairs.y for pairs in sets])
         if model.codebook is None:
             return scatter(guess, truth, model.codomain)
         return confusion(guess, truth, model.codebook)
     rows = []
     for pairs in (pairs[:count] for pairs in sets):
-        guess, space = _outputs(model, pairs)
-        domain = model.domain.holding(pairs.domain.shape, _stated(pairs.domain))
+        guess, domain, space = training.predictions(model, pairs), pairs.domain, pairs.codomain
         for x, *ys in zip(np.asarray(pairs.x), np.asarray(pairs.y), guess, strict=True):
             rows.append([_input(x, domain), *views_at(x, ys, space, channel)])
     curves = rows[0][1].ndim == 1

@@ -4,20 +4,26 @@ from .._host import Stored
 from ._basis import AbstractBasis, AbstractIntervalBasis, Tensor, Where
 from ._data._codebook import Codebook
 from ._data._pairs import Pairs
-from ._data._scaling import Scaling
+from ._data._product import Product, Several, Side, by_factor, each, single, together
+from ._data._quantity import Quantity
+from ._data._rows import is_row
+from ._data._scales import Scales, candidate_scales, scales_of_numbers
+from ._data._scaling import Scale, Scaling
 from ._data._space import Arrangement, Space
+from ._domain import AbstractDomain
 from ._families import BSpline, Cosine, Fourier, Legendre, Sine, basis_for
 from ._gaps import fill_gaps
 from ._gaussian import GaussianMeasure
 from ._grid import Axis, Grid
 from ._local import derivative, interpolate, restrict
-from ._mesh import Mesh
+from ._mesh import Domain, Mesh, Nodes
 from ._norms import AbstractNorm, Lp, Sobolev, Sup, bochner_norm
 from ._pod import POD
 
 __all__ = [
     "POD",
     "AbstractBasis",
+    "AbstractDomain",
     "AbstractIntervalBasis",
     "AbstractNorm",
     "Arrangement",
@@ -25,14 +31,22 @@ __all__ = [
     "BSpline",
     "Codebook",
     "Cosine",
+    "Domain",
     "Fourier",
     "GaussianMeasure",
     "Grid",
     "Legendre",
     "Lp",
     "Mesh",
+    "Nodes",
     "Pairs",
+    "Product",
+    "Quantity",
+    "Scale",
+    "Scales",
     "Scaling",
+    "Several",
+    "Side",
     "Sine",
     "Sobolev",
     "Space",
@@ -42,8 +56,15 @@ __all__ = [
     "Where",
     "basis_for",
     "bochner_norm",
+    "by_factor",
+    "candidate_scales",
     "derivative",
+    "each",
     "fill_gaps",
     "interpolate",
+    "is_row",
     "restrict",
+    "scales_of_numbers",
+    "single",
+    "together",
 ]

@@ -6,15 +6,17 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from ._grid import Axis, Grid
+from ._domain import AbstractDomain
+from ._grid import Axis
 
 
 @functools.partial(jax.jit, static_argnames="grid")
-def fill_gaps(u: Float[Array, "..."], grid: Grid) -> Float[Array, "..."]:
+def fill_gaps(u: Float[Array, "..."], grid: AbstractDomain) -> Float[Array, "..."]:
     """Replace NaN by linear interpolation, axis by axis; zero where nothing was observed.
 
     A gap wraps around a periodic axis. At the end of any other it takes the nearest value.
 
+    >>> from uapjax import Grid
     >>> fill_gaps(jnp.array([jnp.nan, 1, jnp.nan, 2]), Grid(4)).tolist()
     [1.0, 1.0, 1.5, 2.0]
     """

@@ -7,10 +7,12 @@ from typing import Any, Self
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Array, Bool, Float
 from numpy.typing import ArrayLike
 
 from .._errors import InputError
+from .._host import Samples, as_numbers
+from ._domain import AbstractDomain
 
 LAYOUTS = ("closed", "periodic", "left", "centred")
 MAX_POINTS = 2**28
@@ -85,10 +87,24 @@ class Axis:
         """The same interval and layout with `size` points, evenly spaced if the size is new."""
         return self if size == self.size else Axis(size, self.layout, self.bounds)
 
+    def following(self, trained: "Axis", given: "Axis") -> "Axis":
+        """This axis, refined by the factor that takes `trained` to `given`."""
+        if self == trained:
+            return given
+        if self.uneven or trained.uneven or self.bounds != trained.bounds:
+            return self
+        own, after, before = (a.size - (a.layout == "closed") for a in (self, given, trained))
+        return self.resized(max(2, round(own * after / before) + self.size - own))
+
+    @property
+    def irregular(self) -> bool:
+        """Whether the spacing varies. A stride can leave equal steps that are in no layout."""
+        return self.uneven is not None and bool(np.ptp(np.diff(self.uneven)) > 1e-9 * self.length)
+
 
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True, init=False)
-class Grid:
+class Grid(AbstractDomain):
     """A product of axes: where a function on a box is sampled.
 
     An axis is a size or an `Axis`. For sizes, `layout` is one word or one per axis, and `bounds`
@@ -123,12 +139,8 @@ class Grid:
         return tuple(axis.size for axis in self.axes)
 
     @property
-    def ndim(self) -> int:
-        return len(self.axes)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
+    def coordinates(self) -> int:
+        return 0
 
     @property
     def points(self) -> Float[np.ndarray, "*grid ndim"]:
@@ -158,13 +170,38 @@ class Grid:
         """The same box and layouts at another resolution: one size, or one per axis."""
         return Grid(*map(Axis.resized, self.axes, per_axis(sizes, self.ndim, "sizes")))
 
-    def check(self, shape: tuple[int, ...]) -> None:
-        """Refuse an array shape that does not start with this grid's."""
-        if shape[: self.ndim] != self.shape:
+    def coarsened(self, most: int) -> "Grid":
+        """This grid, or one on its box with about `most` points at most."""
+        if self.size <= most:
+            return self
+        share = most / self.size
+        shrink = share ** (1 / self.ndim) if self.ndim > 1 else min(most, 512) / self.size
+        return self.resized(*(max(2, int(size * shrink)) for size in self.shape))
+
+    def stack(self, samples: object, name: str) -> Samples:
+        return as_numbers(samples, name)
+
+    def present(self, u: Float[Array | np.ndarray, "..."]) -> Bool[Array | np.ndarray, "..."]:
+        return np.broadcast_to(True, u.shape[:-1])
+
+    def holding(self, sizes: tuple[int, ...], given: AbstractDomain | None, name: str) -> "Grid":
+        if given is None:
+            if any(a.irregular and a.size != n for a, n in zip(self.axes, sizes, strict=True)):
+                raise InputError(
+                    f"{name!r} was on uneven coordinates of shape {self.shape}, so those of shape "
+                    f"{sizes} are unknown; pass them as `grid`."
+                )
+            return self.resized(*sizes)
+        own, other = ([(*a.bounds, a.periodic) for a in grid.axes] for grid in (self, given))
+        if len(own) != len(other) or not np.allclose(own, other, 1e-6, 0):
             raise InputError(
-                f"Expected one function on a grid of shape {self.shape}, but received an array of "
-                f"shape {shape}. Grid axes come first; use jax.vmap for a batch."
+                f"{name!r} lives on axes with (lower, upper, periodic) = {own}, "
+                f"but this grid has {other}."
             )
+        return Grid(*given.axes)
+
+    def following(self, trained: AbstractDomain, given: AbstractDomain) -> "Grid":
+        return Grid(*map(Axis.following, self.axes, trained.axes, given.axes))
 
     def __str__(self) -> str:
         layouts = ["uneven" if axis.uneven else axis.layout for axis in self.axes]

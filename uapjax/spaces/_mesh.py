@@ -1,5 +1,17 @@
+import dataclasses
+from collections.abc import Sequence
+from typing import ClassVar
+
 import equinox as eqx
-from jaxtyping import Array, Float
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from .._errors import InputError, require_counts
+from .._host import Samples, padded
+from ._domain import AbstractDomain
+from ._grid import Axis, Grid
 
 
 class Mesh(eqx.Module):
@@ -10,3 +22,67 @@ class Mesh(eqx.Module):
 
     points: Float[Array, "nodes ndim"]
     weights: Float[Array, " nodes"]
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Nodes(AbstractDomain):
+    """Up to `count` points in some `dimensions`, which each sample chooses for itself.
+
+    Their coordinates are the input's first channels, and a row of NaN is padding. The nodes of a
+    sample weigh equally.
+    """
+
+    count: int
+    dimensions: int
+    axes: ClassVar[tuple[Axis, ...]] = ()
+
+    def __post_init__(self) -> None:
+        require_counts(count=self.count, dimensions=self.dimensions)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.count,)
+
+    @property
+    def weights(self) -> Float[np.ndarray, " count"]:
+        return np.full(self.count, 1 / self.count)
+
+    @property
+    def coordinates(self) -> int:
+        return self.dimensions
+
+    def resized(self, *sizes: int) -> "Nodes":
+        return Nodes(*sizes[:1], dimensions=self.dimensions)
+
+    def stack(self, samples: Sequence, name: str) -> Samples:
+        return padded(samples)
+
+    def present(self, u: Float[Array | np.ndarray, "..."]) -> Bool[Array | np.ndarray, "..."]:
+        place = u[..., : self.dimensions]
+        return (place == place).all(axis=-1)
+
+    def holding(self, sizes: tuple[int, ...], given: AbstractDomain | None, name: str) -> "Nodes":
+        if given is not None and given.coordinates != self.dimensions:
+            raise InputError(f"{name!r} lives on {self}, and not on {given}.")
+        return self.resized(*sizes)
+
+    def following(self, trained: AbstractDomain, given: AbstractDomain) -> "Nodes":
+        return self.resized(given.size)
+
+    def rounded_up(self, trained: AbstractDomain) -> "Nodes":
+        """Node counts are rounded up, so that meshes of a new size seldom compile anew."""
+        fits = self.count <= trained.size
+        return self.resized(trained.size if fits else 2 ** self.count.bit_length())
+
+    def locate(self, u: Float[Array, "nodes channels"], volume: float) -> Mesh:
+        """The points and weights of one input, whose nodes stand for this volume."""
+        present = self.present(u)
+        points = jnp.where(present[:, None], u[:, : self.dimensions], 0)
+        return Mesh(points, jnp.asarray(volume * present.astype(u.dtype) / present.sum()))
+
+    def __str__(self) -> str:
+        return f"{self.dimensions}-D meshes of up to {self.count} nodes"
+
+
+Domain = Grid | Nodes

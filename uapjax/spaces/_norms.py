@@ -11,6 +11,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Scalar
 
 from .._errors import InputError
+from ._domain import AbstractDomain
 from ._grid import Grid
 from ._local import derivative
 from ._transform import as_float
@@ -18,7 +19,7 @@ from ._transform import as_float
 
 class AbstractNorm(eqx.Module):
     @abc.abstractmethod
-    def __call__(self, u: Float[ArrayLike, "..."], grid: Grid) -> Scalar: ...
+    def __call__(self, u: Float[ArrayLike, "..."], grid: AbstractDomain) -> Scalar: ...
 
 
 class Lp(AbstractNorm):
@@ -35,7 +36,7 @@ class Lp(AbstractNorm):
         if not 1 <= self.p < float("inf"):
             raise InputError(f"Lp needs 1 ≤ p < ∞, not {self.p}. For p = ∞ use Sup().")
 
-    def __call__(self, u: Float[ArrayLike, "..."], grid: Grid) -> Scalar:
+    def __call__(self, u: Float[ArrayLike, "..."], grid: AbstractDomain) -> Scalar:
         scale, squares = _scaled_squares(u, grid)
         weights = jnp.asarray(grid.weights.ravel(), squares.dtype)
         return scale * _power(jnp.sum(weights * _power(squares, self.p / 2)), 1 / self.p)
@@ -44,7 +45,7 @@ class Lp(AbstractNorm):
 class Sup(AbstractNorm):
     """The largest |u| on the grid, which is a lower bound for the supremum."""
 
-    def __call__(self, u: Float[ArrayLike, "..."], grid: Grid) -> Scalar:
+    def __call__(self, u: Float[ArrayLike, "..."], grid: AbstractDomain) -> Scalar:
         scale, squares = _scaled_squares(u, grid)
         return scale * _power(jnp.max(squares), 0.5)
 
@@ -70,11 +71,11 @@ class Sobolev(AbstractNorm):
                 parts.append(part)
         return jnp.stack(parts, axis=-1)
 
-    def __call__(self, u: Float[ArrayLike, "..."], grid: Grid) -> Scalar:
-        return Lp(self.p)(self.jet(u, grid), grid)
+    def __call__(self, u: Float[ArrayLike, "..."], grid: AbstractDomain) -> Scalar:
+        return Lp(self.p)(self.jet(u, Grid(*grid.axes)), grid)
 
 
-def _scaled_squares(u: ArrayLike, grid: Grid) -> tuple[Scalar, Float[Array, " points"]]:
+def _scaled_squares(u: ArrayLike, grid: AbstractDomain) -> tuple[Scalar, Float[Array, " points"]]:
     """s and |u / s|² at each point, with s chosen so that powers neither overflow nor vanish."""
     u = as_float(u)
     grid.check(u.shape)

@@ -1,25 +1,36 @@
-"""Losses, optimisers, the training step, closed-form solves and `fit`."""
+"""Tasks and the loop that trains them, losses, optimisers, closed-form solves and `fit`."""
 
+from .._frozen import split_parameters
 from .._host import device_mesh
 from ._closed_forms._operators import kernel_operator, linear_operator
-from ._evaluation._errors import Errors, calibrate, evaluate
-from ._fit import Fit, fit
-from ._loop._budget import Allowance
+from ._evaluation._calibration import calibrate
+from ._evaluation._errors import Errors, QuantityErrors, root_mean_squares
+from ._evaluation._evaluate import conformed, evaluate, predictions
+from ._fit import fit
+from ._loop._budget import Allowance, Budget
 from ._loop._checkpoints import Checkpoints
 from ._loop._optimiser import anneal, scale_by_soap, soap
+from ._loop._options import Options
 from ._loop._precision import in_bfloat16
 from ._loop._progress import ProgressBar
+from ._loop._result import Candidate, Fit
+from ._loop._resuming import as_read, planned_steps, resumed
 from ._loop._run import Record
+from ._loop._stages import Stage, stages_of
 from ._loop._step import Objective, State, start, step
+from ._loop._task import Task
+from ._loop._train import train
 from ._pairs._losses import Loss
-from ._pairs._objective import Batch, Supervised, encode
+from ._pairs._objective import Batch, Supervised, batches_of, encode
 from ._pairs._symmetries import Flip, Shift, Transpose
-from ._selection._choice import Candidate
+from ._selection._scales import suited
+from ._selection._splitting import default_share, distinct, split
 from ._transfer import Transfer, transfer
 
 __all__ = [
     "Allowance",
     "Batch",
+    "Budget",
     "Candidate",
     "Checkpoints",
     "Errors",
@@ -27,25 +38,43 @@ __all__ = [
     "Flip",
     "Loss",
     "Objective",
+    "Options",
     "ProgressBar",
+    "QuantityErrors",
     "Record",
     "Shift",
+    "Stage",
     "State",
     "Supervised",
+    "Task",
     "Transfer",
     "Transpose",
     "anneal",
+    "as_read",
+    "batches_of",
     "calibrate",
+    "conformed",
+    "default_share",
     "device_mesh",
+    "distinct",
     "encode",
     "evaluate",
     "fit",
     "in_bfloat16",
     "kernel_operator",
     "linear_operator",
+    "planned_steps",
+    "predictions",
+    "resumed",
+    "root_mean_squares",
     "scale_by_soap",
     "soap",
+    "split",
+    "split_parameters",
+    "stages_of",
     "start",
     "step",
+    "suited",
+    "train",
     "transfer",
 ]

@@ -14,11 +14,11 @@ from .._errors import InputError, require_positive
 from .._frozen import Frozen
 from ..composition import compose, graft
 from ..models import Operator, vector_operator
-from ..neurons import Parallel, mlp
-from ..neurons._activations import as_activation
-from ..spaces import Grid, Lp, Pairs
-from ._fit import Fit, fit
+from ..neurons import Parallel, as_activation, mlp
+from ..spaces import Grid, Lp, Pairs, single
+from ._fit import fit
 from ._loop._optimiser import soap
+from ._loop._result import Fit
 
 Constraint = tuple[Callable[[Callable[[Array], Array]], Scalar], float]
 
@@ -67,7 +67,10 @@ def transfer(
     )
     if pretrained is None and not constraints:
         raise InputError("Give a `pretrained` head or `constraints`; otherwise use `fit`.")
-    keys, m, n = jax.random.split(key, 4), data.domain.channels, data.codomain.channels
+    keys, m, n = (
+        jax.random.split(key, 4),
+        *(single(side, "Transfer").channels for side in (data.domain, data.codomain)),
+    )
     radius = float(np.abs(data.x).max())
     patch, base = (mlp([m, _WIDTH, _WIDTH, _WIDTH, n], key=k, scale=radius / 3) for k in keys[:2])
     fixed = Frozen(as_activation(pretrained))

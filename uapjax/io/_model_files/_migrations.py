@@ -12,8 +12,21 @@ Fields = dict[str, Json]
 
 VERSION = 2
 
+
+def _nodes_for_mesh(space: Fields) -> Fields:
+    """Version 1 had the nodes of a mesh as a one-dimensional grid, and its dimensions apart."""
+    match space:
+        case {"mesh": int(ndim), "grid": {"fields": {"axes": [{"fields": {"size": size}}]}}} if (
+            ndim
+        ):
+            nodes: Fields = {"count": size, "dimensions": ndim}
+            grid: Fields = {"class": "Nodes", "fields": nodes}
+            space = {**space, "grid": grid}
+    return {name: value for name, value in space.items() if name != "mesh"}
+
+
 # By the version that they upgrade from, then by the name of the class.
-_MIGRATIONS: dict[int, dict[str, Callable[[Fields], Fields]]] = {1: {}}
+_MIGRATIONS: dict[int, dict[str, Callable[[Fields], Fields]]] = {1: {"Space": _nodes_for_mesh}}
 
 
 def migrate(structure: Json, version: int) -> Json:

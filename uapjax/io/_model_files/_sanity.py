@@ -11,7 +11,8 @@ import numpy as np
 
 from ..._errors import InputError
 from ..._frozen import AbstractFrozen
-from ...spaces import AbstractIntervalBasis, Axis, Grid, Space
+from ...models import Operator
+from ...spaces import AbstractIntervalBasis, Axis, Grid, Nodes, Scale, Space, each
 from ...spaces._grid import MAX_POINTS
 
 _MOST_FUNCTIONS = 2**16
@@ -31,13 +32,21 @@ def check_part(part: Any) -> None:
             raise InputError(f"The {field.name!r} of a {name} is past the limit of {limit:,}.")
     if isinstance(part, Grid):
         Grid(*part.axes)
-    elif isinstance(part, Axis | Space):
+    elif isinstance(part, Axis | Nodes | Scale | Space):
         part.__post_init__()
+    elif isinstance(part, Operator):
+        scalings = [each(own) for own in (part.input_scaling, part.target_scaling)]
+        if [len(own) for own in scalings] != [len(part.domain.factors), len(part.codomain.factors)]:
+            raise InputError("An Operator needs one scaling for each of its quantities.")
 
 
 def _fits(value: Any, kind: Any) -> bool:
     """Loosely, so that any object of the user's may stand where a trainable module is declared."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if isinstance(kind, typing.TypeVar):
+        return _fits(value, kind.__bound__)
+    if dataclasses.is_dataclass(origin):
+        return _fits(value, origin)
     if origin in (typing.Union, types.UnionType):
         return any(_fits(value, option) for option in arguments)
     if origin is tuple:

@@ -26,6 +26,7 @@ def _known() -> dict[str, Any]:
         {name: part for name, part in public.items() if _is_record(part)}
         | {
             "Frozen": Frozen,
+            "spaces.Product": spaces.Product,  # the plain name is that of the linear operator
             "gelu": neurons.gelu,
             "ramp": neurons.ramp,
             "edit_distance": embeddings.edit_distance,

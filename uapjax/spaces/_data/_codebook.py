@@ -1,12 +1,14 @@
 from typing import Any, Self
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
 from ..._errors import InputError
 from ..._frozen import AbstractFrozen
+from ..._host import in_chunks
 from .._transform import as_float
 
 _MOST_CLASSES = 4096
@@ -53,6 +55,15 @@ class Codebook(AbstractFrozen):
     def nearest(self, code: Float[ArrayLike, " size"]) -> Int[Array, ""]:
         """The index of the nearest word."""
         return jnp.argmin(jnp.sum((self.codes - as_float(code)[None]) ** 2, axis=1))
+
+    def indices(self, codes: Float[np.ndarray, "samples size"]) -> Int[np.ndarray, " samples"]:
+        """`nearest` for many codes, a chunk at a time."""
+        return in_chunks(lambda part: _nearest(self, part), codes, 2**22 // self.codes.size)
+
+
+@eqx.filter_jit
+def _nearest(codebook: Codebook, codes: Array) -> Array:
+    return jax.vmap(codebook.nearest)(codes)
 
 
 def _flat(labels: Any) -> np.ndarray:

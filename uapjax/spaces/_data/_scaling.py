@@ -1,11 +1,80 @@
 import dataclasses
+from collections.abc import Iterator
 from typing import Any, Self
 
 import jax
 import numpy as np
 from jaxtyping import Float
 
+from ..._errors import InputError
 from ..._host import Samples, parts
+from .._grid import Grid
+from .._mesh import Domain
+
+_NUMBERS = Grid()
+SCALES = ("linear", "log", "asinh", "size")
+# On the "size" scale, a sample counts as no smaller than this share of the reference.
+_SMALLEST = 1e-3
+
+
+@dataclasses.dataclass(frozen=True)
+class Scale:
+    """What is done to one channel before it is standardised, with r for `reference`.
+
+    | `kind`   | The network sees |
+    |----------|------------------|
+    | `linear` | u |
+    | `log`    | log(u / r), for values of one sign |
+    | `asinh`  | asinh(u / r), which is linear below r and logarithmic above |
+    | `size`   | u / s, and log(s / r) as a further channel; s is the sample's root mean square |
+    """
+
+    kind: str = "linear"
+    reference: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.kind not in SCALES:
+            raise InputError(f"Unknown scale {self.kind!r}; use {', '.join(SCALES)}.")
+
+    def forward(self, u: Any, grid: Domain) -> list[Any]:
+        """One or two channels, from values of shape (..., *grid)."""
+        if self.kind == "linear":
+            return [u]
+        xp, ratio = u.__array_namespace__(), u / self.reference
+        if self.kind == "size":
+            size = xp.maximum(sizes(ratio, grid), _SMALLEST)
+            return [ratio / size, xp.where(xp.isnan(u), np.nan, xp.log(size))]
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return [xp.log(ratio) if self.kind == "log" else xp.asinh(ratio)]
+
+    def inverse(self, channels: Iterator[Any]) -> Any:
+        """Undo `forward`, taking as many channels as it gave."""
+        v = next(channels)
+        xp = v.__array_namespace__()
+        if self.kind == "size":
+            return v * xp.exp(next(channels)) * self.reference
+        undo = {"linear": lambda v: v, "log": xp.exp, "asinh": xp.sinh}[self.kind]
+        return undo(v) * self.reference
+
+    def slope(self, u: np.ndarray, grid: Domain) -> np.ndarray:
+        """How much u changes for a change of one in the first channel of `forward`."""
+        if self.kind == "size":
+            return np.maximum(sizes(u, grid), _SMALLEST * self.reference) + 0 * u
+        slopes = {"linear": 1 + 0 * u, "log": np.abs(u), "asinh": np.hypot(u, self.reference)}
+        return slopes[self.kind]
+
+
+def sizes(u: Any, grid: Domain) -> Any:
+    """The root mean square of each of some functions (..., *grid), over what is not NaN."""
+    xp, axes = u.__array_namespace__(), tuple(range(u.ndim - grid.ndim, u.ndim))
+    weights = xp.where(xp.isnan(u), 0, np.array(grid.weights, u.dtype, ndmin=u.ndim))
+    u = xp.where(xp.isnan(u), 0, xp.abs(u))
+    peak = xp.max(u, axis=axes, keepdims=True)
+    peak = xp.where(peak > 0, peak, 1)
+    total = xp.sum(weights, axis=axes, keepdims=True)
+    squares = xp.sum(weights * (u / peak) ** 2, axis=axes, keepdims=True)
+    squares = squares / xp.where(total > 0, total, 1)
+    return xp.where(squares > 0, peak * xp.sqrt(xp.where(squares > 0, squares, 1)), 0)
 
 
 @jax.tree_util.register_static
@@ -16,32 +85,74 @@ class Scaling:
     They are Python floats: no optimiser can touch them, and NumPy data is scaled in its own
     precision before it is rounded to float32. A constant channel has deviation zero: as an input
     it is ignored, and as an output it is reproduced exactly.
+
+    If any channel is not linear, `scales` has a `Scale` for each, and the statistics are those of
+    their results.
     """
 
     mean: tuple[float, ...]
     deviation: tuple[float, ...]
     dtype: str = "float32"
+    scales: tuple[Scale, ...] = ()
 
     @classmethod
-    def of(cls, fields: Float[Samples, "samples ... channels"]) -> Self:
-        """The statistics of these samples, gaps left out, from one pass over them."""
-        counts, peaks, means, variances = np.stack([_moments(part) for part in parts(fields)], 1)
+    def of(cls, fields: Samples, scales: tuple[Scale, ...] = (), grid: Domain = _NUMBERS) -> Self:
+        """The statistics of these fields on `grid`, gaps left out, from one pass over them."""
+        moments = [_moments(_forward(scales, part, grid)) for part in parts(fields)]
+        counts, peaks, means, variances = np.stack(moments, 1)
         peak, shares = peaks.max(axis=0), counts / np.maximum(counts.sum(axis=0), 1)
         units = peaks / np.where(peak > 0, peak, 1)
         mean = np.sum(shares * units * means, axis=0)
         squares = units**2 * variances + (units * means - mean) ** 2
         deviation = np.sqrt(np.sum(shares * squares, axis=0))
         deviation[deviation <= 2 * np.finfo(fields.dtype).eps] = 0
-        return cls(
-            tuple((mean * peak).tolist()), tuple((deviation * peak).tolist()), fields.dtype.name
-        )
+        mean, deviation = (tuple((part * peak).tolist()) for part in (mean, deviation))
+        return cls(mean, deviation, fields.dtype.name, scales)
 
-    def encode(self, u: Any) -> Any:
+    @classmethod
+    def identity(cls, channels: int, dtype: str = "float32") -> Self:
+        return cls((0.0,) * channels, (1.0,) * channels, dtype)
+
+    def uncentred(self) -> Self:
+        """A linear scaling that keeps zero where it is."""
+        deviation = tuple(np.hypot(self.mean, self.deviation).tolist())
+        return dataclasses.replace(self, mean=(0.0,) * len(deviation), deviation=deviation)
+
+    def encode(self, u: Any, grid: Domain = _NUMBERS) -> Any:
+        """Fields in standardised units. Only the "size" scale needs their grid."""
+        u = _forward(self.scales, u, grid)
         divisors = tuple(deviation or np.inf for deviation in self.deviation)
         return (u - _like(self.mean, u)) / _like(divisors, u)
 
-    def decode(self, u: Any) -> Any:
-        return u * _like(self.deviation, u) + _like(self.mean, u)
+    def decode(self, v: Any) -> Any:
+        u = v * _like(self.deviation, v) + _like(self.mean, v)
+        if not self.scales:
+            return u
+        xp, channels = u.__array_namespace__(), (u[..., i] for i in range(u.shape[-1]))
+        return xp.stack([scale.inverse(channels) for scale in self.scales], axis=-1)
+
+    def unit(self, u: np.ndarray, grid: Domain) -> np.ndarray:
+        """What an error of one deviation comes to near these fields, in the data's units."""
+        if not self.scales:
+            return _like(self.deviation, u)
+        firsts = np.cumsum([0, *(1 + (scale.kind == "size") for scale in self.scales)])[:-1]
+        slopes = [scale.slope(u[..., i], grid) for i, scale in enumerate(self.scales)]
+        return np.stack(slopes, axis=-1) * np.array(self.deviation, u.dtype)[firsts]
+
+    @property
+    def logarithmic(self) -> tuple[bool, ...]:
+        """For each standardised channel, whether it is without units."""
+        if not self.scales:
+            return (False,) * len(self.mean)
+        repeats = [1 + (scale.kind == "size") for scale in self.scales]
+        return tuple(np.repeat([scale.kind != "linear" for scale in self.scales], repeats).tolist())
+
+
+def _forward(scales: tuple[Scale, ...], u: Any, grid: Domain) -> Any:
+    if not scales:
+        return u
+    channels = [v for i, scale in enumerate(scales) for v in scale.forward(u[..., i], grid)]
+    return u.__array_namespace__().stack(channels, axis=-1)
 
 
 def _moments(fields: np.ndarray) -> Float[np.ndarray, "4 channels"]:

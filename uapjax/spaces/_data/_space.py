@@ -1,12 +1,18 @@
 import dataclasses
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, Self, cast
 
 import jax
 import numpy as np
+from jaxtyping import ArrayLike
+from typing_extensions import TypeVar
 
 from ..._errors import InputError
-from .._grid import Axis, Grid, per_axis
+from .._grid import Grid, per_axis
+from .._mesh import Domain
 from ._codebook import Codebook
+
+_MOST_OUTPUTS = 2**32
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,35 +55,54 @@ class Arrangement:
             raise InputError(f"Strides are whole numbers from 1 up, not {self.stride}.")
 
 
+_Domain = TypeVar("_Domain", bound=Domain, default=Grid, covariant=True)
+_Other = TypeVar("_Other", bound=Domain)
+_Array = TypeVar("_Array")
+
+
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
-class Space:
-    """How a user's arrays hold functions: their grid, their channels and their name in a file.
+class Space(Generic[_Domain]):
+    """How a user's arrays hold a quantity: its domain, its channels and its name.
 
-    Inside the library a function is a *field* of shape (*grid, channels). `channel_axis` says
-    where the user's array has its channels: "first", "last", or None for no such axis. With
-    `gaps`, NaN means not observed. If `mesh` is positive, the grid only counts the nodes of a mesh
-    in that many dimensions, whose coordinates are the input's first channels.
+    Inside the library a function is a *field*: real, and of shape (*grid, channels).
+
+    - `channel_axis`: where the user's array has its channels; "first", "last", or None.
+    - `complex`: the array is complex, and each of its channels is two of the field's.
+    - `gaps`: NaN means not observed.
+    - `masked`: NaN in an input means outside the domain, and a target is NaN there too.
+    - `widths`: if `name` lists several quantities with commas, the channels of each.
+    - `block`: the shape of a sample of plain numbers that has further axes of length one.
+    - `constants`: how many channels are plain numbers, spread over the grid; an input's last.
     """
 
-    grid: Grid
+    grid: _Domain
     channels: int = 1
     channel_axis: str | None = None
     name: str = "x"
     gaps: bool = False
-    mesh: int = 0
     arrangement: Arrangement = Arrangement()
+    _: dataclasses.KW_ONLY
+    complex: bool = False
+    masked: bool = False
+    widths: tuple[int, ...] = ()
+    block: tuple[int, ...] = ()
+    constants: int = 0
 
     def __post_init__(self) -> None:
         if self.channel_axis not in ("first", "last", None):
             raise InputError(f"Channels are 'first' or 'last', not {self.channel_axis!r}.")
-        if self.channel_axis is None and self.channels != 1:
+        if self.channel_axis is None and self.array_channels != 1:
             raise InputError(f"{self.channels} channels need a `channel_axis`, 'first' or 'last'.")
 
-    @classmethod
+    @staticmethod
     def of(
-        cls, shape: tuple[int, ...], channel_axis: str | None, name: str, gaps: bool | None
-    ) -> Self:
+        shape: tuple[int, ...],
+        channel_axis: str | None,
+        name: str,
+        gaps: bool | None,
+        complex: bool = False,
+    ) -> "Space":
         """The space of samples of this shape, on the closed unit box.
 
         A first or last axis of length one cannot be a grid axis, so it is the channel axis.
@@ -86,17 +111,17 @@ class Space:
             channel_axis = "last" if shape[-1] == 1 else "first"
         channels, sizes = _split(shape, channel_axis)
         gaps = len(sizes) == 1 if gaps is None else gaps
-        return cls(Grid(*sizes), channels, channel_axis if shape else None, name, gaps)
+        channels, channel_axis = channels * (2 if complex else 1), channel_axis if shape else None
+        return Space(Grid(*sizes), channels, channel_axis, name, gaps, complex=complex)
 
-    def placed(self, grid: Grid | str, ndim: int, exact: bool) -> Self:
+    def placed(self, grid: Grid | str, ndim: int, exact: bool) -> "Space":
         """This space on the last of the `ndim` axes of a grid or layout; resized unless `exact`."""
         sizes = self.grid.shape
         if not sizes:
-            return self
+            return self.on(Grid())
         if isinstance(grid, str):
-            return self.on(
-                Grid(*sizes, layout=per_axis(grid.split(","), ndim, "layouts")[-len(sizes) :])
-            )
+            layouts = per_axis(grid.split(","), ndim, "layouts")
+            return self.on(Grid(*sizes, layout=layouts[-len(sizes) :]))
         axes = grid.axes[-len(sizes) :]
         fits = [a.size == n or not (exact or a.uneven) for a, n in zip(axes, sizes, strict=False)]
         if grid.ndim != ndim or not all(fits):
@@ -108,37 +133,70 @@ class Space:
         return self.on(Grid(*axes).resized(*sizes))
 
     @property
+    def array_channels(self) -> int:
+        """The channels of the user's array, in which a complex one counts once."""
+        return self.channels // 2 if self.complex else self.channels
+
+    @property
     def shape(self) -> tuple[int, ...]:
         """The shape of one sample."""
-        sizes, channels = self.grid.shape, (self.channels,)
-        return {None: sizes, "first": channels + sizes, "last": sizes + channels}[self.channel_axis]
+        sizes, channels = self.grid.shape, (self.array_channels,)
+        shapes = {None: sizes, "first": channels + sizes, "last": sizes + channels}
+        return self.block or shapes[self.channel_axis]
 
-    def on(self, grid: Grid) -> Self:
-        return dataclasses.replace(self, grid=grid)
+    @property
+    def mesh(self) -> int:
+        """The dimensions of its meshes, or 0 if the samples share a grid."""
+        return self.grid.coordinates
 
-    def at(self, where: Any) -> Self:
-        """This space on a grid, or at a list of points, which is laid out as a curve is."""
-        return self.on(where if isinstance(where, Grid) else Grid(max(len(where), 2)))
+    @property
+    def factors(self) -> tuple[Self]:
+        """As for a `Product`, so that either can be a side of a model."""
+        return (self,)
 
-    def holding(self, shape: tuple[int, ...], grid: Grid | None = None) -> Self:
+    def take(self, x: object) -> list:
+        """The array of each factor."""
+        if isinstance(x, Mapping):
+            raise InputError(f"Expected one array for {self.name!r}, but received a dictionary.")
+        return [x]
+
+    def give(self, arrays: Sequence[_Array]) -> _Array:
+        """Undo `take`."""
+        return arrays[0]
+
+    def with_factors(self, factors: "Sequence[Space[Domain]]") -> "Space[Domain]":
+        return factors[0]
+
+    @property
+    def parts(self) -> dict[str, slice]:
+        """The field's channels that each of its named quantities has."""
+        names = [name.strip() for name in self.name.split(",")]
+        widths = self.widths or (1,) * self.array_channels
+        if len(names) != len(widths):
+            return {self.name: slice(0, self.channels)}
+        ends = np.cumsum([0, *widths]) * (2 if self.complex else 1)
+        return {name: slice(int(ends[i]), int(ends[i + 1])) for i, name in enumerate(names)}
+
+    def part(self, name: str) -> Self:
+        """The space of one of its `parts` alone."""
+        if len(self.parts) == 1:
+            return self
+        channels = self.parts[name].stop - self.parts[name].start
+        axis = self.channel_axis if channels > 1 + self.complex else None
+        return dataclasses.replace(self, name=name, channels=channels, channel_axis=axis, widths=())
+
+    def on(self, grid: _Other) -> "Space[_Other]":
+        return cast("Space[_Other]", dataclasses.replace(self, grid=grid))
+
+    def at(self, where: Domain | ArrayLike) -> "Space[Domain]":
+        """This space on a domain, or at a list of points, which is laid out as a curve is."""
+        return self.on(where if isinstance(where, Domain) else Grid(max(np.shape(where)[0], 2)))
+
+    def holding(self, shape: tuple[int, ...], grid: Domain | None = None) -> Self:
         """This space at the resolution of a sample of the given shape."""
-        if len(shape) == len(self.shape) and grid is None:
-            sizes = _split(shape, self.channel_axis)[1]
-            if any(
-                _irregular(a) and a.size != n for a, n in zip(self.grid.axes, sizes, strict=True)
-            ):
-                raise InputError(
-                    f"{self.name!r} was on uneven coordinates of shape {self.grid.shape}, so those "
-                    f"of shape {sizes} are unknown; pass them as `grid`."
-                )
-            grid = self.grid.resized(*sizes)
-        space = self.on(grid or self.grid)
-        boxes = [[(*axis.bounds, axis.periodic) for axis in s.grid.axes] for s in (self, space)]
-        if len(boxes[0]) != len(boxes[1]) or not np.allclose(boxes[0], boxes[1], 1e-6, 0):
-            raise InputError(
-                f"{self.name!r} lives on axes with (lower, upper, periodic) = {boxes[0]}, "
-                f"but this grid has {boxes[1]}."
-            )
+        space, sizes = self, _split(shape, self.channel_axis)[1]
+        if self.grid.ndim and (grid is not None or len(shape) == len(self.shape)):
+            space = dataclasses.replace(self, grid=self.grid.holding(sizes, grid, self.name))
         if space.shape != tuple(shape):
             raise InputError(
                 f"Expected a sample of {self.name!r} laid out like {space.shape} ({space}), but "
@@ -146,27 +204,52 @@ class Space:
             )
         return space
 
+    def check_output_size(self, count: int) -> None:
+        """Refuse to compute more samples at once than any machine could hold."""
+        if count * self.grid.size * self.channels > _MOST_OUTPUTS:
+            raise InputError(
+                f"{count} outputs of shape {self.shape} are past the limit of {_MOST_OUTPUTS:,} "
+                "values; lower the resolution or ask for fewer at a time."
+            )
+
     def to_field(self, u: Any) -> Any:
         """(..., *sample) to (..., *grid, channels), for NumPy or JAX arrays."""
-        if self.channel_axis == "first":
-            return u.__array_namespace__().moveaxis(u, -1 - self.grid.ndim, -1)
-        return u if self.channel_axis else u[..., None]
+        xp = u.__array_namespace__()
+        if self.block:
+            u = u.reshape(*u.shape[: -len(self.block)], -1)
+        elif self.channel_axis == "first":
+            u = xp.moveaxis(u, -1 - self.grid.ndim, -1)
+        elif self.channel_axis is None:
+            u = u[..., None]
+        if self.complex:
+            parts = xp.where(xp.isnan(u)[..., None], np.nan, xp.stack([u.real, u.imag], axis=-1))
+            return parts.reshape(*u.shape[:-1], 2 * u.shape[-1])
+        if u.dtype.kind == "c":
+            raise InputError(f"{self.name!r} was real in training, but these values are complex.")
+        return u
 
     def from_field(self, u: Any) -> Any:
+        if self.complex:
+            u = u[..., 0::2] + 1j * u[..., 1::2]
+        if self.block:
+            return u.reshape(*u.shape[:-1], *self.block)
         if self.channel_axis == "first":
             return u.__array_namespace__().moveaxis(u, -1, -1 - self.grid.ndim)
         return u if self.channel_axis else u[..., 0]
 
     def __str__(self) -> str:
+        count, kind = self.array_channels, "complex " if self.complex else ""
         if not self.grid.ndim:
-            return "a number" if self.channels == 1 else f"{self.channels} numbers"
-        channels = "1 channel" if self.channels == 1 else f"{self.channels} channels"
-        place = f" ({self.channel_axis} axis)" if self.channel_axis else ""
-        if self.mesh:
-            return f"{self.mesh}-D meshes of up to {self.grid.size} nodes, {channels}{place}"
-        return f"{self.grid.ndim}-D grid {self.grid}, {channels}{place}"
+            return f"a {kind}number" if count == 1 else f"{count} {kind}numbers"
+        text = str(self.grid) if self.mesh else f"{self.grid.ndim}-D grid {self.grid}"
+        text += f", 1 {kind}channel" if count == 1 else f", {count} {kind}channels"
+        if self.channel_axis:
+            text += f" ({self.channel_axis} axis)"
+        if self.masked:
+            text += ", NaN outside the domain"
+        return text
 
-    def describe(self, samples: np.ndarray | None, coding: Any) -> str:
+    def describe(self, samples: object = None, coding: object = None) -> str:
         """A line of a summary, with the embedding or codebook in use and the count of gaps."""
         text = f"{self.name!r}: {self}"
         if isinstance(coding, Codebook):
@@ -174,14 +257,9 @@ class Space:
             text = f"{self.name!r}: one of {len(coding.codes)} {kind}"
         elif coding is not None:
             text += f" from {type(coding).__name__}"
-        if samples is not None and (missing := np.isnan(samples).sum()):
-            text += f"; {missing:,} of {samples.size:,} values not observed"
+        if isinstance(samples, np.ndarray) and not self.masked and np.isnan(samples).any():
+            text += f"; {np.isnan(samples).sum():,} of {samples.size:,} values not observed"
         return text
-
-
-def _irregular(axis: Axis) -> bool:
-    """Whether the spacing varies. A stride can leave equal steps that are in no layout."""
-    return axis.uneven is not None and np.ptp(np.diff(axis.uneven)) > 1e-9 * axis.length
 
 
 def _split(shape: tuple[int, ...], channel_axis: str | None) -> tuple[int, tuple[int, ...]]:

@@ -3,33 +3,32 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..._errors import InputError
-from ..._host import in_chunks, spread
-from ...embeddings import Principal
-from ...embeddings._fields import coarsened
-from ...heads import PODHead
-from ...models import CoordinateNetwork, Operator, Ridge
-from ...models._operator import input_fields, target_fields
-from ...models._ridge import POLYNOMIALS, Matern
-from ...spaces import Grid, Pairs, restrict
+from ..._host import spread
+from ...heads import AbstractHead, JointHead
+from ...models import CoordinateNetwork, Matern, Operator, Ridge
+from ...spaces import Pairs
+from ._metrics import Inputs, Metric
 from ._regression import Regression
+from ._target import Target
 
-# Components of inputs and targets; and how many of the latter are scored in screening.
-_COMPONENTS, _VECTORS, _SCORED = 2048, 2048, 48
-# The metric and a first length scale are chosen on this many samples, and points of a field.
-_SCREENED, _SCREENED_POINTS = 384, 600
+# The metric and a first length scale are chosen on this many samples.
+_SCREENED = 384
 _MOST_SAMPLES = 2**19
 # Samples × anchors²: 3000 samples are solved exactly, and more through fewer anchors.
 MOST_WORK = 3000**3
-# Length scales are powers of this factor, times the typical distance between inputs.
-_STRIDE, _FIRST, _SHORTEST, _LONGEST = 2.0, 2, -4, 9
+# Length scales and gains are powers of this factor; the former times the inputs' typical distance.
+_STRIDE = 2.0
+_SMOOTHNESS = (2.5, 3.5)
+_FIRST, _SHORTEST, _LONGEST = 2, -4, 9
+
+Weighted = Callable[[np.ndarray], Regression]
+"""A regression, for any weights of its samples."""
 
 
 class Solution(NamedTuple):
@@ -43,103 +42,85 @@ class ClosedForm:
     """The work that the closed-form models of one data set share."""
 
     def __init__(self, data: Pairs, order: int | None = None, work: float = MOST_WORK) -> None:
-        if data.domain.mesh:
-            raise InputError("Closed-form models need one set of nodes; use the 'mesh' model.")
-        if order not in (None, 0, 1, 2) or (order and not data.domain.grid.ndim):
-            raise InputError(f"`order` is 0, 1 or 2, and 0 for vector inputs; not {order}.")
         self.data = data = data.excerpt(min(_MOST_SAMPLES, int(work) // 64**2))
         self.work, self.some = work, spread(len(data), _SCREENED)
-        self.x, self.y = input_fields(data), target_fields(data)
-        self.head = PODHead.of(self.y, data.codomain.grid, _VECTORS)
-        self.targets = self.head.coefficients(self.y)
-        self.metrics = self._metrics(order)
-        grid, x = data.domain.grid, self.x[self.some]
-        coarse = coarsened(grid, _SCREENED_POINTS) if grid.ndim > 1 else grid
-        if coarse != grid:
-            x = in_chunks(
-                jax.jit(jax.vmap(lambda u: restrict(u, grid, coarse))), x, 2**22 // x[0].size
-            )
-        self.screened = {name: self._embed(name, x, coarse)[1] for name in self.metrics}
-        self.embedded = functools.cache(lambda name: self._embed(name, self.x, grid))
+        self.inputs = Inputs(data, self.some)
+        self.metrics = self.inputs.metrics(order)
+        self.targets = [Target(data, i) for i in range(len(data.targets))]
 
-    def _metrics(self, order: int | None) -> dict[str, dict[str, Any]]:
-        """The options of `Principal.of`, by the metric's name."""
-        grid = self.data.domain.grid
-        if not grid.ndim:
-            deviations = np.array(self.data.scalings[0].deviation)
-            return {
-                "standardised": {},
-                "Euclidean": {"gains": deviations / (deviations.max() or 1)},
-            }
-        orders = [k for k in range(3) if k < max(grid.shape)] if order is None else [order]
-        return {("L²", "H¹", "H²")[k]: {"order": k} for k in orders}
-
-    def _embed(self, metric: str, x: np.ndarray, grid: Grid) -> tuple[Principal, np.ndarray]:
-        embedding = Principal.of(x, grid, _COMPONENTS, **self.metrics[metric])
-        return embedding, embedding.coordinates(x, grid).astype(float)
-
-    def _screen(self, regression: Callable[[np.ndarray], Regression]) -> float:
-        return regression(self.data.weights[self.some]).tune(self.targets[self.some, :_SCORED])[0]
+    def _screen(self, regression: Weighted) -> float:
+        errors = [own.score(regression(own.weights[self.some]), self.some) for own in self.targets]
+        return _pooled(errors)
 
     def linear(self) -> Solution:
-        def score(name: str) -> float:
-            return self._screen(functools.partial(Regression.linear, _affine(self.screened[name])))
+        def score(metric: Metric) -> float:
+            z = _affine(self.inputs.coordinates(metric, screened=True))
+            return self._screen(functools.partial(Regression.linear, z))
 
-        name = min(self.metrics, key=score)
-        z = _affine(self.embedded(name)[1])
-        head, weights, error = self._solve(Regression.linear(z, self.data.weights))
+        metric = min(self.metrics, key=score)
+        z = _affine(self.inputs.coordinates(metric, screened=False))
+        head, weights, error = self._solve(functools.partial(Regression.linear, z))
         ridge = Ridge(jnp.asarray(np.r_[weights[-1:] * z[0, -1], weights[:-1]]))
-        return Solution(self._operator(name, ridge, head), error, f"{name} metric")
+        return Solution(self._operator(metric, ridge, head), error, f"{metric.name} metric")
 
     def kernel(self, refine: bool = False) -> Solution:
         """With `refine`, the smoothness is chosen too, and the length is tuned on all samples."""
 
         @functools.cache
-        def score(name: str, smoothness: float, power: float) -> float:
-            z = self.screened[name]
+        def score(metric: Metric, smoothness: float, power: float) -> float:
+            z = self.inputs.coordinates(metric, screened=True)
             shape = Matern(smoothness, _length(z, power))
             return self._screen(functools.partial(Regression.kernel, z, z, shape))
 
-        def tuned(name: str, smoothness: float) -> tuple[float, str, float, float]:
-            power = _descend(functools.partial(score, name, smoothness), _FIRST, 1 if refine else 2)
-            return score(name, smoothness, power), name, smoothness, power
+        def tuned(metric: Metric, smoothness: float) -> tuple[float, Metric, float, float]:
+            step = 1 if refine else 2
+            power = _descend(functools.partial(score, metric, smoothness), _FIRST, step)
+            return score(metric, smoothness, power), metric, smoothness, power
 
-        choices = itertools.product(self.metrics, POLYNOMIALS if refine else [min(POLYNOMIALS)])
-        _, name, smoothness, power = min(itertools.starmap(tuned, choices))
-        z = self.embedded(name)[1]
+        choices = itertools.product(self.metrics, _SMOOTHNESS if refine else _SMOOTHNESS[:1])
+        _, metric, smoothness, power = min(itertools.starmap(tuned, choices))
+        metric = _with_gains(metric, lambda metric: score(metric, smoothness, power))
+        z = self.inputs.coordinates(metric, screened=False)
         exact = len(z) ** 3 <= self.work
-        anchors = (
-            z
-            if exact
-            else z[spread(len(z), min(math.isqrt(int(self.work) // len(z)), len(z) // 2))]
-        )
+        count = min(math.isqrt(int(self.work) // len(z)), len(z) // 2)
+        anchors = z if exact else z[spread(len(z), count)]
 
         @functools.cache
-        def solved(power: float) -> tuple[PODHead, np.ndarray, float]:
+        def solved(power: float) -> tuple[AbstractHead, np.ndarray, float]:
             shape = Matern(smoothness, _length(z, power))
-            return self._solve(Regression.kernel(z, anchors, shape, self.data.weights))
+            return self._solve(functools.partial(Regression.kernel, z, anchors, shape))
 
         power = _descend(lambda power: solved(power)[2], power, 1) if refine else power
         head, weights, error = solved(power)
         ridge = Ridge.of_kernel(weights, anchors, Matern(smoothness, _length(z, power)))
-        note = f"{name} metric" + ("" if exact else f", {len(anchors)} anchors")
-        return Solution(self._operator(name, ridge, head), error, note)
+        note = f"{metric.name} metric" + ("" if exact else f", {len(anchors)} anchors")
+        return Solution(self._operator(metric, ridge, head), error, note)
 
-    def _solve(self, regression: Regression) -> tuple[PODHead, np.ndarray, float]:
-        head, targets = self.head, self.targets
-        error, penalty = regression.tune(targets[:, : 2 * _SCORED])
-        observed = ~np.isnan(self.data.codomain.to_field(self.data.y)).reshape(len(self.y), -1)
-        if not observed.all():
-            mean = self.y.mean(axis=0)
-            y = regression.completed((self.y - mean).reshape(len(observed), -1), observed, penalty)
-            error, penalty = regression.tune(y, observed)
-            y = regression.completed(y, observed, penalty).reshape(self.y.shape)
-            head = PODHead.of(np.concatenate([y, -y]) + mean, self.data.codomain.grid, _VECTORS)
-            targets = head.coefficients(y + mean)
-        return head, regression.solve(targets, penalty), error
+    def _solve(self, regression: Weighted) -> tuple[AbstractHead, np.ndarray, float]:
+        """Each target has its own weights and its own penalty."""
+        solutions = [target.solve(regression(target.weights)) for target in self.targets]
+        heads, weights, errors = zip(*solutions, strict=True)
+        return JointHead.of(heads), np.concatenate(weights, axis=1), _pooled(errors)
 
-    def _operator(self, metric: str, ridge: Ridge, head: PODHead) -> Operator:
-        return Operator.around(CoordinateNetwork(self.embedded(metric)[0], ridge, head), self.data)
+    def _operator(self, metric: Metric, ridge: Ridge, head: AbstractHead) -> Operator:
+        network = CoordinateNetwork(self.inputs.embedding(metric), ridge, head)
+        return Operator.around(network, self.data)
+
+
+def _pooled(squared_errors: Sequence[float]) -> float:
+    return float(np.mean(np.sqrt(squared_errors)) ** 2)
+
+
+def _with_gains(metric: Metric, score: Callable[[Metric], float]) -> Metric:
+    """The metric with each of several inputs weighed, in turn, by how much it matters."""
+
+    def changed(metric: Metric, i: int, power: float) -> Metric:
+        return metric._replace(gains=(*metric.gains[:i], _STRIDE**power, *metric.gains[i + 1 :]))
+
+    for i in range(1, len(metric.gains)):
+        best = _descend(lambda power, i=i, start=metric: score(changed(start, i, power)), 0, 1)
+        metric = changed(metric, i, best)
+    return metric
 
 
 def linear_operator(data: Pairs, *, order: int | None = None) -> Operator:

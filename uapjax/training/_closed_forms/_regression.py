@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 from jaxtyping import Bool, Float
 
-from ...models._ridge import Matern
+from ..._host import squared_distances
+from ...models import Matern
 
 Matrix = Float[np.ndarray, "rows columns"]
 
@@ -91,6 +92,12 @@ class Regression:
         best = min(range(0, len(penalties), 3), key=lambda i: score(penalties[i]))
         return min((score(p), p) for p in penalties[max(best - 2, 0) : best + 3])
 
+    def left_out(self, y: Matrix, penalty: float) -> Matrix:
+        """What each sample would be predicted as, by the fit to all the others."""
+        kept = self.values / (self.values + penalty)
+        residuals = y - self.U @ (kept[:, None] * (self.U.T @ (self.root * y))) / self.root
+        return y - residuals / np.maximum(1 - self.U**2 @ kept, 1e-14)[:, None]
+
     def solve(self, y: Matrix, penalty: float) -> Float[np.ndarray, "features outputs"]:
         return self.back @ (self.U.T @ (self.root * y) / (self.values + penalty)[:, None])
 
@@ -111,10 +118,6 @@ class Regression:
             size, before = np.sum(residual**2, axis=0), size
             direction = residual + ratio(size, before) * direction
         return y + ratio(change, self.root)
-
-
-def squared_distances(a: Matrix, b: Matrix) -> Matrix:
-    return np.maximum(np.sum(a**2, axis=1)[:, None] + np.sum(b**2, axis=1) - 2 * a @ b.T, 0)
 
 
 def _leading(gram: Matrix) -> tuple[np.ndarray, Matrix]:

@@ -1,78 +1,134 @@
+"""Errors of predictions, for each quantity on its own scale."""
+
 import dataclasses
-import warnings
+from collections.abc import Mapping
+from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Float
 
-from ..._errors import InputError
-from ..._host import parts
-from ...models import Bands, Operator
-from ...models._operator import nearest
-from ...spaces import Codebook, Grid, Pairs, Space
-from .._pairs._objective import targets
+from ..._host import Samples, parts
+from ...spaces import Domain, Product, Side, Space
 
-# Bands are nowhere narrower than this share of their mean width.
-_NARROWEST = 0.1
-# A gap can hide the largest error, so whole targets alone size the bands, given this many.
-_WHOLE = 20
 _MOST_APART = 16
 
 
 @dataclasses.dataclass(frozen=True)
+class QuantityErrors:
+    """The errors of one named quantity. Each ratio is None where it would divide by zero."""
+
+    relative_l2: float | None
+    over_spread: float | None
+    """The RMSE over that of predicting the mean of these targets. Units and offsets leave it be."""
+    rmse: float
+
+    def __str__(self) -> str:
+        ratios = f"relative L2 {_shown(self.relative_l2)}, RMSE {self.rmse:.4g}"
+        return f"{ratios} ({_shown(self.over_spread)} of the spread)"
+
+
+@dataclasses.dataclass(frozen=True)
 class Errors:
-    """Errors in the data's units, with norms by the grid's quadrature over the observed targets."""
+    """Errors in the data's units, with norms by the grid's quadrature over the observed targets.
+
+    For a dictionary of targets, the relative errors are the mean and the worst over them.
+    """
 
     samples: int
     relative_l2: float | None
     """The mean of ‖prediction − target‖ / ‖target‖ over the targets that are not zero."""
     worst_relative_l2: float | None
-    rmse: float
+    rmse: float | None
+    """None for several targets in a dictionary, whose units differ."""
     zero_targets: int
     accuracy: float | None = None
     """With a codebook, the share of samples that get the right word; the others concern codes."""
     by_channel: tuple[float | None, ...] = ()
     """`relative_l2` of each channel alone, for fields with 2 to 16: large ones can hide small."""
+    by_quantity: Mapping[str, QuantityErrors] = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def of(cls, prediction: np.ndarray, target: np.ndarray, space: Space) -> "Errors":
-        """Compare arrays of shape (samples, *space.shape)."""
-        weights = space.grid.weights.ravel()
-        apart = space.channels if space.grid.ndim and 1 < space.channels <= _MOST_APART else 0
-        prediction = prediction if prediction.ndim == target.ndim else prediction[None]
-        measured, done = [], 0
-        for truth in parts(target):
-            guess = prediction[done : done + len(truth)] if len(prediction) > 1 else prediction[:]
-            differences = space.to_field(guess - truth.astype(float)), space.to_field(truth)
-            measured.append([_norms(u, weights, apart) for u in differences])
-            done += len(truth)
-        errors, sizes = np.concatenate(measured, axis=2)
-        ratios = [e[s > 0] / s[s > 0] for e, s in zip(errors, sizes, strict=True)]
-        means = [float(r.mean()) if r.size else None for r in ratios]
+    def of(cls, prediction: Any, target: Any, space: Side) -> "Errors":
+        """Compare samples in `space`. One prediction may stand for all the samples."""
+        if not isinstance(space, Product):
+            return _of_one(prediction, target, space)
+        own = list(map(_of_one, space.take(prediction), space.take(target), space.factors))
+        if len(own) == 1:
+            return own[0]
+        means = [e.relative_l2 for e in own if e.relative_l2 is not None]
+        worst = [e.worst_relative_l2 for e in own if e.worst_relative_l2 is not None]
         return cls(
-            samples=len(target),
-            relative_l2=means[0],
-            worst_relative_l2=float(ratios[0].max()) if ratios[0].size else None,
-            rmse=float(root_mean_squares(errors[:1], np.ones(len(target)))[0]),
-            zero_targets=int((sizes[0] == 0).sum()),
-            by_channel=tuple(means[1:]),
+            samples=own[0].samples,
+            relative_l2=float(np.mean(means)) if means else None,
+            worst_relative_l2=max(worst, default=None),
+            rmse=None,
+            zero_targets=sum(e.zero_targets for e in own),
+            by_quantity={name: value for e in own for name, value in e.by_quantity.items()},
         )
 
     def __str__(self) -> str:
         if self.accuracy is not None:
             return f"accuracy {self.accuracy:.4g}, on {self.samples} samples"
-        shown = lambda error: "undefined" if error is None else f"{error:.4g}"
-        relative = shown(self.relative_l2)
-        if self.by_channel:
-            relative += f" (by channel {', '.join(map(shown, self.by_channel))})"
-        zeros = f" ({self.zero_targets} zero targets left out)" if self.zero_targets else ""
-        return f"relative L2 {relative}{zeros}, RMSE {self.rmse:.4g}, on {self.samples} samples"
+        text, several = f"relative L2 {_shown(self.relative_l2)}", len(self.by_quantity) > 1
+        if self.by_channel and len(self.by_channel) != len(self.by_quantity):
+            text += f" (by channel {', '.join(map(_shown, self.by_channel))})"
+        if self.zero_targets:
+            text += f" ({self.zero_targets} zero targets left out)"
+        if not several:
+            return f"{text}, RMSE {_shown(self.rmse)}, on {self.samples} samples"
+        lines = [f"  {name}: {errors}" for name, errors in self.by_quantity.items()]
+        return "\n".join([f"{text}, on {self.samples} samples", *lines])
 
 
-def _norms(fields: np.ndarray, weights: np.ndarray, apart: int) -> list[np.ndarray]:
-    """Each field's root mean square, then that of its first channels; NaN for a missing one."""
-    together = root_mean_squares(fields, np.repeat(weights, fields.shape[-1]))
+def _shown(error: float | None) -> str:
+    return "undefined" if error is None else f"{error:.4g}"
+
+
+def _of_one(prediction: Samples, target: Samples, space: Space[Domain]) -> Errors:
+    apart, step = space.array_channels, space.channels // space.array_channels
+    apart = apart if space.grid.ndim and 1 < apart <= _MOST_APART else 0
+    named = list(space.parts.values()) if len(space.parts) > 1 else []
+    groups = [slice(None), *named, *(slice(i * step, (i + 1) * step) for i in range(apart))]
+    prediction = prediction if prediction.ndim == target.ndim else np.asarray(prediction)[None]
+    mean, measured, done = mean_field(target, space), [], 0
+    for part in parts(target):
+        guess = prediction[done : done + len(part)] if len(prediction) > 1 else prediction[:]
+        truth = space.to_field(part).astype(float)
+        fields = space.to_field(guess) - truth, truth, truth - mean
+        measured.append([[_norms(u[..., group], space) for u in fields] for group in groups])
+        done += len(part)
+    norms = np.concatenate(measured, axis=2)
+    whole, *others = map(_summary, norms)
+    errors, sizes, _ = norms[0]
+    return Errors(
+        samples=len(target),
+        relative_l2=whole.relative_l2,
+        worst_relative_l2=float(np.max(errors[sizes > 0] / sizes[sizes > 0]))
+        if sizes.any()
+        else None,
+        rmse=whole.rmse,
+        zero_targets=int((sizes == 0).sum()),
+        by_channel=tuple(channel.relative_l2 for channel in others[len(named) :]),
+        by_quantity=dict(zip(space.parts, others[: len(named)] or [whole], strict=True)),
+    )
+
+
+def _summary(norms: Float[np.ndarray, "3 samples"]) -> QuantityErrors:
+    errors, sizes, _ = norms
     with np.errstate(invalid="ignore"):
-        return [together, *(root_mean_squares(fields[..., i], weights) for i in range(apart))]
+        rmse, size, spread = root_mean_squares(norms, np.ones(norms.shape[1])).tolist()
+    ratios = errors[sizes > 0] / sizes[sizes > 0]
+    varies = spread > 1e-15 * size
+    return QuantityErrors(
+        float(ratios.mean()) if ratios.size else None, rmse / spread if varies else None, rmse
+    )
+
+
+def _norms(fields: np.ndarray, space: Space[Domain]) -> Float[np.ndarray, " samples"]:
+    """Each field's root mean square, or NaN if it is all missing."""
+    weights = np.repeat(space.grid.weights.ravel(), fields.shape[-1])
+    with np.errstate(invalid="ignore"):
+        return root_mean_squares(fields, weights) * (2**0.5 if space.complex else 1)
 
 
 def root_mean_squares(samples: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -86,65 +142,13 @@ def root_mean_squares(samples: np.ndarray, weights: np.ndarray) -> np.ndarray:
     )
 
 
-def evaluate(model: Operator, data: Pairs) -> Errors:
-    """The errors of a model on pairs, at their resolution.
-
-    Pairs on the default grid, the closed unit box, take the model's own layouts and bounds.
-    """
-    return scored(model, data, _outputs(model, data)[0])
-
-
-def scored(model: Operator, data: Pairs, outputs: np.ndarray) -> Errors:
-    """The errors of any outputs in the model's layout; one output stands for all samples."""
-    y = targets(model, data)
-    errors = Errors.of(outputs, y, model.codomain.holding(y.shape[1:], _stated(data.codomain)))
-    if model.codebook is None:
-        return errors
-    codes = np.asarray(model.codebook.codes)[nearest(model.codebook, np.atleast_2d(outputs[:]))]
-    right = np.abs(codes - y).max(axis=1) <= 1e-6
-    return dataclasses.replace(errors, accuracy=float(right.mean()))
-
-
-def _stated(space: Space) -> Grid | None:
-    return None if space.grid == Grid(*space.grid.shape) else space.grid
-
-
-def _outputs(model: Operator, data: Pairs) -> tuple[np.ndarray, Space]:
-    space = model.codomain.holding(targets(model, data[:1]).shape[1:], _stated(data.codomain))
-    return model.outputs(data.x, _stated(data.domain), space.grid), space
-
-
-def check_calibration(codebook: Codebook | None, count: int) -> None:
-    if codebook is not None or count < 5:
-        raise InputError("Bands need numerical targets, and at least 5 pairs to calibrate on.")
-
-
-def calibrate(model: Operator, data: Pairs) -> Operator:
-    """The model with split-conformal error bands, from pairs that it was not trained or chosen on.
-
-    A fifth of the pairs gives the bands their shape along the function, and the rest their size.
-    The guarantee holds for new pairs that are exchangeable with these.
-    """
-    check_calibration(model.codebook, len(data))
-    outputs, space = _outputs(model, data := data.loaded())
-    if space.grid != model.codomain.grid and not space.mesh:
-        raise InputError(f"Calibrate on targets at the training resolution, {model.codomain.grid}.")
-    deviation = np.array([d or 1.0 for d in model.target_scaling.deviation])
-    errors = np.abs(space.to_field(outputs - data.y)) / deviation
-    shaping, sizing = errors[::5], np.delete(errors, np.s_[::5], axis=0)
-    whole = ~np.isnan(sizing).reshape(len(sizing), -1).any(axis=1) | bool(space.mesh)
-    if whole.sum() >= min(_WHOLE, len(sizing)):
-        sizing = sizing[whole]
-    else:
-        message = (
-            "Most calibration targets have gaps, so the bands hold for values that are observed "
-            "as these are, and less often for whole functions. Calibrate on whole targets."
-        )
-        warnings.warn(message, stacklevel=2)
-    axes = (0, 1) if space.mesh else (0,)
-    seen = np.sum(~np.isnan(shaping), axes, keepdims=True)[0]
-    profile = np.sqrt(np.nansum(shaping**2, axes, keepdims=True)[0] / np.maximum(seen, 1))
-    profile = np.where(seen > 0, profile, profile.max())
-    profile = np.maximum(profile, _NARROWEST * profile.mean() or 1.0)
-    scores = np.sort(np.nanmax((sizing / profile).reshape(len(sizing), -1), axis=1))
-    return dataclasses.replace(model, bands=Bands(jnp.asarray(profile), jnp.asarray(scores)))
+def mean_field(samples: Samples, space: Space[Domain]) -> Float[np.ndarray, "*grid channels"]:
+    """The mean sample: a function, or a constant if each sample has its own nodes."""
+    total = count = np.zeros(())
+    for field in map(space.to_field, parts(samples)):
+        seen, axes = ~np.isnan(field), space.grid.sample_axes
+        total, count = total + np.sum(field, axes, float, where=seen), count + seen.sum(axes)
+    places = tuple(range(total.ndim - 1))
+    overall = total.sum(places) / np.maximum(count.sum(places), 1)
+    mean = np.where(count > 0, total / np.maximum(count, 1), overall)
+    return np.broadcast_to(mean, (*space.grid.shape, space.channels))

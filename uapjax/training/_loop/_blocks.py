@@ -12,17 +12,15 @@ from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, PRNGKeyArray, PyTree, Scalar
 
+from ..._host import RUN_ONCE
 from ._feeds import Block
 from ._step import Objective, State, start, step
 
-Augment = Callable[[Any, PyTree, PRNGKeyArray], PyTree]
-
-# For code that runs once, optimising it takes longer than it saves.
-RUN_ONCE = {"xla_backend_optimization_level": 0}
+Augment = Callable[[PyTree, PyTree, PRNGKeyArray], PyTree]
 
 
 class Runner:
-    compiled: Any
+    compiled: jax.stages.Compiled
 
     def __init__(
         self,
@@ -56,7 +54,7 @@ class Runner:
 
         self.run = jax.jit(run, donate_argnums=0, out_shardings=self.everywhere)
 
-    def lower(self, block: Block) -> Any:
+    def lower(self, block: Block) -> jax.stages.Lowered:
         return self.run.lower(*self._arguments(block, np.zeros(0), 0))
 
     def advance(self, block: Block, shares: np.ndarray, done: int) -> float:

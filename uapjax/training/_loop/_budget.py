@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._errors import InputError, require_positive
 from ..._host import agreed
 
 _BLOCK_SECONDS = 0.25
@@ -34,15 +33,9 @@ class Budget:
     seconds: float | None = None
     """What was asked for, of which some may be spent."""
 
-    @classmethod
-    def of(cls, steps: int | None, seconds: Seconds) -> "Budget":
-        seconds, spent = seconds if isinstance(seconds, Allowance) else (seconds, 0)
-        if steps is not None and seconds is not None:
-            raise InputError("Give a budget in seconds or in steps, not both.")
-        require_positive(
-            **{k: v for k, v in (("steps", steps), ("seconds", seconds)) if v is not None}
-        )
-        return cls(steps and int(steps), seconds and time.monotonic() + seconds - spent, seconds)
+    @property
+    def given(self) -> bool:
+        return self.steps is not None or self.seconds is not None
 
     def expected_steps(self) -> float:
         """From what was asked for and never from the clock, so that a resumed run agrees."""
@@ -50,9 +43,6 @@ class Budget:
 
     def remaining(self) -> float:
         return math.inf if self.deadline is None else -since(self.deadline)
-
-    def less(self, seconds: float) -> "Budget":
-        return dataclasses.replace(self, deadline=self.deadline and self.deadline - seconds)
 
 
 def since(moment: float) -> float:

@@ -16,11 +16,15 @@ import numpy as np
 
 from ..._errors import InputError, require_positive
 
-VERSION = 1
+VERSION = 2
 _MARK = "uapjax-checkpoints"
 
 Settings = dict[str, tuple[Any, float]]
 """By name, a JSON value and the relative difference in its numbers that counts as a change."""
+
+
+class NoSuchRun(InputError):
+    """The cache has no checkpoint of this run under an older version's defaults."""
 
 
 class Saved(NamedTuple):
@@ -53,6 +57,18 @@ class Checkpoints:
                 "or delete that folder to start again."
             )
 
+    def older_versions(self) -> list[int]:
+        """The earlier formats of any checkpoints that a run could resume from."""
+        if not self.resume:
+            return []
+        folders = _cache().glob("*") if self.folder is None else [Path(self.folder)]
+        marks = [folder / _MARK for folder in folders if _steps(folder)]
+        texts = {
+            mark.read_text(encoding="ascii", errors="ignore") for mark in marks if mark.exists()
+        }
+        # Version 1 left the mark empty.
+        return [version for version in range(1, VERSION) if {str(version), ""} & texts]
+
     def remove(self) -> None:
         """Delete the checkpoints, once the model is safe."""
         if self.folder is not None and Path(self.folder, _MARK).exists():
@@ -65,8 +81,10 @@ class Checkpoints:
 class Store:
     """The checkpoints of one run. Orbax and the settings are loaded only if they are needed."""
 
-    def __init__(self, options: Checkpoints, settings: Callable[[], Settings]) -> None:
-        self.options, self.used = options, False
+    def __init__(
+        self, options: Checkpoints, settings: Callable[[], Settings], version: int = VERSION
+    ) -> None:
+        self.options, self.version, self.used = options, version, False
         plain = lambda: json.loads(json.dumps(settings(), default=lambda a: np.asarray(a).tolist()))
         self.settings = functools.cache(plain)
 
@@ -74,15 +92,13 @@ class Store:
     def folder(self) -> Path:
         if self.options.folder is not None:
             return Path(self.options.folder).absolute()
-        import platformdirs
-
         name = hashlib.sha256(json.dumps(self.settings()).encode()).hexdigest()[:16]
-        return platformdirs.user_cache_path("uapjax") / name
+        return _cache() / name
 
     def save(self, steps: int, saved: Saved) -> bool:
         """Whether it worked. A checkpoint is deleted only when a later one is whole."""
         self.used, folder = True, self.folder
-        run = {"version": VERSION, "settings": self.settings(), "position": saved.position}
+        run = {"version": self.version, "settings": self.settings(), "position": saved.position}
         run["sha256"] = _digest(run, saved.arrays)
         if jax.process_index() or steps <= max(_steps(folder), default=-1):
             return True
@@ -96,7 +112,8 @@ class Store:
 
     def _write(self, folder: Path, steps: int, arrays: list[np.ndarray], run: dict) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / _MARK).touch()
+        if not _steps(folder):
+            (folder / _MARK).write_text(str(self.version), encoding="ascii")
         named = {str(i): array for i, array in enumerate(arrays) if array.size}
         named["run"] = np.frombuffer(json.dumps(run).encode(), np.uint8)
         with _checkpointer() as checkpointer:
@@ -111,6 +128,8 @@ class Store:
             return None
         self.used, folder = True, self.folder
         if not (steps := _steps(folder)):
+            if self.version < VERSION:
+                raise NoSuchRun(f"{folder} has no checkpoint.")
             warnings.warn(f"{folder} has no checkpoint, so training starts anew.", stacklevel=2)
             return None
         try:
@@ -142,6 +161,12 @@ class Store:
     def finish(self) -> None:
         if self.used and self.options.folder is None and not jax.process_index():
             Checkpoints(self.folder, resume=True).remove()
+
+
+def _cache() -> Path:
+    import platformdirs
+
+    return platformdirs.user_cache_path("uapjax")
 
 
 def _checkpointer() -> Any:

@@ -1,5 +1,6 @@
 """What makes two runs the same run, in terms that hold on another machine or library version."""
 
+import types
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +12,7 @@ from jaxtyping import PyTree
 
 from ..._frozen import split_parameters
 from ..._host import spread
-from ...spaces import Grid, Scaling, Space
+from ...spaces import Domain, Grid, Nodes, Product, Scaling, Space
 from ._checkpoints import Settings
 from ._step import start, step
 
@@ -20,7 +21,8 @@ _PROBED = 64
 
 def data_settings(model: PyTree, samples: PyTree) -> Settings:
     """Statistics of all pairs notice a changed value; a probe of some samples, a new order."""
-    spaces, scalings = _parts(model, Space), _parts(model, Scaling)
+    spaces = [space for side in _parts(model, Space | Product) for space in side.factors]
+    scalings = _parts(model, Scaling)
     leaves = [] if isinstance(samples, Iterator) else jax.tree.leaves(samples)
     return {
         "data's shape": ([a.shape for a in leaves], 0),
@@ -59,12 +61,13 @@ def model_settings(model: PyTree, optimiser: optax.GradientTransformation) -> Se
     }
 
 
-def _parts(model: PyTree, kind: type) -> list[Any]:
+def _parts(model: PyTree, kind: type | types.UnionType) -> list[Any]:
     wanted = lambda part: isinstance(part, kind)
     return list(filter(wanted, jax.tree.leaves(model, is_leaf=wanted)))
 
 
-def _outline(grid: Grid) -> str:
+def _outline(grid: Domain) -> str:
+    grid = Grid(grid.count, layout="left") if isinstance(grid, Nodes) else grid
     return f"{grid} on {[axis.bounds for axis in grid.axes]}"
 
 

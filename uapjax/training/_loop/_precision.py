@@ -1,4 +1,4 @@
-from typing import Any
+from collections.abc import Callable
 
 import equinox as eqx
 import jax
@@ -9,7 +9,6 @@ from jaxtyping import Array, PyTree
 from ..._errors import InputError
 from ..._frozen import split_parameters
 from ...models import AbstractNetwork
-from ...spaces import Grid
 from ._step import Objective
 
 
@@ -17,7 +16,7 @@ def in_bfloat16(objective: Objective) -> Objective:
     """The objective with its networks computed in bfloat16. Parameters keep their type."""
     is_network = lambda part: isinstance(part, AbstractNetwork)
 
-    def rounded(model: Any, batch: PyTree) -> Array:
+    def rounded(model: PyTree, batch: PyTree) -> Array:
         if not any(map(is_network, jax.tree.leaves(model, is_leaf=is_network))):
             raise InputError("This model has no `AbstractNetwork` to compute in bfloat16.")
         wrap = lambda part: _Rounded(part) if is_network(part) else part
@@ -29,12 +28,18 @@ def in_bfloat16(objective: Objective) -> Objective:
 class _Rounded(AbstractNetwork):
     network: AbstractNetwork
 
-    def __call__(self, u: Array, grid: Grid, onto: Any) -> Array:
-        return self._rounded()(u.astype(jnp.bfloat16), grid, onto).astype(u.dtype)
+    def __call__(self, u: PyTree, grid: PyTree, onto: PyTree) -> PyTree:
+        return _in_half(self._rounded(), u, grid, onto)
 
-    def batch(self, u: Array, grid: Grid, onto: Grid) -> Array:
-        return self._rounded().batch(u.astype(jnp.bfloat16), grid, onto).astype(u.dtype)
+    def batch(self, u: PyTree, grid: PyTree, onto: PyTree) -> PyTree:
+        return _in_half(self._rounded().batch, u, grid, onto)
 
-    def _rounded(self) -> Any:
+    def _rounded(self) -> AbstractNetwork:
         parameters, rest = split_parameters(self.network)
-        return eqx.combine(optax.tree.cast(parameters, jnp.bfloat16), rest)
+        rounded: PyTree = optax.tree.cast(parameters, jnp.bfloat16)
+        return eqx.combine(rounded, rest)
+
+
+def _in_half(network: Callable[..., PyTree], u: PyTree, grid: PyTree, onto: PyTree) -> PyTree:
+    v = network(optax.tree.cast(u, jnp.bfloat16), grid, onto)
+    return optax.tree.cast(v, jax.tree.leaves(u)[0].dtype)

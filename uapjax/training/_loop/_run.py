@@ -5,12 +5,12 @@ import math
 import time
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import PyTree
+from jaxtyping import Array, PyTree
 
 from ..._errors import InputError
 from ..._frozen import split_parameters
@@ -21,10 +21,13 @@ from ._checkpoints import Saved, Store
 from ._feeds import Feed
 from ._signals import stop
 from ._stages import Stage
+from ._step import State
 
 # The shares of the budget at which the model is validated; annealing makes the late ones matter.
 _CHECKS = (0.1, 0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 1.0)
-_JUDGED, _LAST_REFINED = 0.4, 0.8
+# From this share on, a run may be given up, or be found stuck.
+_EARLY_STOP_FRACTION = 0.4
+_LAST_REFINED = 0.8
 # A timed run moves to a finer stage only with this many times the compilation's seconds left.
 _WORTH_COMPILING = 5
 # A loss has levelled off when it keeps this share of itself from one validation to the next.
@@ -41,22 +44,7 @@ class Record(NamedTuple):
     validation: float | None
 
 
-class Trained(NamedTuple):
-    model: Any
-    history: list[Record]
-    diverged: bool = False
-    stopped: bool = False
-
-    def warn(self, remedy: str = "Lower the learning rate.") -> None:
-        """Tell the caller of a `fit` function if training diverged."""
-        if self.diverged:
-            steps = self.history[-1].steps if self.history else 0
-            message = f"Training diverged after {steps} steps, so this is the best model from"
-            warnings.warn(f"{message} before then. {remedy}", stacklevel=3)
-
-
-def effort(history: list[Record], seconds: float) -> str:
-    return f"trained for {history[-1].steps if history else 0} steps in {seconds:.1f} s"
+Ending = Literal["finished", "diverged", "stopped"]
 
 
 def with_parameters(model: PyTree, arrays: list[np.ndarray]) -> PyTree:
@@ -92,7 +80,7 @@ class Run:
     best: PyTree
     at: Position
 
-    def arrays(self) -> list[Any]:
+    def arrays(self) -> list[Array]:
         return jax.tree.leaves((split_parameters(self.best)[0], self.runner.state))
 
     def resume(self) -> None:
@@ -113,14 +101,15 @@ class Run:
 
     def through_checks(
         self,
-        validated: Callable[[PyTree, Any], tuple[PyTree, float]],
+        validated: Callable[[PyTree, State], tuple[PyTree, float]],
         give_up: float,
+        gauge: Callable[[PyTree], float] | None,
         signals: list[int],
-    ) -> Trained:
+    ) -> Ending:
         at = self.at
         for at.check in range(at.check, len(_CHECKS)):  # noqa: B020
             if not self.until(check := _CHECKS[at.check], signals):
-                return Trained(self.best, at.history, diverged=True)
+                return "diverged"
             if at.steps == self.validated_steps():
                 continue
             checked = time.monotonic()
@@ -128,18 +117,18 @@ class Run:
             at.history.append(self.report(error))
             at.total, self.pace.reserve = 0.0, since(checked)
             if not math.isfinite(error):
-                return Trained(self.best, at.history, diverged=True)
+                return "diverged"
             if error < at.least:
                 self.best, at.least, at.best_stage = current, error, at.stage
-            if _JUDGED <= check < 1 and at.least > give_up:
-                return Trained(self.best, at.history, stopped=True)
-            if check <= _LAST_REFINED:
-                self.refine(at.history[-1].loss)
+            if _EARLY_STOP_FRACTION <= check < 1 and at.least > give_up:
+                return "stopped"
+            if check <= _LAST_REFINED and at.stage < len(self.stages) - 1:
+                self.refine(gauge(current) if gauge else at.history[-1].loss)
             self.keep(signals)
         if (self.budget.steps or math.inf) > at.steps and self.feed(at.steps).steps <= 0:
             message = f"The batches ran out after {at.steps} steps; pass an iterable that restarts."
             warnings.warn(message, stacklevel=2)
-        return Trained(self.best, at.history)
+        return "finished"
 
     def until(self, share: float, signals: list[int]) -> bool:
         """Train up to a share of the budget. False if the loss stops being finite."""
@@ -159,8 +148,8 @@ class Run:
     def refine(self, loss: float) -> None:
         """Move to the finest stage that this loss calls for, if there is time to compile it."""
         at = self.at
-        level = any(loss > _LEVEL * record.loss for record in at.history[-2:-1])
-        stuck = loss if level and _CHECKS[at.check] >= _JUDGED else 0
+        level = any(at.history[-1].loss > _LEVEL * record.loss for record in at.history[-2:-1])
+        stuck = loss if level and _CHECKS[at.check] >= _EARLY_STOP_FRACTION else 0
         stage = max(i for i, s in enumerate(self.stages) if loss < s.below or stuck > s.above)
         if stage > at.stage and self.pace.left() > _WORTH_COMPILING * self.compile_seconds:
             arrays = [np.array(a) for a in jax.tree.leaves(self.runner.state)]

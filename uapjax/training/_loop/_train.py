@@ -2,101 +2,131 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import jax
 import numpy as np
 import optax
-from jaxtyping import PRNGKeyArray, PyTree
+from jaxtyping import PyTree
 
 from ..._errors import InputError
 from ..._frozen import split_parameters
-from ..._host import device_mesh
-from ._blocks import Augment, Runner
-from ._budget import Budget
-from ._checkpoints import Checkpoints, Store
+from ..._host import count_of, device_mesh
+from ._blocks import Runner
+from ._checkpoints import Settings, Store
 from ._feeds import feed_of
 from ._identity import data_settings, model_settings
 from ._optimiser import keep_average
+from ._options import Options
 from ._precision import in_bfloat16
-from ._run import Position, Record, Run, Trained, with_parameters
+from ._result import Fit
+from ._run import Position, Run, with_parameters
 from ._signals import deferred
 from ._stages import Stage
-from ._step import Objective
+from ._step import State
+from ._task import Model, Task
+
+_FEW_STEPS = 20
 
 
-def train(
-    model: PyTree,
-    samples: PyTree,
-    *,
-    objective: Objective,
-    optimiser: optax.GradientTransformation,
-    validate: Callable[[Any], float],
-    budget: Budget,
-    batch_size: int,
-    chunk: int | None = None,
-    finer: Sequence[Stage] = (),
-    augment: Augment | None = None,
-    give_up: float = math.inf,
-    average: float = 0.0,
-    key: PRNGKeyArray,
-    progress: Callable[[Record], None] | None = None,
-    checkpoints: Checkpoints | None = None,
-    bfloat16: bool = False,
-    settings: dict[str, Any] | None = None,
-) -> Trained:
-    """Minimise an objective over `samples`, and return the model that validates best.
+def train(task: Task[Model], options: Options | None = None) -> Fit[Model, float]:
+    """Minimise a task's objective, and return the model that validates best.
 
-    `samples` is a pytree of arrays, which may be `Stored`, or an iterator of such pytrees. Training
-    stops if the validation loss is still above `give_up` at 40% of the budget. With `average`, the
-    models are moving averages of the parameters, with that decay. `settings` are JSON values, by
-    name, that a resumed run must share beyond those that are found here. `finer` stages take
-    over from `model` in turn.
+    Every `fit` function ends here, so a task of your own has their budgets, checkpoints, devices
+    and warnings too.
     """
-    began, mesh = time.monotonic(), device_mesh()
-    optimiser = optax.chain(optimiser, keep_average(average)) if average else optimiser
-    objective = in_bfloat16(objective) if bfloat16 else objective
-    feed, stages = feed_of(samples, batch_size, key, mesh), [Stage(model, chunk, math.inf), *finer]
+    options = options or Options()
+    result = descend(task, options)
+    warn_of_training(result, options, task.if_diverged)
+    if task.if_poor is not None and result.validation > task.baseline > 0:
+        warnings.warn(f"The model is worse than {task.baseline_name}. {task.if_poor}", stacklevel=3)
+    return result
+
+
+def warn_of_training(result: Fit[object, object], options: Options, if_diverged: str) -> None:
+    if result.diverged:
+        message = f"Training diverged after {result.steps} steps, so this is the best model from"
+        warnings.warn(f"{message} before then. {if_diverged}", stacklevel=4)
+    elif options.seconds is not None and result.history and result.steps < _FEW_STEPS:
+        message = "Starting and compiling left almost no time to train; allow more seconds."
+        warnings.warn(message, stacklevel=4)
+
+
+def descend(task: Task[Model], options: Options) -> Fit[Model, float]:
+    """`train`, without its warnings."""
+    began, mesh, model = time.monotonic(), device_mesh(), task.model
+    if not jax.tree.leaves(split_parameters(model)[0]):
+        raise InputError("This model has no parameters to train; fit a new one by name.")
+    _check_samples(task.samples)
+    budget, batch_size = options.or_steps(task.steps).budget, options.batch_size or task.batch_size
+    key = jax.random.key(0) if options.key is None else options.key
+    optimiser = options.optimiser or task.optimiser
+    optimiser = optax.chain(optimiser, keep_average(task.average)) if task.average else optimiser
+    objective = in_bfloat16(task.objective) if options.bfloat16 else task.objective
+    feed = feed_of(task.samples, batch_size, key, mesh)
+    stages = [Stage(model, task.chunk, math.inf), *task.stages]
 
     def ready(stage: int, step: int) -> tuple[Runner, float]:
         """The compiled runner of a stage, and the validation loss of its untrained model."""
         start, chunk = stages[stage].model, stages[stage].chunk
-        runner = Runner(start, objective, optimiser, augment, batch_size, chunk, key, mesh)
+        runner = Runner(start, objective, optimiser, task.augment, batch_size, chunk, key, mesh)
         with ThreadPoolExecutor(1) as pool:  # the step and the validation compile side by side
             compiling = pool.submit(runner.lower(feed(step)).compile)
-            error = validate(start)
+            error = float(task.validate(start))
         runner.compiled = compiling.result()
         return runner, error
 
     runner, first = ready(0, 0)
 
-    def identity() -> Any:
+    def identity() -> Settings:
         own = {"seed": np.asarray(jax.random.key_data(key)).tolist(), "steps": budget.steps}
-        own |= {"bfloat16": bfloat16, **(settings or {})}
+        own |= {"bfloat16": options.bfloat16, **task.settings}
         return (
             {name: (value, 0) for name, value in own.items()}
             | {"seconds": (budget.seconds or 0, 1e-9)}
-            | data_settings(model, samples)
+            | data_settings(model, task.samples)
             | {"batch size": (batch_size, 0)}
             | model_settings(model, optimiser)
             | {"loss, validation data or starting model": (first, 1e-3)}
         )
 
-    def validated(model: PyTree, state: Any) -> tuple[PyTree, float]:
-        parameters = state.optimiser[-1].parameters if average else split_parameters(state.model)[0]
+    def validated(model: PyTree, state: State) -> tuple[PyTree, float]:
+        parameters = split_parameters(state.model)[0]
+        parameters = state.optimiser[-1].parameters if task.average else parameters  # pyright: ignore
         # A copy, since the next block reuses the state's memory.
         current = with_parameters(model, [np.array(a) for a in jax.tree.leaves(parameters)])
-        return current, validate(current)
+        return current, float(task.validate(current))
 
-    store = checkpoints and Store(checkpoints, identity)
-    run = Run(stages, ready, runner, feed, store, progress, budget, began, model, Position(first))
+    store = options.checkpoints and Store(options.checkpoints, identity, options.version)
+    position = Position(first)
+    run = Run(stages, ready, runner, feed, store, options.progress, budget, began, model, position)
     run.resume()
     with deferred() as signals:
-        result = run.through_checks(validated, give_up, signals)
+        ending = run.through_checks(validated, task.give_up, task.gauge, signals)
     if store:
         store.finish()
-    if result.diverged and not run.at.least < first and give_up == math.inf:
+    if ending == "diverged" and not run.at.least < first and task.give_up == math.inf:
         raise InputError("Training diverged at once; use an optimiser with a lower learning rate.")
-    return result
+    return Fit(
+        run.best,
+        run.at.least,
+        task.baseline,
+        run.at.history,
+        options.elapsed,
+        diverged=ending == "diverged",
+        stopped=ending == "stopped",
+        baseline_name=task.baseline_name,
+    )
+
+
+def _check_samples(samples: PyTree) -> None:
+    if isinstance(samples, Iterator):
+        return
+    counts = {np.shape(leaf)[:1] for leaf in jax.tree.leaves(samples)}
+    if len(counts) != 1 or counts == {()} or not count_of(samples):
+        raise InputError(
+            "A task's `samples` are arrays that all count the same samples, one or more, on their "
+            f"first axis; these have {sorted(counts)}."
+        )

@@ -2,7 +2,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Scalar
 
-from ...spaces import AbstractNorm, Grid, Lp
+from ...spaces import AbstractDomain, AbstractNorm, Lp
 
 # Relative to the typical target: the least norm to divide by, and the norm that counts as zero.
 _FLOOR, _ZERO = 0.1, 1e-5
@@ -20,7 +20,9 @@ class Loss(eqx.Module):
     relative: bool = eqx.field(static=True, default=True)
     power: float = eqx.field(static=True, default=1)
 
-    def __call__(self, error: Array, target: Array, grid: Grid, typical: float = 0.0) -> Scalar:
+    def __call__(
+        self, error: Array, target: Array, grid: AbstractDomain, typical: float = 0.0
+    ) -> Scalar:
         if not self.relative:
             return self.norm(error, grid) ** self.power
         size = self.norm(target, grid)

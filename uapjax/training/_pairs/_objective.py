@@ -8,58 +8,98 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from ..._errors import InputError
-from ..._host import mapped
+from ..._host import RUN_ONCE, mapped
 from ...models import Operator
-from ...models._operator import standardised
-from ...spaces import Grid, Pairs, Sobolev
-from .._loop._blocks import RUN_ONCE
+from ...spaces import Domain, Pairs, Quantity, Several, Sobolev, each, together
+from .._evaluation._evaluate import conformed
 from ._losses import Loss
 
 
 class Batch(NamedTuple):
-    x: Float[Array, "batch *grid inputs"]
-    y: Float[Array, "batch *onto outputs"]
-    weights: Float[Array, " batch"]
+    """Standardised fields, of shape (batch, *grid, channels), and a weight for each sample."""
+
+    x: Any
+    y: Any
+    weights: Any
+
+
+class Term(eqx.Module):
+    """The loss of one target. `offset` undoes its centring, and `gains` weigh its channels."""
+
+    loss: Loss
+    onto: Domain
+    offset: tuple[float, ...] = eqx.field(static=True)
+    gains: tuple[float, ...] = eqx.field(static=True)
+
+    @classmethod
+    def of(cls, quantity: Quantity, loss: Loss | None, alone: bool) -> Self:
+        """An error on a logarithmic scale is already relative, and is measured as it is."""
+        scaling, is_field = quantity.scaling, quantity.grid.ndim > 0
+        loss = loss or Loss(relative=is_field, power=2 if alone and not is_field else 1)
+        ones = (1.0,) * quantity.channels
+        if not scaling.scales:
+            zero = scaling.encode(np.zeros(quantity.channels))
+            return cls(loss, quantity.grid, tuple((-zero).tolist()), ones)
+        gains = np.where(scaling.logarithmic, scaling.deviation, 1)
+        gains = tuple((gains / (np.sqrt(np.mean(gains**2)) or 1)).tolist())
+        return cls(Loss(loss.norm, False, loss.power), quantity.grid, (0.0,) * len(ones), gains)
+
+    def __call__(self, prediction: Array, y: Array) -> Float[Array, " batch"]:
+        """Losses, scaled so that an error of one deviation on a typical target costs about one."""
+        volume = float(self.onto.weights.sum()) ** (1 / getattr(self.loss.norm, "p", np.inf))
+        size = float(np.hypot(1, np.linalg.norm(self.offset))) if self.loss.relative else 1 / volume
+        gains, offset = (
+            np.array(part, y.dtype, ndmin=y.ndim) for part in (self.gains, self.offset)
+        )
+        errors = jnp.where(jnp.isnan(y), 0, prediction - y) * gains
+        targets = jnp.where(jnp.isnan(y), 0, y + offset)
+        one = lambda error, target: self.loss(error, target, self.onto, size * volume)
+        return size**self.loss.power * jax.vmap(one)(errors, targets)
 
 
 class Supervised(eqx.Module):
     """The objective that compares an operator's outputs with targets, on `encode`d batches.
 
-    Each channel is measured in its own deviation, so none is lost beside a larger one, and errors
-    are formed between centred values, so float32 loses nothing to a large offset. Targets that are
-    NaN are left out.
+    It is the mean of a loss for each target. Each channel is measured in its own deviation, so none
+    is lost beside a larger one, and errors are formed between centred values, so float32 loses
+    nothing to a large offset. Targets that are NaN are left out.
     """
 
-    loss: Loss
-    grid: Grid
-    onto: Grid
-    offset: tuple[float, ...] = eqx.field(static=True)
+    terms: tuple[Term, ...]
+    grid: Several[Domain]
+    onto: Several[Domain]
 
     @classmethod
     def of(cls, model: Operator, data: Pairs, loss: Loss | None = None) -> Self:
         """The objective on the grids of `data`."""
-        relative = data.codomain.grid.ndim > 0
-        zero = model.target_scaling.encode(np.zeros(model.codomain.channels))
-        loss = loss or Loss(relative=relative, power=1 if relative else 2)
-        if isinstance(loss.norm, Sobolev) and (
-            data.codomain.mesh or np.isnan(data.loaded().y).any()
-        ):
-            raise InputError("A Sobolev loss needs whole targets on a grid; use an L^p loss.")
-        return cls(loss, data.domain.grid, data.codomain.grid, tuple((-zero).tolist()))
+        if loss is not None and not isinstance(loss, Loss):
+            raise InputError(f"`loss` must be a `ux.training.Loss`, not a {type(loss).__name__}.")
+        data = conformed(model, data)
+        if loss and isinstance(loss.norm, Sobolev):
+            for space, y in data.loaded().targets:
+                if space.mesh or np.isnan(y).any():
+                    raise InputError(
+                        "A Sobolev loss needs whole targets on a grid; use an L^p loss."
+                    )
+        targets = model.quantities(data.domain, data.codomain)[1]
+        terms = tuple(Term.of(quantity, loss, len(targets) == 1) for quantity in targets)
+        return cls(terms, data.domain.grid, data.codomain.grid)
+
+    @property
+    def loss(self) -> Loss:
+        """The first target's."""
+        return self.terms[0].loss
 
     def __call__(self, model: Operator, batch: Batch) -> Float[Array, " batch"]:
-        return self.compare(
-            model.network.batch(batch.x, self.grid, self.onto), batch.y, batch.weights
-        )
+        prediction = model.network.batch(batch.x, self.grid, self.onto)
+        return self.compare(prediction, batch.y, batch.weights)
 
-    def compare(self, prediction: Array, y: Array, weights: Array) -> Float[Array, " batch"]:
-        """Losses, scaled so that an error of one deviation on a typical target costs about one."""
-        volume = float(self.onto.weights.sum()) ** (1 / getattr(self.loss.norm, "p", np.inf))
-        size = float(np.hypot(1, np.linalg.norm(self.offset))) if self.loss.relative else 1 / volume
-        each = jax.vmap(lambda error, target: self.loss(error, target, self.onto, size * volume))
-        parts = prediction - y, y + np.array(self.offset, y.dtype, ndmin=y.ndim)
-        losses = each(*(jnp.where(jnp.isnan(y), 0, part) for part in parts))
-        return size**self.loss.power * weights * losses
+    def compare(
+        self, prediction: Several[Array], y: Several[Array], weights: Array
+    ) -> Float[Array, " batch"]:
+        given = zip(self.terms, each(prediction), each(y), strict=True)
+        losses = [term(guess, truth) for term, guess, truth in given]
+        return weights * sum(losses[1:], losses[0]) / len(losses)
 
 
 def encode(model: Operator, data: Pairs) -> Batch:
@@ -72,30 +112,23 @@ def losses_on(data: Pairs, like: Operator, loss: Loss | None) -> Callable[[Opera
 
     It runs through the compiled code that `predict` uses.
     """
-    objective, (x, y, weights) = Supervised.of(like, data, loss), batches_of(like, data)
+    objective = Supervised.of(like, data, loss)
+    x, y, weights = jax.tree.map(np.asarray, batches_of(like, data))
     compare = jax.jit(lambda *parts: objective.compare(*parts), compiler_options=RUN_ONCE)
     return lambda model: np.asarray(
-        compare(model.run(np.asarray(x), objective.grid, objective.onto), y, weights)
+        compare(model.run(x, objective.grid, objective.onto), y, weights)
     )
 
 
 def batches_of(model: Operator, data: Pairs) -> Batch:
     """Pairs as standardised fields on the host, or still in their file."""
-    for given, known in ((data.domain, model.domain), (data.codomain, model.codomain)):
-        if known.holding(given.shape, given.grid).channel_axis != given.channel_axis:
-            raise InputError(f"The model expects {known}, but {given.name!r} is {given}.")
-    x: Any = standardised(data.x, data.domain, model.input_scaling)
-    y = mapped(
-        lambda y: model.target_scaling.encode(data.codomain.to_field(y)), targets(model, data)
-    )
-    weights: Any = data.weights
-    return Batch(x, y, weights)
-
-
-def targets(model: Operator, data: Pairs) -> np.ndarray:
-    """The targets as the model gives them: with a codebook, their codes in the model's own."""
-    if not eqx.tree_equal(model.embedding, data.embedding):
-        raise InputError("These pairs need the model's embedding: `embedding=model.embedding`.")
-    if (model.codebook is None) != (data.words is None):
-        raise InputError("Either both the model and the pairs have a `codebook`, or neither has.")
-    return data.y if model.codebook is None else model.codebook.encode(data.words)
+    data = conformed(model, data)
+    inputs, targets = model.quantities(data.domain, data.codomain)
+    x = [
+        quantity.fields(samples) for quantity, (_, samples) in zip(inputs, data.inputs, strict=True)
+    ]
+    y = [
+        mapped(own.encode_checked, samples)
+        for own, (_, samples) in zip(targets, data.targets, strict=True)
+    ]
+    return Batch(together(x), together(y), data.weights)

@@ -5,6 +5,7 @@ that lacks an axis, such as a target that is a number, is left unchanged by it.
 """
 
 import abc
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,13 +17,16 @@ from jaxtyping import Array, PRNGKeyArray
 
 from ..._errors import InputError
 from ...models import Operator, Scaling
-from ...spaces import Axis, Grid, Pairs
+from ...spaces import Axis, Pairs, by_factor, each, together
 from .._selection._splitting import distinct
 from ._objective import Batch
 
 
 class AbstractSymmetry(eqx.Module):
-    """`inputs` and `targets` say what happens to the channels: a sign for each, or a matrix."""
+    """`inputs` and `targets` say what happens to the channels: a sign for each, or a matrix.
+
+    For a dictionary of quantities they may be dictionaries too, of those that change.
+    """
 
     inputs: Any = eqx.field(default=1.0, kw_only=True)
     targets: Any = eqx.field(default=1.0, kw_only=True)
@@ -103,82 +107,120 @@ class Augmentation:
 
     def __init__(self, symmetries: Sequence[AbstractSymmetry | str], data: Pairs) -> None:
         self.symmetries = [parse_symmetry(s) if isinstance(s, str) else s for s in symmetries]
-        grids: list[Grid] = [data.domain.grid, data.codomain.grid]
+        grids = [*each(data.domain.grid), *each(data.codomain.grid)]
         ndim = max(grid.ndim for grid in grids)
         self.axes = [dict(enumerate(grid.axes, ndim - grid.ndim)) for grid in grids]
         for symmetry in self.symmetries:
-            flaw = symmetry.flaw(self.axes[0], self.axes[1]) or symmetry.flaw(
-                self.axes[1], self.axes[0]
-            )
-            if flaw or data.domain.mesh:
+            fullest = max(self.axes, key=len)
+            flaws = [symmetry.flaw(own, fullest) for own in (fullest, *self.axes)]
+            flaw = "they are meshes" if grids[0].coordinates else next(filter(None, flaws), None)
+            if flaw:
                 raise InputError(
-                    f"{type(symmetry).__name__} is not a symmetry of these grids: "
-                    f"{flaw or 'they are meshes'}. Check the layout, or leave it out."
+                    f"{type(symmetry).__name__} is not a symmetry of these grids: {flaw}. "
+                    "Check the layout, or leave it out."
                 )
+        self.actions = [_actions(symmetry, data) for symmetry in self.symmetries]
 
     def describe(self) -> list[str]:
         return [f"{type(s).__name__}{list(vars(s).values())}" for s in self.symmetries]
 
+    def kept_linear(self, data: Pairs) -> Pairs:
+        """The pairs, with a linear scale for any quantity whose channels a symmetry changes."""
+        scales = list(data.scales)
+        for i, (space, _) in enumerate(data.inputs + data.targets):
+            if not all(_is_identity(actions[i]) for actions in self.actions):
+                if scales[i]:
+                    raise InputError(
+                        f"A symmetry changes {space.name!r}, so its scale must be linear."
+                    )
+                scales[i] = ()
+        return data.replace(scales=scales)
+
     def expand(self, data: Pairs, copies: int, key: PRNGKeyArray) -> Pairs:
         """The pairs, followed by randomly transformed copies of them."""
         data = data.loaded()
-        model: Any = Operator.around(None, data)  # pyright: ignore[reportArgumentType]
-        sides = ((data.domain, model.input_scaling), (data.codomain, model.target_scaling))
+        inputs, targets = data.quantities
         more = data[np.tile(np.arange(len(data)), copies)]
-        new = (more.x, more.y)
-        x, y = (
-            scaling.encode(space.to_field(u))
-            for (space, scaling), u in zip(sides, new, strict=True)
-        )
-        moved = jax.jit(self)(model, Batch(x, y, jnp.ones(len(x))), key)
-        for (space, scaling), u, before, after in zip(sides, new, (x, y), moved[:2], strict=True):
+        arrays = [samples for _, samples in more.inputs + more.targets]
+        own = inputs + targets
+        fields = [np.asarray(q.encode(np.asarray(u))) for q, u in zip(own, arrays, strict=True)]
+        scalings = [quantity.scaling for quantity in own]
+        moved = jax.jit(lambda fields, key: self._moved(fields, scalings, key))(fields, key)
+        for quantity, u, before, after in zip(own, arrays, fields, moved, strict=True):
             # The originals take the same rounding, so that an unchanged copy is merged with them.
-            fields = np.concatenate([before[: len(data)].astype(after.dtype), after[len(data) :]])
-            u[...] = space.from_field(scaling.decode(fields.astype(u.dtype)))
+            both = np.concatenate([before[: len(data)].astype(after.dtype), after[len(data) :]])
+            np.asarray(u)[...] = quantity.decode(both.astype(before.dtype))
         return distinct(more)
 
     def __call__(self, model: Operator, batch: Batch, key: PRNGKeyArray) -> Batch:
-        def act(
-            symmetry: AbstractSymmetry, x: Array, y: Array, draws: Array
-        ) -> tuple[Array, Array]:
-            moved_x = _mix(
-                symmetry.move(x, self.axes[0], draws[0]), symmetry.inputs, model.input_scaling
-            )
-            moved_y = _mix(
-                symmetry.move(y, self.axes[1], draws[0]), symmetry.targets, model.target_scaling
-            )
-            used = (draws[1] < 0.5) | isinstance(symmetry, Shift)
-            return jnp.where(used, moved_x, x), jnp.where(used, moved_y, y)
-
-        x, y = batch.x, batch.y
-        all_draws = jax.random.uniform(key, (len(self.symmetries), len(x), 2))
-        for symmetry, draws in zip(self.symmetries, all_draws, strict=True):
-            x, y = jax.vmap(lambda x, y, draws, s=symmetry: act(s, x, y, draws))(x, y, draws)
-        return Batch(x, y, batch.weights)
-
-
-def _mix(u: Array, action: Any, scaling: Scaling) -> Array:
-    """Apply signs or a matrix, given in the data's units, to standardised channels."""
-    count = u.shape[-1]
-    if np.shape(action) not in ((), (count,), (count, count)):
-        raise InputError(
-            f"A symmetry needs {count} signs or a {count}×{count} matrix, not {action}."
+        scalings = [*each(model.input_scaling), *each(model.target_scaling)]
+        fields, count = (
+            self._moved([*each(batch.x), *each(batch.y)], scalings, key),
+            len(each(batch.x)),
         )
-    matrix = np.asarray(action) if np.ndim(action) == 2 else np.eye(count) * action
-    if np.array_equal(matrix, np.eye(count)):
+        return Batch(together(fields[:count]), together(fields[count:]), batch.weights)
+
+    def _moved(
+        self, fields: list[Array], scalings: list[Scaling], key: PRNGKeyArray
+    ) -> list[Array]:
+        def act(i: int, sample: list[Array], draws: Array) -> list[Array]:
+            symmetry = self.symmetries[i]
+            used = (draws[1] < 0.5) | isinstance(symmetry, Shift)
+            given = zip(sample, self.axes, self.actions[i], scalings, strict=True)
+            return [
+                jnp.where(used, _mix(symmetry.move(u, axes, draws[0]), action, scaling), u)
+                for u, axes, action, scaling in given
+            ]
+
+        all_draws = jax.random.uniform(key, (len(self.symmetries), len(fields[0]), 2))
+        for i, draws in enumerate(all_draws):
+            fields = jax.vmap(functools.partial(act, i))(fields, draws)
+        return fields
+
+
+def _actions(symmetry: AbstractSymmetry, data: Pairs) -> list[np.ndarray]:
+    """For each quantity, the matrix that the symmetry applies to its channels."""
+    matrices = []
+    for side, option in ((data.domain, symmetry.inputs), (data.codomain, symmetry.targets)):
+        for space, action in zip(side.factors, by_factor(side, option, "symmetry"), strict=True):
+            action, count = 1.0 if action is None else action, space.array_channels
+            if np.shape(action) not in ((), (count,), (count, count)):
+                raise InputError(
+                    f"A symmetry needs {count} signs or a {count}×{count} matrix for "
+                    f"{space.name!r}, not {action}."
+                )
+            matrix = np.asarray(action) if np.ndim(action) == 2 else np.eye(count) * action
+            matrices.append(np.kron(matrix, np.eye(space.channels // count)))
+    return matrices
+
+
+def _is_identity(matrix: np.ndarray) -> bool:
+    return np.array_equal(matrix, np.eye(len(matrix)))
+
+
+def _mix(u: Array, matrix: np.ndarray, scaling: Scaling) -> Array:
+    """Apply a matrix, given in the data's units, to standardised channels. A mask is left alone."""
+    if _is_identity(matrix):
         return u
+    if scaling.scales:
+        raise InputError(
+            "A symmetry changes a quantity that this model has on a logarithmic scale."
+        )
+    count = len(matrix)
+    u, mask = jnp.split(u, [count], axis=-1)
     images = scaling.encode(scaling.decode(np.r_[np.zeros((1, count)), np.eye(count)]) @ matrix.T)
     linear, gaps = images[1:] - images[0], jnp.isnan(u)
     mixed = jnp.where(gaps, 0, u) @ linear + np.array(images[0], ndmin=u.ndim)
-    return jnp.where(gaps.astype(u.dtype) @ np.abs(linear) > 0, jnp.nan, mixed).astype(u.dtype)
+    mixed = jnp.where(gaps.astype(u.dtype) @ np.abs(linear) > 0, jnp.nan, mixed).astype(u.dtype)
+    return jnp.concat([mixed, mask], axis=-1)
 
 
 def thin(model: Operator, batch: Batch, key: PRNGKeyArray) -> Batch:
     """Drop up to a third of each mesh's nodes, since a function is not its sampling."""
-    draws = jax.random.uniform(key, (len(batch.x), batch.x.shape[1] + 1))
-    present = ~jnp.isnan(batch.x[..., : model.domain.mesh]).any(axis=-1)
+    first = each(batch.x)[0]
+    draws = jax.random.uniform(key, (len(first), first.shape[1] + 1))
+    present = model.domain.factors[0].grid.present(first)
     draws, rate = jnp.where(present, draws[:, 1:], 0), draws[:, :1] / 3
     dropped = (draws < jnp.minimum(rate, draws.max(axis=1, keepdims=True)))[..., None]
-    return Batch(
-        jnp.where(dropped, jnp.nan, batch.x), jnp.where(dropped, jnp.nan, batch.y), batch.weights
-    )
+    drop = lambda u: jnp.where(dropped, jnp.nan, u) if u.ndim == dropped.ndim else u
+    return Batch(jax.tree.map(drop, batch.x), jax.tree.map(drop, batch.y), batch.weights)

@@ -1,45 +1,71 @@
 """Which models `fit` tries, and which it keeps."""
 
+import dataclasses
+import math
 import time
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from ..._errors import InputError
-from ...models import AbstractNetwork, Operator
-from ...models._spectral import shares_domain
+from ...models import PRESETS, AbstractNetwork, Operator, Preset, build, shares_domain, spelled
 from ...spaces import Pairs
 from .._closed_forms._operators import MOST_WORK, ClosedForm
-from .._evaluation._errors import Errors, evaluate
-from .._loop._budget import Budget, since
-from .._loop._run import Trained
-from .._loop._stages import for_budget
+from .._evaluation._errors import Errors
+from .._evaluation._evaluate import evaluate
+from .._loop._budget import since
+from .._loop._options import Options
+from .._loop._result import Candidate, Fit
+from .._loop._resuming import planned_steps
+from .._loop._train import descend
 from .._pairs._objective import Supervised, losses_on
-from .._pairs._task import PRESETS, Recipe, build, spelled
+from .._pairs._task import Supervision, task_on_pairs
 
-Model = str | Callable[..., Operator] | Operator | None
+Model = str | Preset | Operator | None
 
-_CLOSED = ("linear", "kernel")
-# A closed form this accurate, relative to the targets' deviation, ends the search by default.
+CLOSED_FORMS = ("linear", "kernel")
+# A closed form this accurate on every target, over its deviation, ends the search by default.
 _GOOD_ENOUGH = 0.005
 # A network stops early if its error is still this many times the closed form's.
-_HOPELESS = 5
-# What a second of the budget allows the closed forms; and how much longer their last fit takes.
-_WORK_PER_SECOND, _REFIT = 4e8, 4
-# Symmetric copies fill a data set up to this size; and the fewest samples that can show a win.
-_SOLVED, _FEWEST = 3000, 5
+_GIVE_UP_RATIO = 5
+# What a second of the budget allows the closed forms.
+_WORK_PER_SECOND = 4e8
+# How much longer than the search among closed forms their last fit takes.
+_REFIT = 4
+# Symmetric copies fill a data set up to this size.
+_SOLVED = 3000
+# The fewest validation samples that can show a win.
+_FEWEST = 5
 
 
-class Candidate(NamedTuple):
-    name: str
-    model: Operator
-    errors: Errors
-    seconds: float
-    note: str
-    training: Trained | None = None
+class Choice(NamedTuple):
+    best: Candidate
+    candidates: list[Candidate]
+    training: Fit[Operator, float] | None
+    """That of the network, if one was trained, whether or not it won."""
+
+
+def name_of(model: Model, data: Pairs) -> str | None:
+    """The model's name as it is reported; None if the choice is open."""
+    if isinstance(model, AbstractNetwork):
+        raise InputError("Give the network its data first: `Operator.around(network, data)`.")
+    if callable(model):
+        return "your model"
+    if model is not None and not isinstance(model, str):
+        raise InputError(
+            f"`model` is a name, a preset or an `Operator`, not a {type(model).__name__}. Inputs "
+            "and targets go together, as in `ux.fit(ux.Pairs(x, y))`."
+        )
+    on_meshes = data.domain.factors[0].mesh
+    name = spelled(model) if model else "mesh" if on_meshes else None
+    if name not in (None, *CLOSED_FORMS, *PRESETS):
+        raise InputError(f"Unknown model {model!r}; use {', '.join([*CLOSED_FORMS, *PRESETS])}.")
+    if on_meshes and name != "mesh":
+        raise InputError("Samples with their own nodes need the 'mesh' model.")
+    return name
 
 
 def choose(
@@ -47,80 +73,86 @@ def choose(
     data: Pairs,
     training: Pairs,
     held_out: Pairs,
-    recipe: Recipe,
-    budget: Budget,
+    how: Supervision,
+    options: Options,
     key: PRNGKeyArray,
-) -> tuple[Candidate, list[Candidate]]:
+) -> Choice:
     """The best candidate, and all of them. A winning closed form is fitted again on `data`."""
-    name, plain = _name(model, data), training
+    name, plain, budget = name_of(model, data), training, options.budget
     kind = "spectral" if shares_domain(data) else "pca-net"
-    name = name or (kind if recipe.batches else None)
-    if recipe.augment:  # a network transforms its own batches, but bases and solves need copies
+    name = name or (kind if how.batches else None)
+    if how.augment:  # a network transforms its own batches, but bases and solves need copies
         copies, keys = int(np.clip(_SOLVED // len(data), 2, 8)), jax.random.split(key, 3)
         data, training, held_out = map(
-            recipe.augment.expand, (data, training, held_out), (copies, copies, 2), keys
+            how.augment.expand, (data, training, held_out), (copies, copies, 2), keys
         )
 
-    def network(name: str, budget: Budget, give_up: float = np.inf) -> Candidate:
+    def network(name: str, options: Options, give_up: float = math.inf) -> Choice:
         began, keys = time.monotonic(), jax.random.split(key)
-        preset: Any = model if callable(model) else PRESETS[name]
-        sized = for_budget(preset, budget)
-        start = preset if isinstance(preset, Operator) else build(sized, training, keys[0])
-        refine = sized is not preset and not recipe.loss
-        trained = recipe.train(start, plain, held_out, budget, keys[1], give_up, refine)
-        steps = trained.history[-1].steps if trained.history else 0
-        note = (
-            f"{steps} steps" + ", stopped early" * trained.stopped + ", diverged" * trained.diverged
-        )
-        note += (
-            f", hidden grid {hidden}"
-            if (hidden := getattr(trained.model.network, "hidden", None))
-            else ""
-        )
-        errors = evaluate(trained.model, held_out)
-        return Candidate(name, trained.model, errors, time.monotonic() - began, note, trained)
+        start = model if callable(model) else PRESETS[name]
+        steps = planned_steps(start, options)
+        start = start if isinstance(start, Operator) else build(start, training, keys[0], steps)
+        task, options = task_on_pairs(start, plain, held_out, how, options.with_key(keys[1]))
+        task = dataclasses.replace(task, give_up=give_up, stages=task.stages if steps else ())
+        result = descend(task, options)
+        errors = evaluate(result.model, held_out)
+        found = Candidate(name, result.model, errors, time.monotonic() - began, _note(result))
+        return Choice(found, [found], result)
 
-    if name is not None and name not in _CLOSED:
-        only = network(name, budget)
-        return only, [only]
-    if recipe.penalty is not None or (name and (recipe.loss or recipe.optimiser or recipe.batches)):
+    if name is not None and name not in CLOSED_FORMS:
+        return network(name, options)
+    if how.penalty is not None or (name and (how.loss or options.optimiser or how.batches)):
         raise InputError(
             "Closed forms take no penalty, loss, optimiser or batches; name a network."
         )
-    began, total = time.monotonic(), budget.remaining()
+    began, total, trained = time.monotonic(), budget.remaining(), None
     work = min(MOST_WORK, max(total, 1) * _WORK_PER_SECOND)
-    best, candidates = _closed_forms([name] if name else _CLOSED, training, held_out, work)
+    best, candidates = _closed_forms([name] if name else CLOSED_FORMS, training, held_out, work)
     refit_seconds = _REFIT * since(began)
-    spread = float(np.sqrt(np.mean(np.square(best.model.target_scaling.deviation))))
-    if name is None and (budget != Budget() or best.errors.rmse > _GOOD_ENOUGH * spread):
-        losses = losses_on(held_out, best.model, recipe.loss)
-        power = Supervised.of(best.model, held_out, recipe.loss).loss.power
+    if name is None and (budget.given or not _good_enough(best.model, best.errors)):
+        losses = losses_on(held_out, best.model, how.loss)
+        power = Supervised.of(best.model, held_out, how.loss).loss.power
         to_beat = losses(best.model)
-        shorter = budget.less(refit_seconds if refit_seconds < 0.08 * total else 0)
-        if len(held_out) >= _FEWEST and shorter.remaining() > 0:
-            candidates.append(network(kind, shorter, float(to_beat.mean()) * _HOPELESS**power))
-            gains = to_beat - losses(candidates[-1].model)
+        shorter = options.sparing(refit_seconds if refit_seconds < 0.08 * total else 0)
+        if len(held_out) >= _FEWEST and shorter.budget.remaining() > 0:
+            found, _, trained = network(
+                kind, shorter, float(to_beat.mean()) * _GIVE_UP_RATIO**power
+            )
+            candidates.append(found)
+            gains = to_beat - losses(found.model)
             # The closed form will see more samples, so a network must win by two standard errors.
             if gains.mean() > 2 * gains.std(ddof=1) / np.sqrt(len(gains)):
-                return candidates[-1], candidates
+                return Choice(found, candidates, trained)
     if budget.remaining() > refit_seconds / 2:
         solver = ClosedForm(data, work=work)
         solution = solver.linear() if best.name == "linear" else solver.kernel(refine=True)
         best = best._replace(model=solution.model)
-    return best, candidates
+    return Choice(best, candidates, trained)
 
 
-def _name(model: Model, data: Pairs) -> str | None:
-    if isinstance(model, AbstractNetwork):
-        raise InputError("Give the network its data first: `Operator.around(network, data)`.")
-    if callable(model):
-        return "your model"
-    name = spelled(model) if model else "mesh" if data.domain.mesh else None
-    if name not in (None, *_CLOSED, *PRESETS):
-        raise InputError(f"Unknown model {model!r}; use {', '.join([*_CLOSED, *PRESETS])}.")
-    if data.domain.mesh and name != "mesh":
-        raise InputError("Samples with their own nodes need the 'mesh' model.")
-    return name
+def _note(result: Fit[Operator, float]) -> str:
+    remarks = [f"{result.steps} steps"]
+    if result.stopped:
+        remarks.append("stopped early")
+    if result.diverged:
+        remarks.append("diverged")
+    return ", ".join(filter(None, [*remarks, result.model.network.summary]))
+
+
+def _good_enough(model: Operator, errors: Errors) -> bool:
+    for quantity in model.quantities()[1]:
+        for name, channels in quantity.space.parts.items():
+            own, scaling = errors.by_quantity[name], quantity.scaling
+            if scaling.scales:
+                error, deviation = own.relative_l2 or 0, 1
+            else:
+                error, deviation = (
+                    own.rmse,
+                    np.sqrt(np.mean(np.square(scaling.deviation[channels]))),
+                )
+            if error > _GOOD_ENOUGH * deviation > 0:
+                return False
+    return True
 
 
 def _closed_forms(

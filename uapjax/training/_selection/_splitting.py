@@ -21,8 +21,7 @@ def distinct(data: Pairs) -> Pairs:
         return data
     order = np.argsort(first)
     merged, weights = data[first[order]], np.bincount(group, data.weights)[order]
-    merged.weights = (weights / weights.mean()).astype(np.float32)
-    return merged
+    return merged.replace(weights=(weights / weights.mean()).astype(np.float32))
 
 
 def few_kinds(data: Pairs) -> int:
@@ -36,7 +35,7 @@ def few_kinds(data: Pairs) -> int:
 def hashes(data: Pairs) -> np.ndarray:
     """A number for each pair, which only its copies share."""
     generator, total = np.random.default_rng(0), np.zeros(len(data), np.uint64)
-    for side in (data.x, data.y):
+    for _, side in data.inputs + data.targets:
         odd = generator.integers(0, 2**64, side.nbytes // len(side) // 4, np.uint64) | np.uint64(1)
         words = (np.ascontiguousarray(a).reshape(len(a), -1).view(np.uint32) for a in parts(side))
         total += np.concatenate([np.einsum("ij,j->i", part, odd) for part in words])
@@ -49,12 +48,13 @@ def without(data: Pairs, held: np.ndarray) -> Pairs:
 
 
 def default_share(data: Pairs) -> float:
-    most = max(MOST_HELD_OUT, _MOST_VALUES // (data.y.size // len(data)))
+    """20% of the samples until that makes 50, then 5%, up to a limit."""
+    most = max(MOST_HELD_OUT, _MOST_VALUES // (sum(y.size for _, y in data.targets) // len(data)))
     return min(0.2, max(_ENOUGH / len(data), 0.05), most / len(data))
 
 
 def split(
-    data: Pairs, share: float, generator: np.random.Generator, name: str
+    data: Pairs, share: float, generator: np.random.Generator, name: str = "validation"
 ) -> tuple[Pairs, Pairs]:
     """The samples that stay, and a random share of them held out."""
     if not isinstance(share, int | float | np.floating) or not 0 <= share < 1:

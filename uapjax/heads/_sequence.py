@@ -1,0 +1,23 @@
+import math
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from ..spaces import Where
+from ._bochner import AbstractHead
+
+
+class SequenceHead(AbstractHead):
+    """A head into ℓ²: the v_m are the unit vectors at some `places` of a flattened `shape`."""
+
+    places: Int[Array, " size"]
+    shape: tuple[int, ...] = eqx.field(static=True)
+
+    @property
+    def size(self) -> int:
+        return len(self.places)
+
+    def __call__(self, c: Float[Array, " size"], where: Where | None = None) -> Array:
+        sequence = jnp.zeros(math.prod(self.shape), c.dtype)
+        return sequence.at[self.places].set(c, unique_indices=True).reshape(self.shape)

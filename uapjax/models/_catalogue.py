@@ -1,0 +1,65 @@
+"""Finding a preset by its name, and building it for a run."""
+
+import functools
+import inspect
+
+import equinox as eqx
+import jax
+from jaxtyping import PRNGKeyArray
+
+from .._errors import InputError
+from .._host import RUN_ONCE
+from ..spaces import Pairs
+from ._coordinates import deeponet, frechet_network, pca_net, pod_deeponet, quasi_polish_network
+from ._mesh import mesh_operator
+from ._operator import Operator
+from ._packing import on_plain_pairs
+from ._preset import Preset, Traits, traits_of
+from ._spectral import fno, spectral_operator
+
+PRESETS: dict[str, Preset] = {
+    "spectral": spectral_operator,
+    "fno": fno,
+    "frechet": frechet_network,
+    "quasi-polish": quasi_polish_network,
+    "deeponet": deeponet,
+    "pod-deeponet": pod_deeponet,
+    "pca-net": pca_net,
+    "mesh": mesh_operator,
+}
+
+
+def spelled(name: str) -> str:
+    """A preset's name as `PRESETS` has it."""
+    return name.lower().replace("_", "-")
+
+
+def grid_preset(model: object, *others: str) -> Preset:
+    """A function as it is, or the network on grids that has this name. `others` are choices too."""
+    names = [name for name in PRESETS if name != "mesh"]
+    if isinstance(model, str) and spelled(model) in names:
+        return PRESETS[spelled(model)]
+    if not callable(model) or isinstance(model, eqx.Module):
+        choices = ", ".join(dict.fromkeys([*others, *names]))
+        raise InputError(f"`model` must be a network preset, or one of {choices}.")
+    return model  # pyright: ignore[reportReturnType]
+
+
+def build(preset: Preset, data: Pairs, key: PRNGKeyArray, steps: float | None = None) -> Operator:
+    """An untrained operator, from a preset that may size itself for a run of about `steps`.
+
+    A function of your own is given one real field on each side: several quantities are packed
+    into it, and it has any channels that a mask or a scale adds.
+    """
+    traits, bound = traits_of(preset), getattr(preset, "keywords", {})
+    if traits and "steps" in inspect.signature(preset).parameters and "steps" not in bound:
+        preset = functools.partial(preset, steps=steps)
+    together = traits and traits.only_draws and not any(map(eqx.is_array, jax.tree.leaves(bound)))
+
+    def make(pairs: Pairs) -> Operator:
+        draw = lambda key: preset(pairs, key=key)
+        return jax.jit(draw, compiler_options=RUN_ONCE)(key) if together else draw(key)
+
+    if isinstance(traits, Traits) and not traits.on_fields:
+        return make(data)
+    return on_plain_pairs(make, data, one_box=traits is not None)

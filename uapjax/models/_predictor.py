@@ -1,0 +1,153 @@
+"""An operator on many samples, from the host: checks, chunks, devices, files and float64."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import equinox as eqx
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from .._errors import InputError
+from .._host import Stored, check_finite, in_chunks, mapped_together, on_devices
+from ..spaces import Domain, Several, Side, Space, each, together
+from ._networks import AbstractNetwork, Domains, Fields
+
+if TYPE_CHECKING:
+    from ._operator import Operator
+
+# Gaps are filled and masks are moved in chunks of this many values.
+_CHUNK_VALUES = 2**17
+
+
+def predict(model: "Operator", x: Any, grid: object, onto: object) -> Any:
+    def whole(x: Any) -> Any:
+        y = outputs(model, checked(model, x), grid, onto)
+        return y if model.codebook is None else model.codebook.words[model.codebook.indices(y)]
+
+    if any(isinstance(u, Stored) for u in (x.values() if isinstance(x, Mapping) else [x])):
+        return mapped_together(whole, x)
+    return whole(x)
+
+
+def checked(model: "Operator", x: Any) -> Any:
+    x = x if model.embedding is None else model.embedding.coordinates(x)
+    arrays = []
+    for space, samples in zip(model.domain.factors, model.domain.take(x), strict=True):
+        arrays.append(space.grid.stack(samples, space.name))
+        check_finite(arrays[-1], space.name, space.gaps or space.masked)
+    if len(set(map(len, arrays))) > 1:
+        counts = ", ".join(str(len(samples)) for samples in arrays)
+        raise InputError(f"The inputs {model.domain.name} differ in their samples: {counts}.")
+    return model.domain.give(arrays)
+
+
+def outputs(model: "Operator", x: Any, grid: Any, onto: Any) -> Any:
+    return mapped_together(lambda part: _outputs(model, part, grid, onto)[0], x)
+
+
+def _outputs(model: "Operator", x: Any, grid: Any, onto: Any) -> tuple[Any, Side]:
+    arrays = model.domain.take(x)
+    if not all(isinstance(w, Domain | None) for w in _values(onto)):
+        raise InputError("`predict` takes a grid as `onto`; for points, use `model(x, onto=...)`.")
+    domain, codomain = model.spaces(model.domain.give([u.shape[1:] for u in arrays]), grid, onto)
+    inputs, targets = model.quantities(domain, codomain)
+    for space in codomain.factors:
+        space.check_output_size(len(arrays[0]))
+    encoded = [own.encode_checked(u) for own, u in zip(inputs, arrays, strict=True)]
+    chunk, fields = _CHUNK_VALUES // sum(u[0].size for u in encoded), encoded
+    if any(_incomplete(own.space, u) for own, u in zip(inputs, encoded, strict=True)):
+        fields = in_chunks(lambda part: _completed(model, part, domain), encoded, chunk)
+    v, results = each(run(model, together(fields), domain.grid, codomain.grid)), []
+    for i, (space, scaling) in enumerate((own.space, own.scaling) for own in targets):
+        with np.errstate(over="ignore", invalid="ignore"):
+            y = scaling.decode(v[i].astype(scaling.dtype))
+        if not np.isfinite(y[space.grid.present(encoded[0]) if space.mesh else ...]).all():
+            raise InputError(
+                "The prediction overflowed. Check that the inputs are in the training data's units."
+            )
+        if space.masked:
+            outside = lambda part, i=i, grid=space.grid: _outside(model, i, part, domain, grid)
+            y[in_chunks(outside, encoded, chunk)] = np.nan
+        results.append(space.from_field(y))
+    return codomain.give(results), codomain
+
+
+def _values(option: object) -> list:
+    return list(option.values()) if isinstance(option, Mapping) else [option]
+
+
+def _incomplete(space: Space[Domain], fields: np.ndarray) -> bool:
+    """A mesh network reads NaN by itself, and so meshes of a new size need not compile anew."""
+    return space.masked or (not space.mesh and bool(np.isnan(fields).any()))
+
+
+def run(
+    model: "Operator", fields: Several[np.ndarray], grid: Domains, onto: Domains
+) -> Several[np.ndarray]:
+    network = model.network
+    if network.cancels and jax.default_backend() != "tpu":
+        with jax.enable_x64():
+            chunk = min(model.chunk(grid), model.chunk(onto))
+            return on_devices(_batch_in_float64, fields, chunk, network, grid, onto)
+    inner, outer = _rounded_up(grid, model.domain), _rounded_up(onto, model.codomain)
+    padded = together([_padded(u, own) for u, own in zip(each(fields), each(inner), strict=True)])
+    chunk = min(model.chunk(inner), model.chunk(outer))
+    v = each(on_devices(_batch, padded, chunk, network, inner, outer))
+    return together([u[:, *map(slice, own.shape)] for u, own in zip(v, each(onto), strict=True)])
+
+
+def _rounded_up(domains: Any, trained: Side) -> Domains:
+    pairs = zip(each(domains), each(trained.grid), strict=True)
+    return together([domain.rounded_up(known) for domain, known in pairs])
+
+
+def _padded(fields: np.ndarray, domain: Domain) -> np.ndarray:
+    widths = [(0, new - old) for new, old in zip(domain.shape, fields.shape[1:-1], strict=True)]
+    if not np.any(widths):
+        return fields
+    return np.pad(fields, [(0, 0), *widths, (0, 0)], constant_values=np.nan)
+
+
+def bands(model: "Operator", x: Any, coverage: float) -> tuple[Any, Any]:
+    if model.bands is None:
+        raise InputError(
+            "This model has no error bands. Fit with --calibration (`calibration=` in Python), "
+            "or pass held-out pairs to `ux.training.calibrate`."
+        )
+    widths = [np.asarray(own.half_width(coverage)) for own in each(model.bands)]
+    trained = {own.name: own.grid for own in model.codomain.factors if not own.mesh}
+
+    def whole(x: Any) -> tuple[Any, Any]:
+        y, codomain = _outputs(model, x, None, trained)
+        lower, upper = [], []
+        given = model.quantities(None, codomain)[1], codomain.take(y), widths
+        for quantity, u, width in zip(*given, strict=True):
+            field = quantity.space.to_field(u)
+            width = (width * quantity.scaling.unit(field, quantity.grid)).astype(field.dtype)
+            lower.append(quantity.space.from_field(field - width))
+            upper.append(quantity.space.from_field(field + width))
+        return codomain.give(lower), codomain.give(upper)
+
+    return mapped_together(whole, checked(model, x))
+
+
+@eqx.filter_jit
+def _completed(model: "Operator", encoded: list[Array], domain: Side) -> list[Array]:
+    return jax.vmap(lambda sample: model.completed(sample, domain))(encoded)
+
+
+@eqx.filter_jit
+def _outside(
+    model: "Operator", target: int, encoded: list[Array], domain: Side, onto: Domain
+) -> Array:
+    return jax.vmap(lambda sample: model.outside_of(target, sample, domain, onto))(encoded)  # pyright: ignore
+
+
+def _batch(u: Fields, network: AbstractNetwork, grid: Domains, onto: Domains) -> Fields:
+    return network.batch(u, grid, onto)
+
+
+def _batch_in_float64(u: Fields, network: AbstractNetwork, grid: Domains, onto: Domains) -> Fields:
+    v = network.batch(jax.tree.map(lambda a: a.astype(float), u), grid, onto)
+    return jax.tree.map(lambda a: a.astype(each(u)[0].dtype), v)

@@ -1,0 +1,55 @@
+"""Samples that each have their own nodes, as padded arrays."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ..._errors import InputError
+from ..._host import as_numbers, padded
+from .._mesh import Domain, Nodes
+from ._space import Space
+
+Arrays = list[tuple[Space[Domain], np.ndarray]]
+
+
+def on_nodes(
+    inputs: Mapping[str, Sequence], targets: Mapping[str, Sequence], ndim: int
+) -> tuple[Arrays, Arrays]:
+    """The space and the array of each quantity. Those with a row for each node are on the nodes."""
+    lengths = _lengths(next(iter(inputs.values())))
+    nodes = Nodes(max(*lengths, 1), max(ndim, 1))
+    given = [_quantity(name, samples, lengths, nodes, True) for name, samples in inputs.items()]
+    wanted = [_quantity(name, samples, lengths, nodes, False) for name, samples in targets.items()]
+    fields = [space.to_field(samples) for space, samples in given if space.mesh]
+    if not given[0][0].mesh or not 0 < ndim <= sum(field.shape[-1] for field in fields):
+        raise InputError(f"The first input needs a row for each node, with {ndim} coordinates.")
+    absent = ~nodes.present(np.concatenate(fields, axis=-1))
+    for space, samples in given + wanted:
+        if space.mesh:
+            samples[absent] = np.nan
+    return given, wanted
+
+
+def _lengths(samples: Sequence) -> list[int]:
+    return [len(sample) if np.ndim(sample) else 0 for sample in samples]
+
+
+def _quantity(
+    name: str, samples: Sequence, lengths: list[int], nodes: Nodes, is_input: bool
+) -> tuple[Space[Domain], np.ndarray]:
+    own = _lengths(samples)
+    if own == lengths and all(own):
+        array, has_channels = padded(samples), is_input or np.ndim(samples[0]) > 1
+        array, axis = (array, "last") if has_channels else (array[..., 0], None)
+        space = Space.of((2, *array.shape[2:]), axis, name, True, array.dtype.kind == "c")
+        return space.on(nodes), array
+    few = len(set(own)) == 1 and own[0] < min(lengths) / 2 and np.ndim(samples[0]) < 2
+    if len(own) != len(lengths) or not few:
+        raise InputError(
+            f"Each sample of {name!r} needs a row for each node, or a few plain numbers. The "
+            f"first has {own[0]} rows for {lengths[0]} nodes, in {len(own)} samples for "
+            f"{len(lengths)} meshes."
+        )
+    array = as_numbers(samples, name)
+    space = Space.of(array.shape[1:], "last", name, False, array.dtype.kind == "c")
+    return space, array

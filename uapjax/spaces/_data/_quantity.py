@@ -1,0 +1,90 @@
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from ..._errors import InputError
+from ..._host import Samples, in_chunks, mapped
+from .._gaps import fill_gaps
+from .._mesh import Domain
+from ._product import Several, Side, each
+from ._scaling import Scaling
+from ._space import Space
+
+# The value of the mask's channel outside the domain; with a tenth outside, its variance is near 1.
+_OUTSIDE = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Quantity:
+    """A space with its scaling: the way between a user's arrays and a network's fields."""
+
+    space: Space[Domain]
+    scaling: Scaling
+    is_input: bool
+
+    @property
+    def grid(self) -> Domain:
+        return self.space.grid
+
+    @property
+    def channels(self) -> int:
+        """As a network has them. The last channel of a masked input is its mask."""
+        return len(self.scaling.mean) + (self.is_input and self.space.masked)
+
+    @property
+    def scale_note(self) -> str:
+        kinds = dict.fromkeys(scale.kind for scale in self.scaling.scales)
+        return f"{self.space.name!r} is fitted on the {' and '.join(kinds) or 'linear'} scale"
+
+    def encode(self, x: Array | np.ndarray) -> Array | np.ndarray:
+        """One sample or many as standardised fields, with NaN where they had it."""
+        return self.scaling.encode(self.space.to_field(x), self.grid)
+
+    def decode(self, v: Array | np.ndarray) -> Array | np.ndarray:
+        return self.space.from_field(self.scaling.decode(v))
+
+    def completed(self, u: Float[Array, "..."], filled: Array) -> Float[Array, "..."]:
+        """An encoded sample as a network takes it, given it with its NaN filled in."""
+        if self.is_input and self.space.masked:
+            outside = jnp.isnan(u).any(axis=-1, keepdims=True)
+            filled = jnp.concat([filled, _OUTSIDE * outside.astype(u.dtype)], axis=-1)
+        return jnp.where(self.grid.present(u)[..., None], filled, np.nan)
+
+    def fields(self, samples: Samples) -> Samples:
+        """Many samples as a network has them, with gaps filled by interpolation."""
+        return mapped(self._fields, samples)
+
+    def _fields(self, samples: np.ndarray) -> np.ndarray:
+        u = self.encode_checked(samples)
+        if self.channels == u.shape[-1] and not np.isnan(u).any():
+            return u
+        return in_chunks(lambda part: _interpolated(self, part), u, 2**20 // u[0].size)
+
+    def encode_checked(self, samples: np.ndarray) -> np.ndarray:
+        """`encode` for many samples, refusing values that have no logarithm if one is taken."""
+        for i, scale in enumerate(self.scaling.scales):
+            if scale.kind != "log":
+                continue
+            wrong = np.argwhere(
+                self.space.to_field(samples)[..., i] * np.sign(scale.reference) <= 0
+            )
+            if len(wrong):
+                raise InputError(
+                    f"{self.space.name!r} kept to one sign in training, and is on a logarithmic "
+                    f"scale, but sample {wrong[0, 0]} has zero or the other sign. If such values "
+                    f"can occur, fit with --scale {self.space.name}=asinh (`scale=` of `Pairs`)."
+                )
+        return np.asarray(self.encode(samples))
+
+
+@jax.jit(static_argnums=0)
+def _interpolated(quantity: Quantity, fields: Array) -> Array:
+    return jax.vmap(lambda u: quantity.completed(u, fill_gaps(u, quantity.grid)))(fields)
+
+
+def quantities(side: Side, scalings: Several[Scaling], is_input: bool) -> list[Quantity]:
+    pairs = zip(side.factors, each(scalings), strict=True)
+    return [Quantity(space, scaling, is_input) for space, scaling in pairs]

@@ -1,0 +1,62 @@
+"""One target of a closed form: its head, its samples' weights, and its part of the solution."""
+
+import numpy as np
+from jaxtyping import Float
+
+from ...heads import PODHead
+from ...spaces import Pairs, Quantity, single
+from .._evaluation._errors import root_mean_squares
+from ._regression import Regression
+
+_VECTORS = 2048
+# This many of the leading coefficients are scored in screening, and twice as many after it.
+_SCORED = 48
+# A target counts as no smaller than this share of the typical one, unless this share of all is.
+_FLOOR = 0.1
+
+
+class Target:
+    def __init__(self, data: Pairs, index: int) -> None:
+        quantity, given = data.quantities[1][index], data.targets[index]
+        self.grid = single(quantity.space, "A closed form").grid
+        self.y = quantity.fields(given[1])[:]
+        self.head = PODHead.of(self.y, self.grid, _VECTORS)
+        self.coefficients = self.head.coefficients(self.y)
+        self.weights = data.weights * relative_weights(quantity, given[1][:])
+        # Outside the domain any values will do, so only gaps need solving for.
+        samples = data.zero_outside(index)
+        self.observed = ~np.isnan(quantity.encode(samples[:])).reshape(len(self.y), -1)
+
+    def score(self, regression: Regression, some: np.ndarray) -> float:
+        return regression.tune(self.coefficients[some, :_SCORED])[0]
+
+    def solve(self, regression: Regression) -> tuple[PODHead, np.ndarray, float]:
+        """The head, the weights that give its coefficients, and the leave-one-out error."""
+        head, coefficients, observed = self.head, self.coefficients, self.observed
+        error, penalty = regression.tune(coefficients[:, : 2 * _SCORED])
+        if not observed.all():
+            mean = self.y.mean(axis=0)
+            y = regression.completed((self.y - mean).reshape(len(observed), -1), observed, penalty)
+            error, penalty = regression.tune(y, observed)
+            y = regression.completed(y, observed, penalty).reshape(self.y.shape)
+            head = PODHead.of(np.concatenate([y, -y]) + mean, self.grid, _VECTORS)
+            coefficients = head.coefficients(y + mean)
+        return head, regression.solve(coefficients, penalty), error
+
+
+def relative_weights(quantity: Quantity, samples: np.ndarray) -> Float[np.ndarray, " samples"]:
+    """1 / ‖target‖², with mean one, which makes least squares minimise the relative error.
+
+    Numbers are judged by their RMSE, and errors on other scales are relative as they are.
+    """
+    scaling = quantity.scaling
+    if scaling.scales or not quantity.grid.ndim:
+        return np.ones(len(samples))
+    fields = quantity.space.to_field(samples) / np.array([d or np.inf for d in scaling.deviation])
+    sizes = root_mean_squares(fields, np.repeat(quantity.grid.weights.ravel(), quantity.channels))
+    if not sizes.any():
+        return np.ones(len(samples))
+    typical = np.sqrt(np.mean(sizes**2))
+    floor = min(_FLOOR * typical, np.quantile(sizes[sizes > 0], _FLOOR))
+    weights = (typical / np.where(sizes > 0, np.maximum(sizes, floor), typical)) ** 2
+    return weights / weights.mean()

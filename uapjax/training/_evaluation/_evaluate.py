@@ -1,0 +1,61 @@
+import dataclasses
+from typing import Any
+
+import equinox as eqx
+import numpy as np
+
+from ..._errors import InputError
+from ...models import Operator
+from ...spaces import Pairs
+from ._errors import Errors, mean_field
+
+
+def evaluate(model: Operator, data: Pairs) -> Errors:
+    """The errors of a model on pairs, at their resolution.
+
+    Pairs on the default grid, the closed unit box, take the model's own layouts and bounds.
+    """
+    data = conformed(model, data)
+    return scored(model, data, predictions(model, data))
+
+
+def conformed(model: Operator, data: Pairs) -> Pairs:
+    """The pairs in the model's spaces and, with a codebook, with their codes in the model's own."""
+    if not isinstance(model, Operator):
+        raise InputError(
+            f"Expected an `Operator`, such as the `.model` of a fit, not a {type(model).__name__}."
+        )
+    if not isinstance(data, Pairs):
+        raise InputError(f"Expected `ux.Pairs(x, y)`, not a {type(data).__name__}.")
+    if not eqx.tree_equal(model.embedding, data.embedding):
+        raise InputError("These pairs need the model's embedding: `embedding=model.embedding`.")
+    if (model.codebook is None) != (data.words is None):
+        raise InputError("Either both the model and the pairs have a `codebook`, or neither has.")
+    if model.codebook is not None:
+        data = data.replace(y=model.codebook.encode(data.words))
+    return data.conformed(model.domain, model.codomain)
+
+
+def predictions(model: Operator, data: Pairs) -> Any:
+    """The model's outputs, or their codes, on the grids of `conformed` pairs."""
+    sides = data.domain, data.codomain
+    return model.outputs(data.x, *({own.name: own.grid for own in s.factors} for s in sides))
+
+
+def scored(model: Operator, data: Pairs, outputs: Any) -> Errors:
+    """The errors of any outputs on `conformed` pairs; one output stands for all samples."""
+    errors = Errors.of(outputs, data.y, data.codomain)
+    if model.codebook is None:
+        return errors
+    codes = np.asarray(model.codebook.codes)[model.codebook.indices(np.atleast_2d(outputs[:]))]
+    right = np.abs(codes - data.y).max(axis=1) <= 1e-6
+    return dataclasses.replace(errors, accuracy=float(right.mean()))
+
+
+def baseline(model: Operator, training: Pairs, held_out: Pairs) -> Errors:
+    """The errors of predicting the mean training target; at another resolution, their own mean."""
+    training, held_out = (conformed(model, pairs.loaded()) for pairs in (training, held_out))
+    means = []
+    for (known, y), (space, own) in zip(training.targets, held_out.targets, strict=True):
+        means.append(space.from_field(mean_field(y if known.shape == space.shape else own, space)))
+    return scored(model, held_out, held_out.codomain.give(means))

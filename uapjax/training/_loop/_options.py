@@ -1,0 +1,86 @@
+import dataclasses
+import time
+from collections.abc import Callable
+from typing import Self
+
+import jax
+import optax
+from jaxtyping import PRNGKeyArray
+
+from ..._errors import InputError, require_counts, require_positive
+from ._budget import Allowance, Budget, Seconds
+from ._checkpoints import VERSION, Checkpoints
+from ._run import Record
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options:
+    """How to train. Every `fit` function takes these as keywords, and `train` as one value.
+
+    - `seconds` bounds the job from when the options are made, compilation included. `steps` makes
+      it reproducible from `key`. With neither, the task has its own number of steps.
+    - `optimiser`: any Optax optimiser; by default the task's, which is a `soap`.
+    - `batch_size`: the samples in a step, shared among all devices and all processes.
+    - `progress`: called with each `Record`; a `ProgressBar` is one such function.
+    - `checkpoints`: where the run is saved and whether it resumes; None for no checkpoints.
+    - `bfloat16`: train the network in that type, with float32 parameters.
+    """
+
+    seconds: Seconds = None
+    steps: int | None = None
+    key: PRNGKeyArray | None = None
+    optimiser: optax.GradientTransformation | None = None
+    batch_size: int | None = None
+    progress: Callable[[Record], None] | None = None
+    checkpoints: Checkpoints | None = Checkpoints()
+    bfloat16: bool = False
+    began: float = dataclasses.field(default_factory=lambda: time.monotonic(), repr=False)
+    version: int = dataclasses.field(default=VERSION, repr=False)
+    """The checkpoint format whose defaults this run has; older only in a resumed run."""
+
+    def __post_init__(self) -> None:
+        if self.steps is not None and self.seconds is not None:
+            raise InputError("Give a budget in seconds or in steps, not both.")
+        if self.steps is not None:
+            require_positive(steps=self.steps)
+        if self.seconds is not None:
+            require_positive(seconds=self._allowance.seconds)
+        if self.batch_size is not None:
+            require_counts(batch_size=self.batch_size)
+
+    @property
+    def _allowance(self) -> Allowance:
+        return self.seconds if isinstance(self.seconds, Allowance) else Allowance(self.seconds or 0)
+
+    @property
+    def budget(self) -> Budget:
+        if self.seconds is None:
+            return Budget(self.steps and int(self.steps))
+        seconds, spent = self._allowance
+        return Budget(None, self.began + seconds - spent, seconds)
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self.began
+
+    def keys(self, count: int) -> PRNGKeyArray:
+        """Independent keys, from `key` or else from the seed 0."""
+        return jax.random.split(jax.random.key(0) if self.key is None else self.key, count)
+
+    def with_key(self, key: PRNGKeyArray) -> Self:
+        return dataclasses.replace(self, key=key)
+
+    def or_steps(self, steps: int) -> Self:
+        """These options with this many steps, unless they have a budget."""
+        return self if self.budget.given else dataclasses.replace(self, steps=steps)
+
+    def or_batch_size(self, size: int, most: int) -> Self:
+        """These options with this batch size unless they have one, and in any case at `most`."""
+        return dataclasses.replace(self, batch_size=min(self.batch_size or size, most))
+
+    def sparing(self, seconds: float) -> Self:
+        """With a deadline that leaves these seconds for other work."""
+        if self.seconds is None:
+            return self
+        whole, spent = self._allowance
+        return dataclasses.replace(self, seconds=Allowance(whole, spent + seconds))
