@@ -10,11 +10,11 @@ from .._errors import InputError
 from ..spaces import Arrangement
 from ._entries import NAMELESS, Contents, Entry, Ids, ready
 from ._files import PathLike, parsing
-from ._hdf5 import read_hdf5
-from ._matlab import read_mat
-from ._numpy import read_npy, read_npz
+from ._formats._hdf5 import read_hdf5
+from ._formats._matlab import read_mat
+from ._formats._numpy import read_npy, read_npz
+from ._formats._torch import read_torch
 from ._tables import read_table
-from ._torch import read_torch
 
 HDF5, TABLES = (".h5", ".hdf5"), (".csv", ".tsv", ".txt")
 _READERS: dict[str, Callable[[Path], Contents]] = {

@@ -64,11 +64,14 @@ class Entry:
         return array.T if self.reversed else array
 
 
+Entries = Mapping[str, Callable[[], Entry]]
+
+
 @dataclasses.dataclass(frozen=True)
 class Contents:
     """A file's arrays. `defaults` has the keys that its format means by "x" and "y"."""
 
-    entries: Mapping[str, Callable[[], Entry]]
+    entries: Entries
     defaults: Mapping[str, str] = dataclasses.field(default_factory=dict)
     kind: str = ""
     ids: Ids = dataclasses.field(default_factory=dict)

@@ -17,7 +17,7 @@ from ..spaces import Axis, Space, Stored
 from ._arrays import HDF5
 from ._entries import Ids
 from ._files import PathLike, check_output, replacing
-from ._numpy import MARK
+from ._formats._numpy import MARK
 from ._write_table import write_table
 
 FORMATS = (".npy", ".npz", ".mat", *HDF5, ".csv", ".tsv")

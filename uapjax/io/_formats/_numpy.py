@@ -1,22 +1,20 @@
 """NumPy's formats. Object arrays are decoded without importing any name in their pickle."""
 
-import dataclasses
 import functools
 import io
 import json
-import math
 import pickle
-import warnings
 import zipfile
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
-from .._errors import InputError
-from ..spaces import Axis
-from ._entries import Contents, Coordinates, Entry, check_declared, ready
-from ._slabs import mapped_file
+from ..._errors import InputError
+from ...spaces import Axis
+from .._entries import Contents, Coordinates, Entry, check_declared, ready
+from .._layouts._deepxde import deepxde
+from .._slabs import mapped_file
 
 # `write_described` puts this, and then JSON, in the archive's comment, which NumPy passes over.
 MARK = b"uapjax axes "
@@ -38,7 +36,7 @@ def read_npz(path: Path) -> Contents:
     load = functools.cache(functools.partial(_load, path))
     if pair:
         sensors, points = load("X")
-        return _deepxde(sensors, points, load("y"))
+        return deepxde(sensors, points, load("y"))
     described = json.loads(comment.removeprefix(MARK)) if comment.startswith(MARK) else {}
     entry = lambda name: _entry(load(name), described.get(name))
     return Contents({name: functools.partial(entry, name) for name in names})
@@ -53,24 +51,6 @@ def _entry(array: np.ndarray, description: dict[str, Any] | None) -> Entry:
     }
     time, channels = bool(description["time"]), description["channels"]
     return Entry(array, coordinates=axes, fixed=True, time=time, channels=channels)
-
-
-def _deepxde(sensors: np.ndarray, points: np.ndarray, y: np.ndarray) -> Contents:
-    """Values at sensors, and the points at which `y` is known, which may run through a grid."""
-    target, points = Entry(y), points.reshape(len(points), -1)
-    # The column that changes least often is the outermost axis.
-    points = points[:, np.argsort(np.count_nonzero(np.diff(points, axis=0), axis=0), stable=True)]
-    axes = [column[np.sort(np.unique(column, return_index=True)[1])] for column in points.T]
-    shape = tuple(map(len, axes))
-    if y.shape[1:2] == (len(points),) == (math.prod(shape),) and np.array_equal(
-        np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(points.shape), points
-    ):
-        coordinates = {1 + i: Coordinates(axis) for i, axis in enumerate(axes)}
-        target = dataclasses.replace(target, coordinates=coordinates, flat=shape * (len(axes) > 1))
-    else:
-        warnings.warn("The points in 'X' are no grid for 'y', so they are not used.", stacklevel=2)
-    entries = {"X": Entry(sensors), "y": target, "X/1": Entry(points)}
-    return Contents({name: ready(entry) for name, entry in entries.items()}, kind="DeepXDE")
 
 
 def _header(file: IO[bytes]) -> tuple[Any, ...]:

@@ -12,7 +12,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from .._errors import InputError
+from ..._errors import InputError
 
 _STORAGES = {
     "Bool": np.bool_,

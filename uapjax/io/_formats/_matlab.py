@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import InputError
-from ._entries import Contents, Entry, check_declared, ready, refusal
+from ..._errors import InputError
+from .._entries import Contents, Entry, check_declared, ready, refusal
 from ._hdf5 import read_hdf5
 
 _MATRIX, _COMPRESSED, _VALUES = 14, 15, {*range(1, 8), 9, 12, 13, 16, 17, 18}

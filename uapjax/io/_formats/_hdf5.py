@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import InputError
-from ._entries import Contents, Coordinates, Entry, Index, Lazy, check_declared, refusal
-from ._files import parsing
-from ._simulations import pdebench, the_well
+from ..._errors import InputError
+from .._entries import Contents, Coordinates, Entry, Index, Lazy, check_declared, refusal
+from .._files import parsing
+from .._layouts._pdebench import pdebench
+from .._layouts._the_well import the_well
 
 # A compressed chunk that spans more samples than this makes random reads slow.
 _MOST_SPANNED = 4
