@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 import uapjax as ux
 
-Data = Annotated[Path, Argument(help="A .npz, .npy, .pt, .mat, HDF5, .csv or .tsv file.")]
+Data = Annotated[Path, Argument(help="NumPy, PyTorch, MATLAB, HDF5, NetCDF, Zarr or a table.")]
 Targets = Annotated[Path | None, Argument(help="The targets, if they are in a second file.")]
 Model = Annotated[Path, Argument(help="A model file from `uapjax fit`.")]
 Out = Annotated[Path, Option(help="The file to write.")]

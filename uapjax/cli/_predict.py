@@ -47,11 +47,13 @@ def predict(
             raise ux.InputError("A trajectory model has no error bands; leave out --coverage.")
         found = _options.trajectories(data, input, fitted, trajectories=None, **reading)
         arrays, space, figure = _rollout(fitted, found, out, resolution, rollout or 1)
+        space = ux.io.dated_after(space, found.space, fitted.space, frames=fitted.history)
     elif rollout is not None:
         raise ux.InputError("--rollout needs a model from `fit --model trajectory`.")
     else:
         found = ux.io.read_functions(data, input, like=fitted.domain, **reading)
         arrays, space, figure = _outputs(fitted, found, out, resolution, coverage)
+        space = ux.io.dated_after(space, found.space, fitted.domain)
     ux.io.write(out, arrays, space, found.ids)
     x = found.values
     missing = 0 if isinstance(x, ux.spaces.Stored) else (x != x).sum()

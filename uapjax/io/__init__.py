@@ -4,6 +4,7 @@ from ._arrays import DataFile
 from ._files import check_output, replacing
 from ._functions import Functions
 from ._inspect import inspect
+from ._labelled._times import dated_after
 from ._model_files._file import load, save
 from ._read import read
 from ._read_functions import read_functions
@@ -14,6 +15,7 @@ __all__ = [
     "DataFile",
     "Functions",
     "check_output",
+    "dated_after",
     "inspect",
     "load",
     "read",

@@ -1,8 +1,11 @@
 """Data files as named arrays."""
 
 import contextlib
+import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -10,11 +13,17 @@ from .._errors import InputError
 from ..spaces import Arrangement
 from ._entries import NAMELESS, Contents, Entry, Ids, ready
 from ._files import PathLike, parsing
-from ._formats._hdf5 import read_hdf5
+from ._formats._hdf5 import read_hdf5_or_netcdf
 from ._formats._matlab import read_mat
+from ._formats._netcdf import SUFFIXES as NETCDF
 from ._formats._numpy import read_npy, read_npz
 from ._formats._torch import read_torch
+from ._formats._zarr import read_zarr
+from ._labelled._datasets import read_dataset
 from ._tables import read_table
+
+if TYPE_CHECKING:
+    import xarray
 
 HDF5, TABLES = (".h5", ".hdf5"), (".csv", ".tsv", ".txt")
 _READERS: dict[str, Callable[[Path], Contents]] = {
@@ -25,33 +34,44 @@ _READERS: dict[str, Callable[[Path], Contents]] = {
         lambda path: Contents({key: ready(Entry(a)) for key, a in read_torch(path).items()}),
     ),
     ".mat": read_mat,
-    **dict.fromkeys(HDF5, read_hdf5),
+    **dict.fromkeys((*HDF5, *NETCDF), read_hdf5_or_netcdf),
+    ".zarr": read_zarr,
 }
+
+Source: TypeAlias = "PathLike | xarray.Dataset"
 
 
 class DataFile:
-    """The arrays in a data file, as its own library gives them. Nothing in it is executed."""
+    """The arrays in a data file, as its own library gives them. Nothing in it is executed.
 
-    def __init__(self, path: PathLike, arrangement: Arrangement | None = None) -> None:
-        self.path, self._suffix = Path(path), Path(path).suffix.lower()
+    An `xarray.Dataset` may stand for a file.
+    """
+
+    def __init__(self, path: Source, arrangement: Arrangement | None = None) -> None:
+        self._on_disk = isinstance(path, str | os.PathLike)
+        self.path = Path(path) if isinstance(path, str | os.PathLike) else Path("<Dataset>")
+        self._suffix = self.path.suffix.lower()
         self.is_table = self._suffix in TABLES
         with self._parsing():
-            if not self.reads(path):
+            if not isinstance(path, str | os.PathLike):
+                self.contents = _read_object(path)
+            elif not self.reads(path):
                 endings = ", ".join([*_READERS, *TABLES])
                 raise InputError(f"{path} is not a data file that ends in {endings}.")
-            if self.is_table:
+            elif self.is_table:
                 self.contents = read_table(self.path, arrangement or Arrangement())
             else:
                 self.contents = _READERS[self._suffix](self.path)
         self.keys = list(self.contents.entries)
         if not self.keys:
-            raise InputError(f"{path} holds no arrays of numbers; check how it was saved.")
+            raise InputError(f"{self.path} holds no arrays of numbers; check how it was saved.")
 
     def __getitem__(self, key: str) -> np.ndarray:
         """The whole array under `key`, in any letter case. One with no name answers to any key."""
-        entry = self.entry(key if key in self else self.default(key))
+        named = key in self or key in self.contents.unlisted
+        entry = self.entry(key if named else self.default(key))
         with self._parsing():
-            return entry.whole()
+            return (entry.original or entry).whole()
 
     def __contains__(self, key: str) -> bool:
         return self._find(key) is not None
@@ -67,6 +87,8 @@ class DataFile:
         with self._parsing():
             if (found := self._find(key)) is not None:
                 return self.contents.entries[found]()
+            if key in self.contents.unlisted:
+                return self.contents.unlisted[key]()
             first, dots, last = key.partition("..")
             if self.contents.span:
                 with contextlib.nullcontext() if dots else contextlib.suppress(InputError):
@@ -86,7 +108,7 @@ class DataFile:
         return {
             key: self[key].ravel()
             for key in names or ("id",)
-            if self._find(key) not in (None, "array")
+            if self._find(key) not in (None, "array") or key in self.contents.unlisted
         }
 
     @staticmethod
@@ -102,4 +124,16 @@ class DataFile:
         return alike[0] if len(alike) == 1 else None
 
     def _parsing(self) -> contextlib.AbstractContextManager[None]:
+        if not self._on_disk:
+            return contextlib.nullcontext()
         return parsing(self.path, f"a {self._suffix} file")
+
+
+def _read_object(source: "xarray.Dataset") -> Contents:
+    # Whoever holds a Dataset has imported xarray.
+    if "xarray" in sys.modules and isinstance(source, sys.modules["xarray"].Dataset):
+        return read_dataset(source)
+    raise InputError(
+        f"Expected a file's path or an xarray.Dataset, not a {type(source).__name__}. Give a "
+        "DataArray as `array.to_dataset()`, and plain arrays to `ux.Pairs`."
+    )

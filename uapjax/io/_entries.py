@@ -4,15 +4,20 @@ import dataclasses
 import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from .._errors import InputError
 
+if TYPE_CHECKING:
+    from ._labelled._labels import Labels
+
 # Deflate packs about 1000 to 1 at best, so a larger claim is not backed by data.
 _MOST_PACKED, _ALWAYS_PLAUSIBLE = 2000, 2**30
 NAMELESS = ("array", "curve")
+# A compressed chunk that spans more samples than this makes random reads slow.
+MOST_SPANNED = 4
 
 Index = tuple[slice, ...]
 Ids = Mapping[str, np.ndarray]
@@ -37,6 +42,15 @@ class Coordinates(NamedTuple):
     layout: str = "closed"
 
 
+class Dimension(NamedTuple):
+    """A named axis, what it is for, and the values of its coordinate, which may be dates."""
+
+    name: str
+    role: str = ""
+    values: np.ndarray | None = None
+    layout: str = "closed"
+
+
 @dataclasses.dataclass(frozen=True)
 class Entry:
     """An array in a file."""
@@ -54,6 +68,16 @@ class Entry:
     columns: tuple[str, ...] = ()
     flat: tuple[int, ...] = ()
     """The shape of the grid that the last axis runs through, which `coordinates` are for."""
+    dimensions: tuple[Dimension, ...] = ()
+    """The axes' names, if the format has them. They then settle `order` and `ids`."""
+    order: tuple[int, ...] = ()
+    """For a `fixed` entry, its axes as (samples, time, the rest), if they are not stored so."""
+    ids: Ids = dataclasses.field(default_factory=dict)
+    units: str = ""
+    labels: "Callable[[Mapping[str, range]], Labels] | None" = None
+    """Its attributes and coordinates, given the indices that are kept along each dimension."""
+    original: "Entry | None" = None
+    """The array as its format's own library gives it, if a layout has changed its shape."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -80,6 +104,10 @@ class Contents:
     """The names of a table's columns."""
     span: Callable[[str, str], Entry] | None = None
     """The columns of a table, from one to another."""
+    unlisted: Entries = dataclasses.field(default_factory=dict)
+    """Arrays that are read only if they are asked for, such as a dimension's coordinate."""
+    mesh: int = 0
+    """If the default input is a list of nodes, how many coordinates it starts with."""
 
 
 def ready(entry: Entry) -> Callable[[], Entry]:
@@ -95,9 +123,11 @@ def refusal(message: str) -> Callable[[], Any]:
     return refuse
 
 
-def check_declared(path: Path, name: str, shape: tuple[int, ...], itemsize: int) -> None:
-    """Refuse an array that its file is far too small to hold."""
-    size, held = math.prod(map(int, shape)) * itemsize, path.stat().st_size
+def check_declared(
+    path: Path, name: str, shape: tuple[int, ...], itemsize: int, held: int | None = None
+) -> None:
+    """Refuse an array that its file, or the `held` bytes of a folder, is far too small to hold."""
+    size, held = math.prod(map(int, shape)) * itemsize, held or path.stat().st_size
     if size > max(_ALWAYS_PLAUSIBLE, _MOST_PACKED * held):
         raise InputError(
             f"{path} has {held:,} bytes, but declares {size:,} for {name!r}, of shape {shape}: "

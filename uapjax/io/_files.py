@@ -1,6 +1,7 @@
 """Writing a file whole or not at all, and turning a parser's failures into one kind of error."""
 
 import contextlib
+import importlib.util
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -16,14 +17,38 @@ def check_output(path: PathLike, *inputs: PathLike | None, suffixes: Sequence[st
     path = Path(path)
     if suffixes and path.suffix.lower() not in suffixes:
         raise InputError(f"The output {path} must end in {' or '.join(suffixes)}.")
-    if path.exists() and not path.is_file():
+    replaces_a_store = path.suffix.lower() == ".zarr" and is_store(path)
+    if path.exists() and not path.is_file() and not replaces_a_store:
         raise InputError(f"Cannot write {path}: it is not an ordinary file. Name a file.")
-    if any(p and path.exists() and Path(p).exists() and path.samefile(p) for p in inputs):
+    if any(_overlap(path, Path(given)) for given in inputs if given):
         raise InputError(f"Writing {path} would overwrite an input; choose another name.")
     try:
         tempfile.TemporaryFile(dir=path.resolve().parent).close()
     except OSError as error:
         raise InputError(f"Cannot write in the folder {path.parent}: {error.strerror}.") from error
+
+
+def _overlap(output: Path, given: Path) -> bool:
+    if not given.exists():
+        return False
+    if output.exists() and (output.samefile(given) or output.resolve() in given.resolve().parents):
+        return True
+    return is_store(given) and given.resolve() in output.resolve().parents
+
+
+def is_store(path: Path) -> bool:
+    """Whether this is a Zarr store: a folder that is read and replaced as one file."""
+    return any((path / name).is_file() for name in (".zgroup", ".zarray", "zarr.json"))
+
+
+def require_extra(extra: str, purpose: str, *modules: str) -> None:
+    """Refuse, naming the extra to install, if any of its modules is missing."""
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            raise InputError(
+                f"{purpose} needs {module}, which is not installed. Install uapjax with its "
+                f'`{extra}` extra: pip install "uapjax[{extra}]".'
+            )
 
 
 @contextlib.contextmanager
@@ -34,15 +59,31 @@ def replacing(path: PathLike) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix=".uapjax-", dir=path.parent) as folder:
         scratch = Path(folder, path.name)
         yield scratch
-        with scratch.open("rb+") as file:
-            os.fsync(file.fileno())
-        scratch.replace(path)
+        for written in filter(Path.is_file, [scratch, *scratch.rglob("*")]):
+            with written.open("rb+") as file:
+                os.fsync(file.fileno())
+        if path.exists() and (path.is_dir() or scratch.is_dir()):
+            _swap(scratch, path, Path(folder, f"old-{path.name}"))
+        else:
+            scratch.replace(path)
+
+
+def _swap(new: Path, path: Path, aside: Path) -> None:
+    """A folder cannot be replaced in one step, so the old one is first moved aside."""
+    try:
+        path.rename(aside)
+        new.rename(path)
+    finally:
+        if not path.exists():
+            aside.rename(path)
 
 
 @contextlib.contextmanager
 def parsing(path: PathLike, kind: str) -> Iterator[None]:
     """Report whatever a format's parser raises on a bad file as an `InputError`."""
-    if not Path(path).is_file():
+    if Path(path).is_dir() and not is_store(Path(path)):
+        raise InputError(f"{path} is a folder, but no Zarr store; name a file in it.")
+    if not (Path(path).is_file() or Path(path).is_dir()):
         raise InputError(f"There is no file {path}; check the path.")
     try:
         yield

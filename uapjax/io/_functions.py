@@ -11,6 +11,7 @@ from .._host import mapped
 from ..spaces import Axis, Grid, Space, Stored
 from ._axes import axis_at, axis_within, places_on, rising, strided, time_step
 from ._entries import Coordinates, Entry, Ids
+from ._labelled._order import named_like, ordered_by_name, remembered
 from ._request import Request
 from ._slabs import select
 from ._tables import LONG
@@ -40,7 +41,9 @@ def gather(request: Request, key: str, name: str) -> Functions:
             f"The arrays of {key!r} become the channels; leave out the channel option."
         )
     read = lambda request, key: _single(request, request.file.entry(key.strip()), name, part=True)
-    parts = [read(own, key) for key in keys]
+    parts = [read(own, keys[0])]
+    own = named_like(own, parts[0].space)
+    parts += [read(own, key) for key in keys[1:]]
     stated = next((part for part in parts if part.has_coordinates), parts[0])
     if stated.space.arrangement.falling:
         parts = [read(oriented(own, stated.space), key) for key in keys]
@@ -57,11 +60,12 @@ def gather(request: Request, key: str, name: str) -> Functions:
     stored = any(isinstance(field, Stored) for field in fields)
     values = Stored(join, len(fields[0]), spans=spans) if stored else join(slice(None))
     columns = () if parts[0].space.grid.ndim else tuple(keys)
+    labels = tuple(text for part in parts for text in part.space.arrangement.labels)
     space = dataclasses.replace(
         stated.space,
         channels=values.shape[-1],
         channel_axis="last",
-        arrangement=dataclasses.replace(stated.space.arrangement, columns=columns),
+        arrangement=dataclasses.replace(stated.space.arrangement, columns=columns, labels=labels),
     )
     return stated._replace(values=values, space=space)
 
@@ -85,7 +89,7 @@ class _Line(NamedTuple):
 
 
 def _single(request: Request, entry: Entry, name: str, part: bool = False) -> Functions:
-    entry = _reshaped(request, entry)
+    entry = ordered_by_name(request, entry, name) if entry.dimensions else _reshaped(request, entry)
     order, time, apart = _order(request, entry, name)
     shape, like = [entry.shape[axis] for axis in order], request.like
     space = Space.of(tuple(shape[1 + apart :]), entry.channels or request.channels, name, None)
@@ -112,9 +116,10 @@ def _single(request: Request, entry: Entry, name: str, part: bool = False) -> Fu
         flat=bool(entry.flat),
         time_step=found[0].step if apart else None,
     )
+    arrangement = remembered(arrangement, entry, kept, apart)
     grid = Grid(*(line.axis for line in found if line.axis))
     space = dataclasses.replace(space, grid=grid, arrangement=arrangement)
-    ids = request.file.ids(arrangement.id)
+    ids = request.file.ids(arrangement.id) or entry.ids
     ids = {key: column[: request.limit] for key, column in ids.items() if len(column) == shape[0]}
     return Functions(values, space, ids, None, time, stated)
 
@@ -168,7 +173,7 @@ def _with_gaps(entry: Entry, grid: Grid) -> Entry:
 def _order(request: Request, entry: Entry, name: str) -> tuple[list[int], bool, bool]:
     """The file's axes as (samples, time, the rest); whether time is among them; and whether it is
     kept apart from the grid."""
-    order, axis, apart = list(range(len(entry.shape))), None, request.trajectories
+    order, axis, apart = list(entry.order or range(len(entry.shape))), None, request.trajectories
     if not order or 0 in entry.shape:
         raise InputError(f"{name!r} has shape {entry.shape}; its first axis must count samples.")
     if apart is None:

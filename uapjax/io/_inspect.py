@@ -54,6 +54,10 @@ def inspect(path: PathLike, *, limit: int | None = None, **given: Any) -> str:
 def _summary(entry: Entry) -> str:
     stored = entry.stored
     text = f"shape {entry.shape}, {stored.dtype}"
+    if entry.dimensions:
+        text += f", on ({', '.join(own.name for own in entry.dimensions)})"
+    if entry.units:
+        text += f", in {entry.units}"
     if np.can_cast(stored.dtype, float):
         low, high, seen, bad = np.inf, -np.inf, 0, 0
         for slab in slabs(stored.shape, stored.dtype.itemsize):

@@ -8,15 +8,15 @@ import numpy as np
 from .._errors import InputError
 from .._host import subset
 from ..spaces import Grid, Pairs, Space
-from ._arrays import DataFile
-from ._files import PathLike
+from ._arrays import DataFile, Source
 from ._functions import Functions, gather, oriented
+from ._labelled._order import named_like
 from ._request import OPTIONS, Request, check_options, key_for, request_for
 
 
 def read(
-    path: PathLike,
-    targets: PathLike | None = None,
+    path: Source,
+    targets: "Source | None" = None,
     *,
     input: str | None = None,
     target: str | None = None,
@@ -58,6 +58,8 @@ def read(
         y.values if rows is None else subset(y.values, rows),
         (x.space.name, y.space.name),
     )
+    if input is None and not like:
+        mesh = mesh or first.file.contents.mesh
     if mesh := mesh or (domain.mesh if domain else 0):
         if options.get("codebook") or options.get("embedding") or given["stride"]:
             raise InputError("Meshes take numbers at their nodes; no labels, embedding or stride.")
@@ -111,7 +113,8 @@ def _gather_both(requests: tuple[Request, Request], keys: Any) -> list[Functions
         r, arrangement=dataclasses.replace(r.arrangement, time_axis=None)
     )
     own = [timeless(r) if n < max(ranks) else r for r, n in zip(requests, ranks, strict=True)]
-    sides = [gather(request, *key) for request, key in zip(own, keys, strict=True)]
+    sides = [gather(own[0], *keys[0])]
+    sides.append(gather(named_like(own[1], sides[0].space), *keys[1]))
     if (i := _borrower(*sides)) is not None and not own[i].like:
         lender = sides[1 - i].space
         if lender.arrangement.falling:

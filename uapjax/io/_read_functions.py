@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from .._errors import InputError
+from .._host import mapped, subset
 from ..spaces import Space
-from ._files import PathLike
+from ._arrays import Source
 from ._functions import Functions, gather, oriented
+from ._labelled._order import named_like
 from ._request import OPTIONS, Request, check_options, key_for, request_for
 
 
 def read_functions(
-    path: PathLike,
+    path: Source,
     key: str | None = None,
     *,
     trajectories: bool | None = False,
@@ -42,7 +44,7 @@ def read_functions(
     )
     if not names:
         return found
-    values = _field(request, names, found.space)
+    values = _field(request, names, found.space, len(found.values))
     if values is None:
         columns = [_parameter(request, name, len(found.values)) for name in names]
         values = np.concatenate(columns, axis=1)
@@ -51,18 +53,29 @@ def read_functions(
     return found._replace(space=space, parameters=values)
 
 
-def _field(request: Request, names: Sequence[str], space: Space) -> Any:
+def _field(request: Request, names: Sequence[str], space: Space, count: int) -> Any:
     """The parameters, if they are one function on the states' grid."""
     ndim, arrangement = space.grid.ndim, dataclasses.replace(request.arrangement, time_axis=None)
     if len(names) > 1 or request.file.keys == ["array"]:
         return None
-    shape = request.file.entry(names[0]).shape
-    shape = shape[:-1] if arrangement.sample_axis == "last" else shape[1:]
-    strides = (arrangement.stride * ndim)[-ndim:]
-    if len(shape) != ndim or tuple(-(-np.array(shape) // strides)) != space.grid.shape:
+    entry, grid_names = request.file.entry(names[0]), set(space.arrangement.dimensions[1:])
+    if entry.dimensions and grid_names:
+        on_the_grid = grid_names <= {own.name for own in entry.dimensions}
+    else:
+        shape = entry.shape[:-1] if arrangement.sample_axis == "last" else entry.shape[1:]
+        shape = {"first": shape[1:], "last": shape[:-1]}.get(entry.channels or "", shape)
+        strides = (arrangement.stride * ndim)[-ndim:]
+        kept = tuple(len(range(0, n, step)) for n, step in zip(shape, strides, strict=False))
+        on_the_grid = len(shape) == ndim and kept == space.grid.shape
+    if not on_the_grid:
         return None
     plain = Request(request.file, arrangement, None, (), None, request.limit)
-    return gather(oriented(plain, space), names[0], names[0]).values
+    field = gather(named_like(oriented(plain, space), space), names[0], names[0])
+    values = field.values
+    if field.space.channel_axis:  # to the end that the states have theirs at
+        own = dataclasses.replace(field.space, channel_axis=space.channel_axis or "last")
+        values = mapped(lambda part: own.from_field(field.space.to_field(part)), values)
+    return subset(values, np.zeros(count, int)) if len(values) == 1 else values
 
 
 def _parameter(request: Request, name: str, count: int) -> np.ndarray:

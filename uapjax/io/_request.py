@@ -10,9 +10,8 @@ import numpy as np
 from .._errors import InputError, require_positive
 from ..spaces import Arrangement, Grid, Space
 from ..spaces._grid import per_axis
-from ._arrays import DataFile
+from ._arrays import DataFile, Source
 from ._entries import NAMELESS
-from ._files import PathLike
 
 _LISTS = ("stride", "coordinates", "parameters", "id")
 OPTIONS = (*_LISTS, "sample_axis", "time_axis", "header", "decimal")
@@ -39,7 +38,7 @@ def arranged(start: Arrangement, options: Mapping[str, Any]) -> Arrangement:
 
 
 def request_for(
-    source: PathLike | DataFile,
+    source: "Source | DataFile",
     like: Space | None,
     grid: Grid | str | None,
     channels: str | None,
@@ -100,4 +99,4 @@ def check_options(given: Mapping[str, Any], requests: Any, found: Any, grid: Any
 
 def _holds(file: DataFile, name: str) -> bool:
     names = file.contents.names or [key for key in file.keys if key != "array"]
-    return name.casefold() in map(str.casefold, names)
+    return name.casefold() in map(str.casefold, [*names, *file.contents.unlisted])

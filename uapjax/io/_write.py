@@ -17,10 +17,13 @@ from ..spaces import Axis, Space, Stored
 from ._arrays import HDF5
 from ._entries import Ids
 from ._files import PathLike, check_output, replacing
+from ._formats import _netcdf, _zarr
 from ._formats._numpy import MARK
+from ._labelled._dates import dates_as_text
+from ._labelled._variables import plan
 from ._write_table import write_table
 
-FORMATS = (".npy", ".npz", ".mat", *HDF5, ".csv", ".tsv")
+FORMATS = (".npy", ".npz", ".mat", *HDF5, ".nc", ".zarr", ".csv", ".tsv")
 _LARGEST_MAT, _AXIS_FIELDS = 2**31, ("layout", "bounds", "uneven")
 
 
@@ -43,6 +46,13 @@ def write(
     spaces = {} if space is None else space
     spaces = dict.fromkeys(arrays, spaces) if isinstance(spaces, Space) else spaces
     with replacing(path) as scratch:
+        if suffix == ".nc":
+            _netcdf.require_libraries(scratch)
+            return _netcdf.write_netcdf(scratch, plan(arrays, spaces, ids, steps))
+        if suffix == ".zarr":
+            _zarr.require_libraries(scratch)
+            return _zarr.write_zarr(scratch, plan(arrays, spaces, ids, steps))
+        ids = {name: dates_as_text(column) for name, column in ids.items()}
         if suffix in (".csv", ".tsv"):
             return write_table(scratch, arrays, spaces, ids, steps)
         named: dict[str, Samples] = {name or "id": column for name, column in ids.items()}

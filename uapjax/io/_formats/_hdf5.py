@@ -1,21 +1,40 @@
-"""HDF5, and MATLAB v7.3 within it. Nothing outside the file is ever opened."""
+"""HDF5, and the NetCDF 4 and MATLAB v7.3 within it. Nothing outside the file is ever opened."""
 
 import functools
 import posixpath
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..._errors import InputError
-from .._entries import Contents, Coordinates, Entry, Index, Lazy, check_declared, refusal
-from .._files import parsing
+from .._entries import (
+    MOST_SPANNED,
+    Contents,
+    Coordinates,
+    Entry,
+    Index,
+    Lazy,
+    check_declared,
+    refusal,
+)
+from .._files import parsing, require_extra
+from .._labelled._datasets import PACKING, unpacked
 from .._layouts._pdebench import pdebench
+from .._layouts._rigno import rigno
 from .._layouts._the_well import the_well
+from ._netcdf import read_netcdf3, read_netcdf4
 
-# A compressed chunk that spans more samples than this makes random reads slow.
-_MOST_SPANNED = 4
+_NETCDF_MARKS = ("_NCProperties", "_nc3_strict", "_Netcdf4Dimid", "_Netcdf4Coordinates")
 _OUTSIDE = "{!r} is kept in another file, which is not opened unasked. Read that file instead."
+
+
+def read_hdf5_or_netcdf(path: Path) -> Contents:
+    """Either is often named as the other, so the content decides."""
+    with path.open("rb") as file:
+        classic = file.read(3) == b"CDF"
+    return read_netcdf3(path) if classic else read_hdf5(path)
 
 
 def read_hdf5(path: Path) -> Contents:
@@ -27,6 +46,10 @@ def read_hdf5(path: Path) -> Contents:
     nodes: dict[str, Any] = {
         name: file[name] for name, link in links.items() if isinstance(link, h5py.HardLink)
     }
+    if any(mark in node.attrs for node in (file, *nodes.values()) for mark in _NETCDF_MARKS):
+        with file:
+            _check_all(path, links, nodes)
+        return read_netcdf4(path)
     for name, link in links.items():
         if isinstance(link, h5py.SoftLink):
             target = posixpath.normpath(posixpath.join("/", posixpath.dirname(name), link.path))
@@ -43,7 +66,19 @@ def read_hdf5(path: Path) -> Contents:
     attributes = {name: node.attrs for name, node in nodes.items() if node is not None}
     if "spatial_dims" in attributes.get("dimensions", {}):
         return the_well(entries, attributes, np.asarray(file.attrs["n_trajectories"]).item())
-    return pdebench(entries) or Contents(entries)
+    return pdebench(entries) or rigno(entries) or Contents(entries)
+
+
+def _check_all(path: Path, links: Mapping[str, object], nodes: Mapping[str, object]) -> None:
+    """xarray opens every array of a file at once, so each must be safe to open."""
+    import h5py
+
+    for name, link in links.items():
+        if isinstance(link, h5py.ExternalLink):
+            raise InputError(_OUTSIDE.format(name))
+    for name, node in nodes.items():
+        if isinstance(node, h5py.Dataset):
+            _lazy(path, name, node)
 
 
 def _entry(path: Path, name: str, dataset: Any) -> Entry:
@@ -60,13 +95,16 @@ def _entry(path: Path, name: str, dataset: Any) -> Entry:
         return Entry(np.array(dataset.asstr("utf-8")[()], object).astype(str))
     if stored.dtype.kind not in "biufc" or "MATLAB_object_decode" in attributes:
         raise InputError(f"{name!r} holds cells, records or objects; save a plain array of reals.")
+    if any(key in attributes for key in PACKING):
+        require_extra("netcdf", f"The packed or masked array {name!r}", "xarray")
+        stored = unpacked(stored, attributes)
     scales = [dataset.file[refs[0]] if len(refs) else None for refs in _scales(dataset)]
     coordinates = {
         axis: Coordinates(Entry(_lazy(path, scale.name, scale)).whole())
         for axis, scale in enumerate(scales)
         if scale is not None and scale.dtype.kind in "iuf"
     }
-    entangled = dataset.compression is not None and dataset.chunks[0] > _MOST_SPANNED
+    entangled = dataset.compression is not None and dataset.chunks[0] > MOST_SPANNED
     return Entry(stored, matlab, entangled, coordinates)
 
 

@@ -31,6 +31,14 @@ class Arrangement:
 
     The others are what a reader found: the table's column names, the grid axes whose coordinates
     fall, whether the grid was flattened, and the time between states.
+
+    A file with named dimensions also gives:
+
+    - `dimensions`: that of samples ("" if there is none), and those of the grid.
+    - `time_dimension`: that of time, which is among the grid's unless these are trajectories.
+    - `labels`: for each variable that was read, its attributes and coordinates, as JSON.
+    - `first_time`: the time of trajectories' first state, or a shift of the times on a grid.
+    - `first_date`: if times are dates, the one that they count days from, and its calendar.
     """
 
     sample_axis: str = "first"
@@ -45,6 +53,11 @@ class Arrangement:
     falling: tuple[int, ...] = ()
     flat: bool = False
     time_step: float | None = None
+    dimensions: tuple[str, ...] = ()
+    time_dimension: str = ""
+    labels: tuple[str, ...] = dataclasses.field(default=(), repr=False)
+    first_time: float | None = None
+    first_date: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.sample_axis not in ("first", "last"):

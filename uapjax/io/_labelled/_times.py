@@ -1,0 +1,34 @@
+"""The times of predictions, which follow from those of their inputs."""
+
+import dataclasses
+import datetime
+
+from ...spaces import Arrangement, Space
+
+
+def dated_after(outputs: Space, inputs: Space, trained: Space, frames: int = 0) -> Space:
+    """The space of a model's `outputs`, at the times that follow from those of these `inputs`.
+
+    A rollout starts `frames` time steps after its inputs do. Otherwise, outputs are dated as long
+    after their inputs as the targets were after the inputs that the model was `trained` on.
+    """
+    own, given = outputs.arrangement, inputs.arrangement
+    if frames:
+        step, first = given.time_step, given.first_time
+        first = None if first is None or step is None else first + frames * step
+        own = dataclasses.replace(own, time_step=step, first_time=first)
+    elif own.first_date and given.first_date and trained.arrangement.first_date:
+        own = dataclasses.replace(own, first_time=_days_between(trained.arrangement, own))
+    else:
+        return outputs
+    own = dataclasses.replace(own, first_date=given.first_date)
+    return dataclasses.replace(outputs, arrangement=own)
+
+
+def _days_between(earlier: Arrangement, later: Arrangement) -> float:
+    import cftime
+
+    calendar = earlier.first_date[1]
+    dates = [f"days since {own.first_date[0]}" for own in (earlier, later)]
+    start, end = (cftime.num2date([0], units, calendar)[0] for units in dates)
+    return (end - start) / datetime.timedelta(days=1)
