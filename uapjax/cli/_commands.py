@@ -50,4 +50,4 @@ def inspect(
     file: Annotated[Path, Argument(help="A data file or a model file.")], *, reading: Reading
 ) -> None:
     """Show what a data file or a model file holds, and suggest a `fit` command for data."""
-    print(ux.io.inspect(file, **reading) if ux.io.DataFile.reads(file) else ux.load(file))
+    print(ux.load(file) if ux.io.is_model(file) else ux.io.inspect(file, **reading))

@@ -8,6 +8,7 @@ from ._labelled._times import dated_after
 from ._model_files._file import load, save
 from ._read import read
 from ._read_functions import read_functions
+from ._signatures import is_model
 from ._write import FORMATS, write, write_described, written_shape
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "check_output",
     "dated_after",
     "inspect",
+    "is_model",
     "load",
     "read",
     "read_functions",

@@ -15,11 +15,11 @@ from ._entries import NAMELESS, Contents, Entry, Ids, ready
 from ._files import PathLike, parsing
 from ._formats._hdf5 import read_hdf5_or_netcdf
 from ._formats._matlab import read_mat
-from ._formats._netcdf import SUFFIXES as NETCDF
 from ._formats._numpy import read_npy, read_npz
 from ._formats._torch import read_torch
 from ._formats._zarr import read_zarr
 from ._labelled._datasets import read_dataset
+from ._signatures import NETCDF, identify
 from ._tables import read_table
 
 if TYPE_CHECKING:
@@ -55,9 +55,8 @@ class DataFile:
         with self._parsing():
             if not isinstance(path, str | os.PathLike):
                 self.contents = _read_object(path)
-            elif not self.reads(path):
-                endings = ", ".join([*_READERS, *TABLES])
-                raise InputError(f"{path} is not a data file that ends in {endings}.")
+            elif refusal := _refusal(self.path):
+                raise InputError(refusal)
             elif self.is_table:
                 self.contents = read_table(self.path, arrangement or Arrangement())
             else:
@@ -127,6 +126,21 @@ class DataFile:
         if not self._on_disk:
             return contextlib.nullcontext()
         return parsing(self.path, f"a {self._suffix} file")
+
+
+def _refusal(path: Path) -> str | None:
+    """Why a file is not even tried: it is of another kind than its name says, or of none known."""
+    kind, suffix = identify(path), path.suffix.lower()
+    if kind and not (suffix in kind.suffixes and DataFile.reads(path)):
+        return kind.refusal(path)
+    if path.is_dir() and suffix != ".zarr":
+        return f"{path} is a Zarr store. Rename it to end in .zarr."
+    if not DataFile.reads(path):
+        endings = ", ".join([*_READERS, *TABLES])
+        return f"{path} is of no known kind. Convert or rename it; data files end in {endings}."
+    if suffix not in TABLES and path.is_file() and not path.stat().st_size:
+        return f"{path} is empty. It may have been cut off; copy or save it again."
+    return None
 
 
 def _read_object(source: "xarray.Dataset") -> Contents:

@@ -89,6 +89,8 @@ def parsing(path: PathLike, kind: str) -> Iterator[None]:
         yield
     except InputError:
         raise
+    except PermissionError as error:
+        raise InputError(f"There is no permission to read {path}; ask its owner.") from error
     except Exception as error:
         raise InputError(
             f"Cannot read {path} as {kind}. It may be cut off, damaged or of another format; "

@@ -8,8 +8,6 @@ from .._files import parsing, require_extra
 from .._labelled._datasets import read_groups
 from .._labelled._variables import Plan
 
-SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf")
-
 
 def require_libraries(path: Path) -> None:
     require_extra("netcdf", f"NetCDF ({path.name})", "xarray", "h5netcdf", "cftime")

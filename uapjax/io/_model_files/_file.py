@@ -1,5 +1,6 @@
 import hashlib
 import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import safetensors.numpy
 
 from ..._errors import InputError
 from .._files import PathLike, parsing, replacing
+from .._signatures import identify, is_model
 from ._migrations import VERSION, migrate
 from ._structure import describe, rebuild
 
@@ -28,6 +30,7 @@ def load(path: PathLike, *, like: Any = None) -> Any:
 
     If the model has classes or functions of your own, `like` is a model with the same parts.
     """
+    _check_kind(Path(path))
     with (
         parsing(path, "a uapjax model"),
         safetensors.safe_open(path, "numpy") as file,
@@ -50,6 +53,16 @@ def load(path: PathLike, *, like: Any = None) -> Any:
         if arrays:
             raise ValueError(f"no part of the model holds {min(arrays)!r}")
         return model
+
+
+def _check_kind(path: Path) -> None:
+    """A file of another kind is not to be called a damaged model."""
+    if path.exists() and not is_model(path):
+        kind = identify(path)
+        what = f"{kind.name}, not" if kind else "not"
+        raise InputError(
+            f"{path} is {what} a uapjax model. Give a file that `fit` or `save` wrote."
+        )
 
 
 def _digest(structure: str, arrays: dict[str, np.ndarray]) -> str:
