@@ -21,7 +21,13 @@ from uapjax.io import DataFile
 def save_torch(monkeypatch, tmp_path):
     """Writes torch.save's layout. A tensor is given as (storage, offset, shape, strides)."""
     torch, utils = types.ModuleType("torch"), types.ModuleType("torch._utils")
+    datasets = types.ModuleType("torch.utils.data.dataset")
     for module, name in [
+        (datasets, "TensorDataset"),
+        (torch, "ComplexFloatStorage"),
+        (torch, "UntypedStorage"),
+        (torch, "uint16"),
+        (utils, "_rebuild_tensor_v3"),
         (torch, "FloatStorage"),
         (torch, "BoolStorage"),
         (utils, "_rebuild_tensor_v2"),
@@ -33,19 +39,26 @@ def save_torch(monkeypatch, tmp_path):
 
         class Pickler(pickle.Pickler):
             def persistent_id(self, obj):
-                if isinstance(obj, np.ndarray):
-                    storages.append(obj)
-                    kind = torch.BoolStorage if obj.dtype == bool else torch.FloatStorage
-                    return "storage", kind, str(len(storages) - 1), "cpu", obj.size
+                if isinstance(obj, Storage):
+                    storages.append(values := obj.values)
+                    names = {"b": "Bool", "f": "Float", "c": "ComplexFloat", "u": "Untyped"}
+                    kind = getattr(torch, f"{names[values.dtype.kind]}Storage")
+                    return "storage", kind, str(len(storages) - 1), "cpu", values.size
 
             def reducer_override(self, obj):
-                if isinstance(obj, Tensor):
-                    return utils._rebuild_tensor_v2, (*obj.parts, False, OrderedDict())
-                return NotImplemented
+                if isinstance(obj, Dataset):
+                    return datasets.TensorDataset, (), vars(obj)
+                if not isinstance(obj, Tensor):
+                    return NotImplemented
+                parts = (Storage(obj.parts[0]), *obj.parts[1:], False, OrderedDict())
+                if obj.parts[0].dtype == np.uint16:
+                    return utils._rebuild_tensor_v3, (*parts, torch.uint16)
+                return utils._rebuild_tensor_v2, (*parts, obj.flags) if obj.flags else parts
 
         with monkeypatch.context() as patch:
             patch.setitem(sys.modules, "torch", torch)
             patch.setitem(sys.modules, "torch._utils", utils)
+            patch.setitem(sys.modules, datasets.__name__, datasets)
             Pickler(stream := io.BytesIO(), 2).dump(value)
         with zipfile.ZipFile(tmp_path / "data.pt", "w") as archive:
             archive.writestr("any/data.pkl", stream.getvalue())
@@ -57,8 +70,23 @@ def save_torch(monkeypatch, tmp_path):
 
 
 class Tensor:
-    def __init__(self, *parts):
-        self.parts = parts
+    def __init__(self, *parts, **flags):
+        self.parts, self.flags = parts, flags
+
+
+class Storage:
+    def __init__(self, values):
+        self.values = values
+
+
+class Dataset:
+    def __init__(self, *tensors):
+        self.tensors = tensors
+
+
+def tensor(array, **flags):
+    strides = tuple(step // array.itemsize for step in array.copy().strides)
+    return Tensor(array.flatten(), 0, array.shape, strides, **flags)
 
 
 STORAGE = np.arange(8, dtype=np.float32)
@@ -78,6 +106,71 @@ def test_torch_strides_offsets_and_nesting(save_torch):
 def test_torch_views_stay_inside_their_storage(view, save_torch):
     with pytest.raises(ux.InputError, match="damaged"):
         DataFile(save_torch(Tensor(STORAGE, *view)))
+
+
+def test_torch_types_flags_and_numpy_arrays(save_torch, rng):
+    z, counts = rng.normal(size=(3, 4)).astype("f4").view("c8"), np.uint16([[1, 60000]])
+    arrays = {"fortran": np.asfortranarray(z), "swapped": counts.astype(">i8"), "none": z[:0]}
+    saved = {"z": tensor(z, conj=True), "counts": tensor(counts), "lists": counts.tolist()}
+    file = DataFile(
+        save_torch(saved | arrays | {"nu": np.float32(2), "type": z.dtype, "other": np.array([{}])})
+    )
+    expected = {"z": z.conj(), "counts": counts, "lists": counts} | arrays
+    assert (file.keys, file["nu"]) == (list(expected), 2)
+    for key, array in expected.items():
+        np.testing.assert_array_equal(file[key], array)
+
+
+@pytest.mark.parametrize(
+    "arrange",
+    [
+        lambda x, y: [{"x": tensor(a), "y": b} for a, b in zip(x, y, strict=True)],
+        lambda x, y: [(tensor(a), tensor(b)) for a, b in zip(x, y, strict=True)],
+        lambda x, y: {"x": list(map(tensor, x)), "y": y.tolist()},
+        lambda x, y: Dataset(tensor(x), tensor(y)),
+        lambda x, y: (tensor(x), tensor(y)),
+        lambda x, y: [tensor(x), tensor(y)],
+    ],
+)
+def test_torch_pairs_in_any_container(arrange, save_torch, rng):
+    x, y = rng.normal(size=(2, 5, 3, 4)).astype("f4")
+    data = ux.read(save_torch(arrange(x, y)))
+    np.testing.assert_array_equal([data.x, data.y], [x, y])
+
+
+def test_torch_records_with_numbers_ids_and_unequal_shapes(save_torch):
+    records = [
+        {"x": tensor(STORAGE), "p": tensor(STORAGE[:n]), "nu": n / 2, "id": f"s{n}"} for n in (2, 3)
+    ]
+    file = DataFile(path := save_torch(records))
+    assert (file["nu"].tolist(), file["1/p"].tolist()) == ([1, 1.5], [0, 1, 2])
+    assert ux.io.read_functions(path).ids["id"].tolist() == ["s2", "s3"]
+    with pytest.raises(ux.InputError, match=r"differ in shape: \(2,\) for the first"):
+        file["p"]
+
+
+def test_lists_that_repeat_one_another_allocate_nothing(save_torch):
+    nested = [1.0] * 100
+    for _ in range(6):
+        nested = [nested] * 100
+    with pytest.raises(ux.InputError, match="past the limit"):
+        DataFile(save_torch({"x": nested}))["x"]
+
+
+def test_files_that_pytorch_writes(tmp_path):
+    torch = pytest.importorskip("torch")
+    u = torch.arange(24.0).reshape(2, 3, 4)
+    tagged = u.clone()
+    tagged.units = "m"
+    saved = {"conjugate": torch.complex(u, u).conj(), "short": u.to(torch.uint16), "tagged": tagged}
+    dataset = torch.utils.data.TensorDataset(u, -u)
+    torch.save(saved | {"numpy": u.numpy(), "set": dataset}, tmp_path / "a.pt")
+    file = DataFile(tmp_path / "a.pt")
+    for key, own in (saved | {"numpy": u, "set/1": -u}).items():
+        np.testing.assert_array_equal(file[key], own.resolve_conj().numpy(), strict=True)
+    torch.save(u, tmp_path / "old.pt", _use_new_zipfile_serialization=False)
+    with pytest.raises(ux.InputError, match=r"before version 1\.6"):
+        DataFile(tmp_path / "old.pt")
 
 
 def test_pickled_code_is_never_run(save_torch, tmp_path):
@@ -189,6 +282,11 @@ def test_public_arrays_are_those_of_their_own_libraries(public_data):
     for key, own in scipy.io.loadmat(path).items():
         assert key.startswith("__") or np.array_equal(file[key], own)
     assert "--input f_train --target u_train --coordinates x,t" in ux.io.inspect(path)
+    for path in [*public_data.glob("riemann/*/*.mat"), *public_data.glob("schroedinger/*.mat")]:
+        for key, own in scipy.io.loadmat(path).items():
+            assert key.startswith("__") or np.array_equal(DataFile(path)[key], own)
+    for path in public_data.glob("transonic/*.npy"):
+        np.testing.assert_array_equal(DataFile(path)["x"], np.load(path))
     file = DataFile(public_data / "matlab73/testhdf5_7.4_GLNX86.mat")
     np.testing.assert_allclose(file["testdouble"], [np.arange(9) * np.pi / 4])
 
@@ -197,9 +295,16 @@ def test_public_tensors_are_those_of_pytorch(public_data):
     torch = pytest.importorskip("torch")
     for path in public_data.glob("*/*.pt"):
         file = DataFile(path)
-        for key, own in torch.load(path, weights_only=True).items():
-            if torch.is_tensor(own):
-                np.testing.assert_array_equal(file[key], own.numpy())
+        numpy_parts = [np.ndarray, np.dtype, *(type(np.dtype(code)) for code in "fdl")]
+        rebuild = np.ones(1).__reduce__()[0]
+        numpy_parts += [rebuild, (rebuild, "numpy.core.multiarray._reconstruct")]
+        with torch.serialization.safe_globals(numpy_parts):
+            saved = torch.load(path, weights_only=True)
+        if isinstance(saved, list):
+            saved = {key: np.stack([record[key] for record in saved]) for key in saved[0]}
+        for key, own in saved.items():
+            if torch.is_tensor(own) or isinstance(own, np.ndarray):
+                np.testing.assert_array_equal(file[key], np.asarray(own))
 
 
 def test_public_tables_are_those_of_pandas(public_data):

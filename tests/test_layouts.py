@@ -4,6 +4,7 @@ import h5py
 import numpy as np
 import pytest
 import scipy.io
+import xarray
 from numpy.testing import assert_allclose, assert_array_equal
 
 import uapjax as ux
@@ -163,10 +164,109 @@ def test_deepxde_points_that_run_through_a_grid(indexing, rng):
     np.savez("a.npz", X=X, y=y)
     data = ux.read("a.npz")
     assert_array_equal(data.x, X[0])
-    weights = [1, 10] if indexing == "ij" else [10, 1]
-    assert_allclose(data.y, y[:, -1, None, None] / 42 * (data.codomain.grid.points @ weights))
+    assert_array_equal(DataFile("a.npz")["X/1"], points)
+    assert_allclose(data.y, y[:, -1, None, None] / 42 * (data.codomain.grid.points @ [1, 10]))
     ux.io.write("y.npy", {"y": data.y}, data.codomain)
     assert_array_equal(np.load("y.npy"), y)
+
+
+def test_a_deepxde_model_with_the_outermost_axis_first_reads_as_it_was_trained(rng):
+    points = np.stack(np.meshgrid([0, 1, 2], [0, 1, 3, 4]), -1).reshape(-1, 2)
+    y = rng.normal(size=(5, 12))
+    np.savez("a.npz", X=np.fromiter([y[:, :7], points], object), y=y)
+    grid = ux.Grid(Axis.at([0, 1, 3, 4]), Axis(3, bounds=(0, 2)))
+    known = ux.spaces.Space(grid, name="y", arrangement=ux.spaces.Arrangement(flat=True))
+    found = read_functions("a.npz", like=known)
+    assert_array_equal(found.values, y.reshape(5, 4, 3))
+    assert (found.space.grid, found.space.arrangement) == (grid, known.arrangement)
+
+
+def test_pdebench_incompressible_flow(rng):
+    u, force = rng.normal(size=(3, 5, 8, 4, 3)), rng.normal(size=(3, 8, 4, 2))
+    arrays = {"velocity": u[..., :2], "particles": u[..., 2:], "force": force}
+    path = save_hdf5("a.h5", arrays | {"t": np.tile(np.arange(5) / 4, (3, 1))}, compression="lzf")
+    found = read_functions(path, trajectories=True)
+    assert_array_equal(found.values[:], u)
+    assert_array_equal(found.parameters[:], force)
+    assert found.space.grid == ux.Grid(8, 4, layout="centred")
+    assert found.space.arrangement.time_step == 0.25
+    again = read_functions(path, trajectories=None, like=found.space, stride=2, limit=2)
+    assert_array_equal(again.parameters[:], force[:2, ::2, ::2])
+    assert "fit a.h5 --model trajectory --out" in ux.io.inspect(path)
+
+
+def test_a_pdebench_shock_tube_is_one_trajectory(rng):
+    u, axes = rng.normal(size=(5, 8, 2)), {"x-coordinate": centres(8), "t-coordinate": range(6)}
+    path = save_hdf5("a.hdf5", {"Vx": u[..., 0], "density": u[..., 1]} | axes)
+    assert_array_equal(read_functions(path, trajectories=True).values[:], u[None])
+    assert_array_equal(DataFile(path)["Vx"], u[..., 0])
+
+
+@pytest.mark.parametrize("named", [False, True])
+@pytest.mark.parametrize("meshes", [1, 6])
+def test_rigno(named, meshes, rng):
+    x, c, u = rng.random((meshes, 1, 9, 2)), rng.random((6, 1, 9, 1)), rng.random((6, 1, 9, 3))
+    if named:
+        variables = {
+            "x": (("meshes", "b", "c_0", "d"), x),
+            "c": (("a", "b", "c_0", "e"), c),
+            "u": (("a", "b", "c_0", "f"), u),
+        }
+        xarray.Dataset(variables).to_netcdf("a.nc")
+    else:
+        save_hdf5("a.nc", {"x": x, "c": c, "u": u})
+    data = ux.read("a.nc")
+    assert_array_equal(DataFile("a.nc")["x"], x)
+    assert_array_equal(data.x, np.concatenate([x + 0 * c, c], axis=-1)[:, 0])
+    assert_array_equal(data.y, u[:, 0])
+    assert data.domain.mesh == ux.read("a.nc", input="x", mesh=2).domain.mesh == 2
+    assert_array_equal(ux.read("a.nc", like=(data.domain, data.codomain)).x, data.x)
+    assert "fit a.nc --out" in ux.io.inspect("a.nc")
+    ux.io.write("b.nc", {"u": data.y}, data.codomain)
+    assert_array_equal(DataFile("b.nc")["u"], u if named else u[:, 0])
+
+
+def test_rigno_trajectories(rng):
+    u = rng.random((6, 4, 9, 1))
+    path = save_hdf5("a.nc", {"x": rng.random((1, 1, 9, 2)), "u": u})
+    with pytest.warns(UserWarning, match="point cloud"):
+        assert_array_equal(read_functions(path, trajectories=True).values[:], u)
+
+
+@pytest.mark.parametrize(
+    ("points", "layout"),
+    [
+        (centres(8, -1), "centred"),
+        (centres(512, -0.5, 0.5), "centred"),
+        (np.linspace(-1, 1, 8), "closed"),
+        (np.linspace(0, 2 * np.pi, 9), "closed"),
+    ],
+)
+def test_the_well_has_cell_centres_anywhere_and_times_by_sample(points, layout):
+    def save(times):
+        arrays = {"t0_fields/p": np.ones((2, 3, len(points))), "dimensions/x": points}
+        with h5py.File(
+            save_hdf5(f"{times[1]}.h5", arrays | {"dimensions/time": times}), "r+"
+        ) as file:
+            file.attrs["n_trajectories"], file["dimensions"].attrs["spatial_dims"] = 2, ["x"]
+            file["t0_fields"].attrs["field_names"] = ["p"]
+            varies = {"sample_varying": True, "time_varying": True, "dim_varying": [True]}
+            file["t0_fields/p"].attrs.update(varies)
+            return file.filename
+
+    found = read_functions(save([[0, 1, 2], [5, 6.004, 7]]), trajectories=True)
+    assert found.space.grid.axes[0].layout == layout
+    with pytest.raises(ux.InputError, match="time steps differ"):
+        DataFile(save([[0, 1, 2], [0, 2, 4]]))
+
+
+@pytest.mark.parametrize("parts", [("real", "imag"), ("r", "i"), ("Re", "Im")])
+def test_complex_arrays_are_read_as_complex(parts, rng):
+    u = rng.normal(size=(3, 4, 2)).astype("f4").view("c8")[..., 0]
+    records = u.view([(name, "f4") for name in parts])
+    scipy.io.savemat("old.mat", {"u": u})
+    for path in (save_v73("a.mat", {"u": records}), save_hdf5("a.h5", {"u": records}), "old.mat"):
+        assert_array_equal(DataFile(path)["u"], u, strict=True)
 
 
 def test_dimension_scales_that_fall(rng):

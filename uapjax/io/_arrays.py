@@ -11,7 +11,7 @@ import numpy as np
 
 from .._errors import InputError
 from ..spaces import Arrangement
-from ._entries import NAMELESS, Contents, Entry, Ids, ready
+from ._entries import NAMELESS, Contents, Entry, Ids
 from ._files import PathLike, parsing
 from ._formats._hdf5 import read_hdf5_or_netcdf
 from ._formats._matlab import read_mat
@@ -29,10 +29,7 @@ HDF5, TABLES = (".h5", ".hdf5"), (".csv", ".tsv", ".txt")
 _READERS: dict[str, Callable[[Path], Contents]] = {
     ".npz": read_npz,
     ".npy": read_npy,
-    **dict.fromkeys(
-        (".pt", ".pth"),
-        lambda path: Contents({key: ready(Entry(a)) for key, a in read_torch(path).items()}),
-    ),
+    **dict.fromkeys((".pt", ".pth"), read_torch),
     ".mat": read_mat,
     **dict.fromkeys((*HDF5, *NETCDF), read_hdf5_or_netcdf),
     ".zarr": read_zarr,
@@ -84,10 +81,10 @@ class DataFile:
     def entry(self, key: str) -> Entry:
         """An array, unread, with what the file says about it. A table also takes "first..last"."""
         with self._parsing():
+            if key in self.contents.unlisted and key not in self.contents.entries:
+                return self.contents.unlisted[key]()
             if (found := self._find(key)) is not None:
                 return self.contents.entries[found]()
-            if key in self.contents.unlisted:
-                return self.contents.unlisted[key]()
             first, dots, last = key.partition("..")
             if self.contents.span:
                 with contextlib.nullcontext() if dots else contextlib.suppress(InputError):

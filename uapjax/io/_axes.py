@@ -77,6 +77,16 @@ def _matches(axis: Axis, t: np.ndarray) -> bool:
     return bool(np.abs(axis.points - t).max() <= _ROUNDING * np.diff(t).min())
 
 
+def shared_times(times: np.ndarray) -> np.ndarray:
+    """The times of the first trajectory, if there is a row for each and all keep in step."""
+    rows = times.reshape(-1, times.shape[-1])
+    elapsed = rows - rows[:, :1]
+    step = np.ptp(rows[0]) / max(1, rows.shape[1] - 1)
+    if np.abs(elapsed - elapsed[:1]).max() > 5 * _ROUNDING * step:
+        raise InputError("The time steps differ by sample; split the file by them.")
+    return rows[0]
+
+
 def time_step(t: np.ndarray, known: float | None, name: str) -> float | None:
     """The time between states, which must be constant, and the model's if it has one."""
     if len(t) < 2:

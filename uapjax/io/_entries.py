@@ -68,6 +68,8 @@ class Entry:
     columns: tuple[str, ...] = ()
     flat: tuple[int, ...] = ()
     """The shape of the grid that the last axis runs through, which `coordinates` are for."""
+    flat_order: tuple[int, ...] = ()
+    """That grid's axes, from the outermost in the file to the innermost."""
     dimensions: tuple[Dimension, ...] = ()
     """The axes' names, if the format has them. They then settle `order` and `ids`."""
     order: tuple[int, ...] = ()

@@ -12,6 +12,7 @@ from ..spaces import Axis, Grid, Space, Stored
 from ._axes import axis_at, axis_within, places_on, rising, strided, time_step
 from ._entries import Coordinates, Entry, Ids
 from ._labelled._order import named_like, ordered_by_name, remembered
+from ._layouts._deepxde import unflattened
 from ._request import Request
 from ._slabs import select
 from ._tables import LONG
@@ -114,6 +115,7 @@ def _single(request: Request, entry: Entry, name: str, part: bool = False) -> Fu
         columns=columns,
         falling=tuple(dim - first for dim in falling if dim >= first),
         flat=bool(entry.flat),
+        flat_order=entry.flat_order,
         time_step=found[0].step if apart else None,
     )
     arrangement = remembered(arrangement, entry, kept, apart)
@@ -153,8 +155,8 @@ def _reshaped(request: Request, entry: Entry) -> Entry:
     if like and request.file.contents.kind == LONG and arrangement.stride == (1,):
         return _with_gaps(entry, like.grid)
     if entry.flat:
-        values = entry.whole().reshape(-1, *entry.flat, *entry.shape[2:])
-        return dataclasses.replace(entry, stored=values)
+        # A model that remembers no order has the outermost axis first.
+        return unflattened(entry, as_stored=arrangement.flat and not arrangement.flat_order)
     return entry
 
 

@@ -85,6 +85,8 @@ def _options(file: DataFile, entries: Mapping[str, Entry]) -> tuple[list[str], s
     named = {key.casefold(): key for key, entry in entries.items() if entry.shape}
     usual = [[named.get(key + end) for key in pair] for pair in _USUAL for end in _ENDINGS]
     pair: Any = next((pair for pair in usual if all(pair)), None)
+    if file.contents.mesh:
+        return [], ""
     if pair is None and any(entry.time for entry in entries.values()):
         return ["--model", "trajectory"], ""
     if pair is None and len(keys) < 2:

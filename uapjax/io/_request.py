@@ -72,6 +72,9 @@ def _option(name: str, value: Any) -> Any:
 def key_for(request: Request, given: str | None, usual: str, alone: bool = True) -> tuple[str, str]:
     """The key to read, and the name that a model keeps for it."""
     file, name = request.file, given or (request.like.name if request.like else usual)
+    if not given and not request.like and usual in file and not file.is_table:
+        name = file.contents.defaults.get(usual, usual)  # a layout may mean more by it
+        return name, usual if name in NAMELESS else name
     if given or name in file:
         return name, name
     key = file.default(name) if alone else file.contents.defaults.get(name, name)

@@ -102,6 +102,8 @@ def _arranged(u: np.ndarray, space: Space) -> np.ndarray:
     arrangement, end = space.arrangement, u.ndim - (space.channel_axis == "last")
     u = np.flip(u, tuple(end - space.grid.ndim + axis for axis in arrangement.falling))
     if arrangement.flat:
+        first, order = end - space.grid.ndim, arrangement.flat_order
+        u = np.moveaxis(u, [first + axis for axis in order], range(first, first + len(order)))
         return u.reshape(*u.shape[: end - space.grid.ndim], -1, *u.shape[end:])
     return np.moveaxis(u, 1, arrangement.time_axis) if arrangement.time_axis else u
 

@@ -26,6 +26,7 @@ from .._layouts._rigno import rigno
 from .._layouts._the_well import the_well
 from ._netcdf import read_netcdf3, read_netcdf4
 
+_COMPLEX_PARTS = (("real", "imag"), ("real", "imaginary"), ("re", "im"), ("r", "i"))
 _NETCDF_MARKS = ("_NCProperties", "_nc3_strict", "_Netcdf4Dimid", "_Netcdf4Coordinates")
 _OUTSIDE = "{!r} is kept in another file, which is not opened unasked. Read that file instead."
 
@@ -94,7 +95,7 @@ def _entry(path: Path, name: str, dataset: Any) -> Entry:
     if h5py.check_string_dtype(dataset.dtype):
         return Entry(np.array(dataset.asstr("utf-8")[()], object).astype(str))
     if stored.dtype.kind not in "biufc" or "MATLAB_object_decode" in attributes:
-        raise InputError(f"{name!r} holds cells, records or objects; save a plain array of reals.")
+        raise InputError(f"{name!r} holds cells, records or objects; save an array of numbers.")
     if any(key in attributes for key in PACKING):
         require_extra("netcdf", f"The packed or masked array {name!r}", "xarray")
         stored = unpacked(stored, attributes)
@@ -121,4 +122,21 @@ def _lazy(path: Path, name: str, dataset: Any) -> Lazy:
         with parsing(path, "an HDF5 file"):
             return dataset[index]
 
-    return Lazy(dataset.shape, dataset.dtype, read)
+    return _as_complex(Lazy(dataset.shape, dataset.dtype, read))
+
+
+def _as_complex(stored: Lazy) -> Lazy:
+    """Records of a real and an imaginary part, as MATLAB and others save complex numbers."""
+    names = list(stored.dtype.names or ())
+    if tuple(map(str.lower, names)) not in _COMPLEX_PARTS:
+        return stored
+    real, imaginary = names
+    dtype = np.result_type(stored.dtype[real], stored.dtype[imaginary], np.complex64)
+
+    def read(index: Index) -> np.ndarray:
+        parts = stored[index]
+        values = np.empty(parts.shape, dtype)
+        values.real, values.imag = parts[real], parts[imaginary]
+        return values
+
+    return Lazy(stored.shape, dtype, read)

@@ -15,6 +15,7 @@ from ...spaces import Axis
 from .._entries import Contents, Coordinates, Entry, check_declared, ready
 from .._layouts._deepxde import deepxde
 from .._slabs import mapped_file
+from ._pickles import stand_in
 
 # `write_described` puts this, and then JSON, in the archive's comment, which NumPy passes over.
 MARK = b"uapjax axes "
@@ -72,31 +73,11 @@ def _load(path: Path, name: str) -> np.ndarray:
         return array
 
 
-class _Pickled:
-    """Stands in for an array or a dtype, so that NumPy never sees unchecked state."""
-
-    def __init__(self, *arguments: Any) -> None:
-        self.arguments = arguments
-
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.state = state
-
-    @property
-    def array(self) -> np.ndarray:
-        _, shape, kind, fortran, content = self.state
-        if isinstance(content, bytes):
-            dtype = np.dtype(kind.arguments[0]).newbyteorder(kind.state[1])
-            return np.frombuffer(content, dtype).reshape(shape, order="F" if fortran else "C")
-        if not any(isinstance(item, _Pickled | list | tuple | dict) for item in content):
-            return np.array(content).reshape(shape)
-        return np.fromiter((item.array for item in content), object).reshape(shape)
-
-
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        if module.split(".")[0] != "numpy" or name not in ("_reconstruct", "ndarray", "dtype"):
+        if (found := stand_in(module, name)) is None:
             raise InputError(
                 f"Object arrays may hold arrays, numbers and text, but not {module}.{name}, "
                 "since reading that could run code. Save plain arrays."
             )
-        return _Pickled
+        return found

@@ -5,7 +5,6 @@ import math
 import pickle
 import zipfile
 from collections import OrderedDict
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from ..._errors import InputError
+from .._entries import Contents
+from .._layouts._records import records
+from ._pickles import Pickled, stand_in
 
 _STORAGES = {
     "Bool": np.bool_,
@@ -28,6 +30,16 @@ _STORAGES = {
     "ComplexFloat": np.complex64,
     "ComplexDouble": np.complex128,
 }
+# These have no storage class: their bytes are untyped, and the tensor names its type.
+_NEWER_TYPES = (
+    "uint16",
+    "uint32",
+    "uint64",
+    "float8_e4m3fn",
+    "float8_e4m3fnuz",
+    "float8_e5m2",
+    "float8_e5m2fnuz",
+)
 # An expanded tensor repeats its storage; this many values more than the storage is plausible.
 _MOST_REPEATED = 2**30
 
@@ -40,6 +52,13 @@ class _Skipped(dict):
     def __setstate__(self, state: Any) -> None: ...
 
     def extend(self, items: Any) -> None: ...
+
+
+class _TensorDataset(dict):
+    """Stands in for PyTorch's, as its tensors by position."""
+
+    def __setstate__(self, state: dict[str, tuple]) -> None:
+        self.update(enumerate(state["tensors"]))
 
 
 class _Unpickler(pickle.Unpickler):
@@ -55,17 +74,26 @@ class _Unpickler(pickle.Unpickler):
         match module, name:
             case "torch._utils", "_rebuild_tensor_v2":
                 return lambda *arguments: _tensor(*arguments)
-            case "torch._utils", "_rebuild_parameter":
+            case "torch._utils", "_rebuild_tensor_v3":
+                return lambda *arguments: _untyped_tensor(*arguments)
+            case "torch._utils", "_rebuild_parameter" | "_rebuild_parameter_with_state":
                 return lambda tensor, *_: tensor
+            # A subclass, or a tensor with attributes. `rebuild` is one of these stand-ins.
+            case "torch._tensor", "_rebuild_from_type_v2":
+                return lambda rebuild, kind, arguments, state: rebuild(*arguments)
+            case "torch.utils.data.dataset", "TensorDataset":
+                return type(name, (_TensorDataset,), {})
             case "collections", "OrderedDict":
                 return OrderedDict
+            case "torch", _ if name in _NEWER_TYPES:
+                return name
             case "torch", _ if name.removesuffix("Storage") in _STORAGES:
                 return name.removesuffix("Storage")
-        return type(name, (_Skipped,), {})
+        return stand_in(module, name) or type(name, (_Skipped,), {})
 
     def persistent_load(self, pid: Any) -> np.ndarray:
         _, kind, key, *_ = pid
-        return np.frombuffer(self.read(f"data/{key}"), _STORAGES[kind])
+        return np.frombuffer(self.read(f"data/{key}"), _STORAGES.get(kind, np.uint8))
 
 
 def _tensor(storage: np.ndarray, offset: int, shape: tuple, strides: tuple, *rest: Any) -> Any:
@@ -74,21 +102,39 @@ def _tensor(storage: np.ndarray, offset: int, shape: tuple, strides: tuple, *res
     size = storage.itemsize
     # The constructor checks that the strides stay inside the buffer.
     array = np.ndarray(shape, storage.dtype, storage, offset * size, [s * size for s in strides])
-    return -array if rest[2:] and rest[2].get("neg") else array
+    # PyTorch negates and conjugates lazily, and saves a flag beside the unchanged values.
+    flags = rest[2] if rest[2:] else {}
+    array = np.conj(array) if flags.get("conj") else array
+    return -array if flags.get("neg") else array
 
 
-def read_torch(path: Path) -> dict[str, np.ndarray]:
-    """The tensors in a file, named by their keys and positions, joined with slashes."""
+def _untyped_tensor(storage: np.ndarray, *arguments: Any) -> np.ndarray | None:
+    offset, shape, strides, needs_gradient, hooks, kind, *flags = arguments
+    if kind not in _NEWER_TYPES:
+        return None
+    typed = storage.view(getattr(jnp, kind))
+    return _tensor(typed, offset, shape, strides, needs_gradient, hooks, *flags)
+
+
+def read_torch(path: Path) -> Contents:
     if not zipfile.is_zipfile(path):
         raise ValueError("not a whole zip archive, which torch.save writes from version 1.6")
     with zipfile.ZipFile(path) as archive:
-        return dict(_named(_Unpickler(archive).load(), "", set()))
+        return records(path, _with_arrays(_Unpickler(archive).load(), {}))
 
 
-def _named(value: Any, name: str, seen: set[int]) -> Iterator[tuple[str, np.ndarray]]:
-    if isinstance(value, np.ndarray):
-        yield name or "array", value
-    elif isinstance(value, dict | list | tuple) and id(value) not in seen:
-        seen.add(id(value))
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _named(item, f"{name}/{key}" if name else str(key), seen)
+def _with_arrays(value: object, done: dict[int, object]) -> object:
+    """Containers with NumPy's arrays in place of their stand-ins, each container visited once."""
+    if id(value) in done:
+        return done[id(value)]
+    if not isinstance(value, Pickled | dict | list | tuple):
+        return value
+    done[id(value)] = None  # for a container that holds itself
+    if isinstance(value, Pickled):
+        result = value.array if value.is_plain_array else None
+    elif isinstance(value, dict):
+        result = {key: _with_arrays(item, done) for key, item in value.items()}
+    else:
+        result = type(value)(_with_arrays(item, done) for item in value)
+    done[id(value)] = result
+    return result

@@ -11,17 +11,36 @@ from .._entries import Contents, Coordinates, Entry, ready
 
 def deepxde(sensors: np.ndarray, points: np.ndarray, y: np.ndarray) -> Contents:
     """Values at sensors, and the points at which `y` is known, which may run through a grid."""
-    target, points = Entry(y), points.reshape(len(points), -1)
-    # The column that changes least often is the outermost axis.
-    points = points[:, np.argsort(np.count_nonzero(np.diff(points, axis=0), axis=0), stable=True)]
+    target = _on_a_grid(y, points.reshape(len(points), -1))
+    if target is None:
+        warnings.warn("The points in 'X' are no grid for 'y', so they are not used.", stacklevel=2)
+    entries = {"X": Entry(sensors), "y": target or Entry(y), "X/1": Entry(points)}
+    return Contents({name: ready(entry) for name, entry in entries.items()}, kind="DeepXDE")
+
+
+def _on_a_grid(y: np.ndarray, points: np.ndarray) -> Entry | None:
+    """The grid has an axis for each column of the points, in the columns' order."""
     axes = [column[np.sort(np.unique(column, return_index=True)[1])] for column in points.T]
     shape = tuple(map(len, axes))
-    if y.shape[1:2] == (len(points),) == (math.prod(shape),) and np.array_equal(
-        np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(points.shape), points
-    ):
-        coordinates = {1 + i: Coordinates(axis) for i, axis in enumerate(axes)}
-        target = dataclasses.replace(target, coordinates=coordinates, flat=shape * (len(axes) > 1))
-    else:
-        warnings.warn("The points in 'X' are no grid for 'y', so they are not used.", stacklevel=2)
-    entries = {"X": Entry(sensors), "y": target, "X/1": Entry(points)}
-    return Contents({name: ready(entry) for name, entry in entries.items()}, kind="DeepXDE")
+    if not y.shape[1:2] == (len(points),) == (math.prod(shape),):
+        return None
+    # The column that changes least often is the outermost one in the file.
+    order = np.argsort(np.count_nonzero(np.diff(points, axis=0), axis=0), stable=True).tolist()
+    nodes = np.stack(np.meshgrid(*(axes[column] for column in order), indexing="ij"), axis=-1)
+    if not np.array_equal(nodes.reshape(points.shape), points[:, order]):
+        return None
+    coordinates = {axis: Coordinates(own) for axis, own in enumerate(axes, 1)}
+    if len(axes) == 1:
+        return Entry(y, coordinates=coordinates)
+    return Entry(y, coordinates=coordinates, flat=shape, flat_order=tuple(order))
+
+
+def unflattened(entry: Entry, as_stored: bool) -> Entry:
+    """A flat entry with an axis for each of its grid's; `as_stored`, the outermost one first."""
+    order = entry.flat_order or tuple(range(len(entry.flat)))
+    values = entry.whole().reshape(-1, *(entry.flat[axis] for axis in order), *entry.shape[2:])
+    if as_stored:
+        coordinates = {new: entry.coordinates[1 + old] for new, old in enumerate(order, 1)}
+        return dataclasses.replace(entry, stored=values, coordinates=coordinates, flat_order=())
+    values = np.moveaxis(values, range(1, 1 + len(order)), [1 + axis for axis in order])
+    return dataclasses.replace(entry, stored=values)

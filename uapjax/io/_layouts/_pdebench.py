@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..._errors import InputError
+from .._axes import shared_times
 from .._entries import Contents, Coordinates, Entries, Entry, Index, Lazy
 
 
@@ -16,6 +17,8 @@ def pdebench(entries: Entries) -> Contents | None:
     if groups and f"{groups[0]}/grid/x" in entries:
         field = functools.partial(_groups, entries, sorted(groups, key=int))
         return Contents({"data": field}, {"x": "data"}, "PDEBench")
+    if set(entries) == {"velocity", "particles", "force", "t"}:
+        return _incompressible_flow(entries)
     if "x-coordinate" not in entries:
         return None
     axes = _centres(entries, "{}-coordinate")
@@ -29,6 +32,30 @@ def pdebench(entries: Entries) -> Contents | None:
     return Contents(fields, defaults, "PDEBench")
 
 
+def _incompressible_flow(entries: Entries) -> Contents:
+    """Fields with components last, and a force that is constant in time."""
+    moving = ("velocity", "particles")
+    fields = {name: functools.partial(_flow_field, entries[name], entries["t"]) for name in moving}
+    fields["force"] = functools.partial(_flow_field, entries["force"], None)
+    defaults = {"x": ",".join(moving)}
+    return Contents(fields, defaults, "PDEBench", parameters=("force",), unlisted=entries)
+
+
+def _flow_field(load: Callable[[], Entry], load_times: Callable[[], Entry] | None) -> Entry:
+    """The file has no coordinates in space, so its cells are taken to fill the unit box."""
+    entry, first = load(), 2 if load_times else 1
+    coordinates = {
+        axis: Coordinates((np.arange(size) + 0.5) / size, "centred")
+        for axis, size in enumerate(entry.shape[first:-1], first)
+    }
+    if load_times:
+        coordinates[1] = Coordinates(shared_times(load_times().whole()))
+    time = load_times is not None
+    return dataclasses.replace(
+        entry, coordinates=coordinates, fixed=True, time=time, channels="last"
+    )
+
+
 def _centres(entries: Entries, pattern: str) -> list[Coordinates]:
     names = [pattern.format(letter) for letter in "xyz"]
     return [Coordinates(entries[name]().whole(), "centred") for name in names if name in entries]
@@ -37,6 +64,9 @@ def _centres(entries: Entries, pattern: str) -> list[Coordinates]:
 def _field(load: Callable[[], Entry], axes: list[Coordinates], times: np.ndarray | None) -> Entry:
     entry = load()
     first = len(entry.shape) - len(axes)
+    if first == 1 and times is not None and len(times) - entry.shape[0] in (0, 1):
+        # The shock tubes are one trajectory each, with no axis for samples.
+        entry, first = Entry(entry.whole()[None], original=entry), 2
     if first not in (1, 2):
         return entry
     coordinates, time = dict(enumerate(axes, first)), first == 2 and entry.shape[1] > 1

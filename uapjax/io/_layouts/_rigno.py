@@ -1,6 +1,7 @@
 """The layout of RIGNO and GAOT: nodes `x`, coefficients `c` and solutions `u` on point clouds."""
 
 import dataclasses
+import warnings
 
 import numpy as np
 
@@ -28,6 +29,8 @@ def rigno(entries: Entries) -> Contents | None:
         return None
     fields = {**entries, **{name: ready(_field(entry, count)) for name, entry in arrays.items()}}
     if times > 1:
+        message = "These trajectories lie on a point cloud, whose nodes are read as a grid axis."
+        warnings.warn(message, stacklevel=2)
         return Contents(fields, {"x": "u"}, "RIGNO")
     defaults = {"x": "x,c" if "c" in entries else "x", "y": "u"}
     return Contents(fields, defaults, "RIGNO", mesh=shapes["x"][3])

@@ -8,7 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..._errors import InputError
+from .._axes import shared_times
 from .._entries import Contents, Coordinates, Entries, Entry, Index, Lazy
+
+# A number with this many decimal places is not round.
+_MOST_DECIMALS = 4
 
 
 def the_well(entries: Entries, attributes: Mapping[str, Any], count: int) -> Contents:
@@ -46,12 +50,31 @@ def _words(attribute: Any) -> list[str]:
 
 
 def _dimension(name: str, points: np.ndarray, periodic: bool) -> Coordinates:
+    if name == "time":
+        return Coordinates(shared_times(points))
     rows = points.reshape(-1, points.shape[-1])
-    offsets = rows - rows[:, :1] if name == "time" else rows
-    if not np.allclose(offsets, offsets[:1], 1e-4, 0):
+    if not np.allclose(rows, rows[:1], 1e-4, 0):
         raise InputError(f"The coordinates of {name!r} differ by sample; split the file by them.")
-    centred = name != "time" and np.allclose(rows[0, 1:2], 3 * rows[0, 0], 1e-4, 0)
-    return Coordinates(rows[0], "periodic" if periodic else "centred" if centred else "closed")
+    if periodic:
+        return Coordinates(rows[0], "periodic")
+    return Coordinates(rows[0], "centred" if _are_centres(rows[0].astype(float)) else "closed")
+
+
+def _are_centres(points: np.ndarray) -> bool:
+    """The file does not say; but a box starts at zero, or has rounder ends than its cells do."""
+    if len(points) < 2:
+        return False
+    step, ends = (points[-1] - points[0]) / (len(points) - 1), points[[0, -1]]
+    if np.allclose(points[1], 3 * points[0], 1e-4, 0):
+        return True
+    return _decimals(ends + np.array([-step, step]) / 2, step) < _decimals(ends, step)
+
+
+def _decimals(values: np.ndarray, step: float) -> int:
+    """How many decimal places these need, to within the rounding of float32."""
+    error = 1e-6 * max(np.abs(values).max(), abs(step))
+    places = range(_MOST_DECIMALS)
+    return next((n for n in places if np.allclose(values, values.round(n), 0, error)), len(places))
 
 
 def _well_field(

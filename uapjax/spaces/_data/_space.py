@@ -30,7 +30,7 @@ class Arrangement:
       its decimal mark is "." or ",".
 
     The others are what a reader found: the table's column names, the grid axes whose coordinates
-    fall, whether the grid was flattened, and the time between states.
+    fall, whether the grid was flattened and with which axes outermost, and the time between states.
 
     A file with named dimensions also gives:
 
@@ -53,6 +53,7 @@ class Arrangement:
     falling: tuple[int, ...] = ()
     flat: bool = False
     time_step: float | None = None
+    flat_order: tuple[int, ...] = ()
     dimensions: tuple[str, ...] = ()
     time_dimension: str = ""
     labels: tuple[str, ...] = dataclasses.field(default=(), repr=False)
