@@ -1,4 +1,6 @@
 import functools
+import subprocess
+import sys
 
 import equinox as eqx
 import jax
@@ -145,3 +147,15 @@ def test_wrong_shapes_are_refused(heat):
     data = heat(4, 16)
     with pytest.raises(ux.InputError, match=r"to \(1, 16, 1\)"):
         nnx_operator(convolution(1, 2), data)(data.x[0])
+
+
+def test_only_flax_parts_need_flax_and_they_name_its_extra():
+    script = """
+import sys
+sys.modules.update(flax=None, xarray=None, zarr=None, h5netcdf=None, cftime=None)
+import uapjax as ux
+ux.fit, ux.read, ux.interop.export, ux.dynamics.fit, ux.diffusion.fit
+ux.interop.ToNNX
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert 'pip install "uapjax[flax]"' in result.stderr.splitlines()[-1]

@@ -2,7 +2,6 @@ from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
-from flax import nnx
 from jaxtyping import Array
 
 from .._errors import InputError
@@ -10,6 +9,7 @@ from .._frozen import Frozen
 from ..models import AbstractNetwork, Operator
 from ..models._packing import on_plain_pairs
 from ..spaces import Domain, Grid, Pairs, Several, Where, interpolate, restrict, single
+from ._flax import nnx
 from ._names import Outline, named
 
 

@@ -1,10 +1,10 @@
 from typing import Any
 
 import jax.numpy as jnp
-from flax import nnx
 from jaxtyping import PyTree
 
 from .._frozen import split_parameters
+from ._flax import nnx
 from ._names import Outline, named
 
 
