@@ -7,14 +7,15 @@ from ._inspect import inspect
 from ._labelled._times import dated_after
 from ._model_files._file import load, save
 from ._read import read
-from ._read_functions import read_functions
+from ._read_functions import Inputs, read_functions, read_inputs
 from ._signatures import is_model
-from ._write import FORMATS, write, write_described, written_shape
+from ._write import FORMATS, write, write_described, written_shape, written_shapes
 
 __all__ = [
     "FORMATS",
     "DataFile",
     "Functions",
+    "Inputs",
     "check_output",
     "dated_after",
     "inspect",
@@ -22,9 +23,11 @@ __all__ = [
     "load",
     "read",
     "read_functions",
+    "read_inputs",
     "replacing",
     "save",
     "write",
     "write_described",
     "written_shape",
+    "written_shapes",
 ]

@@ -8,12 +8,13 @@ import numpy as np
 
 from .._errors import InputError
 from .._host import mapped
-from ..spaces import Axis, Grid, Space, Stored
+from ..spaces import Axis, Grid, Space
+from ..spaces._data._rows import as_row
 from ._axes import axis_at, axis_within, places_on, rising, strided, time_step
 from ._entries import Coordinates, Entry, Ids
-from ._labelled._order import named_like, ordered_by_name, remembered
+from ._labelled._order import ordered_by_name, remembered
 from ._layouts._deepxde import unflattened
-from ._request import Request
+from ._request import Request, Wanted
 from ._slabs import select
 from ._tables import LONG
 
@@ -30,53 +31,15 @@ class Functions(NamedTuple):
     has_coordinates: bool
 
 
-def gather(request: Request, key: str, name: str) -> Functions:
-    """The array under a key; or those under several, joined by commas, as channels."""
-    keys = [key] if key in request.file and request.file.keys != ["array"] else key.split(",")
-    if len(keys) == 1 or request.file.keys == ["array"]:
-        return _single(request, request.file.entry(key), name)
-    like = request.like and dataclasses.replace(request.like, channels=1, channel_axis=None)
-    own = dataclasses.replace(request, channels=None, like=like)
-    if request.channels and not request.like and request.file.entry(keys[0].strip()).shape[1:]:
-        raise InputError(
-            f"The arrays of {key!r} become the channels; leave out the channel option."
-        )
-    read = lambda request, key: _single(request, request.file.entry(key.strip()), name, part=True)
-    parts = [read(own, keys[0])]
-    own = named_like(own, parts[0].space)
-    parts += [read(own, key) for key in keys[1:]]
-    stated = next((part for part in parts if part.has_coordinates), parts[0])
-    if stated.space.arrangement.falling:
-        parts = [read(oriented(own, stated.space), key) for key in keys]
-    fields = [mapped(part.space.to_field, part.values, spans=True) for part in parts]
-    if len({field.shape[:-1] for field in fields}) > 1 or any(f.dtype.kind == "U" for f in fields):
-        shapes = ", ".join(str(part.values.shape) for part in parts)
-        raise InputError(f"{key!r} must be numbers of one shape to be channels, not {shapes}.")
+class Outline(NamedTuple):
+    """An unread array, with its axes as (samples, time, the rest) and the space of a sample."""
 
-    def join(rows: Any, *span: slice) -> np.ndarray:
-        pieces = [field.window(rows, *span) if span else field[rows] for field in fields]
-        return np.concatenate(pieces, axis=-1)
-
-    spans = all(isinstance(field, Stored) and field.spans for field in fields)
-    stored = any(isinstance(field, Stored) for field in fields)
-    values = Stored(join, len(fields[0]), spans=spans) if stored else join(slice(None))
-    columns = () if parts[0].space.grid.ndim else tuple(keys)
-    labels = tuple(text for part in parts for text in part.space.arrangement.labels)
-    space = dataclasses.replace(
-        stated.space,
-        channels=values.shape[-1],
-        channel_axis="last",
-        arrangement=dataclasses.replace(stated.space.arrangement, columns=columns, labels=labels),
-    )
-    return stated._replace(values=values, space=space)
-
-
-def oriented(request: Request, lender: Space, ndim: int | None = None) -> Request:
-    """For an array with no coordinates, whose `ndim` axes run as the last of another's do."""
-    skipped = 0 if ndim is None else lender.grid.ndim - ndim
-    falling = tuple(i - skipped for i in lender.arrangement.falling if i >= skipped)
-    arrangement = dataclasses.replace(request.arrangement, falling=falling)
-    return dataclasses.replace(request, arrangement=arrangement)
+    entry: Entry
+    order: list[int]
+    has_time: bool
+    apart: bool
+    """Whether time is kept apart from the grid."""
+    space: Space
 
 
 class _Line(NamedTuple):
@@ -89,13 +52,26 @@ class _Line(NamedTuple):
     stated: bool
 
 
-def _single(request: Request, entry: Entry, name: str, part: bool = False) -> Functions:
+def outline(wanted: Wanted) -> Outline:
+    request, entry, name = wanted
+    if request.row and entry.dimensions:
+        request = dataclasses.replace(request, given_channels="last")
     entry = ordered_by_name(request, entry, name) if entry.dimensions else _reshaped(request, entry)
     order, time, apart = _order(request, entry, name)
-    shape, like = [entry.shape[axis] for axis in order], request.like
-    space = Space.of(tuple(shape[1 + apart :]), entry.channels or request.channels, name, None)
+    shape = tuple(entry.shape[axis] for axis in order[1 + apart :])
+    is_complex = entry.stored.dtype.kind == "c"
+    space = Space.of(shape, entry.channels or request.channels, name, None, is_complex)
     if time and not apart and space.channel_axis == "first":
         raise InputError(f"{name!r} has time and then channels; put its channels last.")
+    if space.grid.ndim == 1 and (request.row or (request.like and request.like.block)):
+        space = as_row(space, np.empty(0), gaps=False)
+    return Outline(entry, order, time, apart, space)
+
+
+def read_array(wanted: Wanted, alone: bool = True) -> Functions:
+    """One array. Unless it is `alone`, it is some of the channels of a model's."""
+    (request, _, name), (entry, order, time, apart, space) = wanted, outline(wanted)
+    shape, like = [entry.shape[axis] for axis in order], request.like
     if like and (like.mesh or like.grid.ndim != space.grid.ndim):
         request = dataclasses.replace(request, like=None)
     first = 1 + apart + (space.channel_axis == "first")
@@ -107,7 +83,7 @@ def _single(request: Request, entry: Entry, name: str, part: bool = False) -> Fu
     if falling := tuple(dim for dim, line in lines.items() if line.fell):
         values = mapped(lambda u: np.flip(u, falling), values, spans=1 not in falling)
     columns = tuple(entry.columns[i] for i in kept[1]) if entry.columns[1:] else entry.columns
-    if request.like and not part and not stated:
+    if request.like and alone and not stated:
         _check_columns(columns, request.like.arrangement.columns, name)
     arrangement = dataclasses.replace(
         request.arrangement,

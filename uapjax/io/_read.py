@@ -1,17 +1,23 @@
 """Pairs of functions from one file or two."""
 
 import dataclasses
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._errors import InputError
-from .._host import subset
-from ..spaces import Grid, Pairs, Space
+from .._host import Samples, subset
+from ..models import Operator
+from ..spaces import Grid, Pairs, Product, Side
 from ._arrays import DataFile, Source
-from ._functions import Functions, gather, oriented
-from ._labelled._order import named_like
-from ._request import OPTIONS, Request, check_options, key_for, request_for
+from ._axis_roles import with_channel_options, with_components, with_rows, with_states
+from ._entries import Ids
+from ._request import OPTIONS, Request, check_options, key_for, request_for, sample_axes
+from ._sample_axes import check_counts, with_sample_axes
+from ._scales import with_scales
+from ._sides import Group, entry_of, read_sides, wanted_from, with_shared_grids
+from ._tables import LONG
 
 
 def read(
@@ -26,55 +32,76 @@ def read(
     target_channels: str | None = None,
     mesh: int = 0,
     limit: int | None = None,
-    like: tuple[Space, Space] | None = None,
+    scale: str | Mapping[str, str] | None = None,
+    like: Operator | tuple[Side, Side] | None = None,
     **options: Any,
 ) -> Pairs:
     """Read pairs of functions from one file, or inputs from one and `targets` from another.
 
     - `input` and `target` name the arrays: by default "x" and "y", or what the format means by
-      them. Several names with commas become channels, and "first..last" is a table's columns.
+      them. Several names with commas become channels if their shapes agree, and otherwise a
+      dictionary. "first..last" is a table's columns.
     - `grid`: a layout, which the file's coordinates are then given; or a whole `Grid`.
     - `mesh=d`: samples are NaN-padded lists of nodes in d dimensions, as for `Pairs.of_meshes`.
     - `limit`: read only the first so many samples.
-    - `like`: a model's `(domain, codomain)`, which supply every option that is not given. The
-      file's coordinates must then cover the model's.
+    - `sample_axis`: "first" or "last"; or with commas, one for each array or for each side.
+    - `scale`: as for `Pairs`, or as text: "u=log,drag=asinh".
+    - `like`: a model, or its `(domain, codomain)`, which supply every option that is not given.
+      The file's coordinates must then cover the model's.
 
     The other options are those of `Arrangement` and of `Pairs`.
     """
+    if isinstance(like, Operator):
+        options = {"embedding": like.embedding, "codebook": like.codebook} | options
+        like = like.domain, like.codomain
     given = {name: options.pop(name, None) for name in OPTIONS}
-    domain, codomain = like or (None, None)
-    first = request_for(path, domain, grid, input_channels, limit, given)
-    source = targets or first.file
-    second = request_for(source, codomain, target_grid or grid, target_channels, limit, given)
-    keys = key_for(first, input, "x"), key_for(second, target, "y", alone=bool(targets))
+    likes, words = like or (None, None), sample_axes(given)
+    first = request_for(path, likes[0], grid, input_channels, limit, given)
+    second = request_for(
+        targets or first.file,
+        likes[1],
+        target_grid or grid,
+        target_channels,
+        limit,
+        given | {"sample_axis": words[-1]} if targets and words else given,
+    )
+    keys = (
+        key_for(first, input, "x", likes[0]),
+        key_for(second, target, "y", likes[1], alone=bool(targets)),
+    )
     if not targets:
         _check_apart(first.file, keys[0][0], keys[1][0], named=target is not None)
     elif all(r.file.ids(r.arrangement.id) for r in (first, second)):
         second = dataclasses.replace(second, limit=None)  # the ids choose among the targets
-    x, y = _gather_both((first, second), keys)
-    check_options(given, (first, second), (x, y), None if target_grid else grid)
-    rows = _matched(x, y, whole=not limit) if targets else None
-    values, names = (
-        y.values if rows is None else subset(y.values, rows),
-        (x.space.name, y.space.name),
-    )
-    if input is None and not like:
+    if like:
+        mesh = mesh or max(factor.mesh for factor in like[0].factors)
+    elif input is None:
         mesh = mesh or first.file.contents.mesh
-    if mesh := mesh or (domain.mesh if domain else 0):
-        if options.get("codebook") or options.get("embedding") or given["stride"]:
-            raise InputError("Meshes take numbers at their nodes; no labels, embedding or stride.")
-        data = Pairs.of_meshes(
-            x.values[:], values[:], mesh, names=names, weights=options.get("weights")
-        )
+
+    sides = [wanted_from(first, *keys[0], likes[0]), wanted_from(second, *keys[1], likes[1])]
+    sides = with_sample_axes(list(map(with_channel_options, sides)), words)
+    if given["time_axis"] is not None:
+        sides = with_states(sides)
+    if not like and not mesh:
+        uncoded = [options.get("embedding") is None, options.get("codebook") is None]
+        sides = with_rows(with_components(sides), uncoded)
+    x, y = read_sides(sides, likes)
+    groups = with_shared_grids(x + y, lend_grid=not target_grid)
+    x, y = groups[: len(x)], groups[len(x) :]
+    found = [group.found for group in groups]
+    check_options(given, (first, second), found, None if target_grid else grid)
+    if targets:
+        y = _in_the_order_of(x, y, whole=not limit)
+    check_counts([group.arrays[0] for group in x + y], [len(g.found.values) for g in x + y])
+
+    named = [len(own) > 1 or isinstance(k, Product) for own, k in zip((x, y), likes, strict=True)]
+    if mesh:
+        data = _meshes(x, y, named, mesh, given | options)
     else:
-        grids: Any = _grids(x, y, bool(like), grid, target_grid)
-        if domain and codomain and options.get("gaps") is None:
-            options["gaps"] = domain.gaps or codomain.gaps or None
-        channels = {"input_channels": x.space.channel_axis, "target_channels": y.space.channel_axis}
-        data = Pairs(x.values, values, names=names, **grids, **channels, **options)
-    data.domain = dataclasses.replace(data.domain, arrangement=x.space.arrangement)
-    data.codomain = dataclasses.replace(data.codomain, arrangement=y.space.arrangement)
-    return data
+        options = _meaning_of_nan(options, like, (first, second))
+        data = _pairs(x, y, named, grid, target_grid, options)
+    data.domain, data.codomain = _as_read(data.domain, x), _as_read(data.codomain, y)
+    return data if scale is None else with_scales(data, scale)
 
 
 def _check_apart(file: DataFile, input: str, target: str, named: bool) -> None:
@@ -92,7 +119,7 @@ def _check_apart(file: DataFile, input: str, target: str, named: bool) -> None:
         raise InputError(f"{file.path} holds one array; give the targets as a second file.{hint}")
     if file.is_table:
         columns = lambda keys: {
-            c for key in keys.split(",") for c in file.entry(key.strip()).columns
+            c for key in keys.split(",") for c in entry_of(file, key.strip()).columns
         }
         if shared := sorted(columns(input) & columns(target)):
             raise InputError(
@@ -101,45 +128,25 @@ def _check_apart(file: DataFile, input: str, target: str, named: bool) -> None:
             )
 
 
-def _gather_both(requests: tuple[Request, Request], keys: Any) -> list[Functions]:
-    """Both sides. If one has fewer axes, it is a state, and `time_axis` is for the other."""
-    ranks = [
-        len(r.file.entry(key if key in r.file else key.split(",")[0]).shape) - bool(r.channels)
-        if r.arrangement.time_axis and not r.like
-        else 0
-        for r, (key, _) in zip(requests, keys, strict=True)
-    ]
-    timeless = lambda r: dataclasses.replace(
-        r, arrangement=dataclasses.replace(r.arrangement, time_axis=None)
-    )
-    own = [timeless(r) if n < max(ranks) else r for r, n in zip(requests, ranks, strict=True)]
-    sides = [gather(own[0], *keys[0])]
-    sides.append(gather(named_like(own[1], sides[0].space), *keys[1]))
-    if (i := _borrower(*sides)) is not None and not own[i].like:
-        lender = sides[1 - i].space
-        if lender.arrangement.falling:
-            sides[i] = gather(oriented(own[i], lender, sides[i].space.grid.ndim), *keys[i])
-    return sides
+def _in_the_order_of(x: list[Group], y: list[Group], whole: bool) -> list[Group]:
+    counts = len(x[0].found.values), len(y[0].found.values)
+    rows = _matched(x[0].found.ids, y[0].found.ids, min(counts), whole)
+    if rows is None:
+        return y
+    return [g._replace(found=g.found._replace(values=subset(g.found.values, rows))) for g in y]
 
 
-def _borrower(x: Functions, y: Functions) -> int | None:
-    """The side that has no coordinates and takes the other's, since the sizes agree."""
-    grids, i = [x.space.grid, y.space.grid], int(x.has_coordinates)
-    alike = grids[i].ndim and grids[1 - i].shape[-grids[i].ndim :] == grids[i].shape
-    return i if alike and x.has_coordinates != y.has_coordinates else None
-
-
-def _matched(x: Functions, y: Functions, whole: bool) -> np.ndarray | None:
+def _matched(x: Ids, y: Ids, count: int, whole: bool) -> np.ndarray | None:
     """The rows of the targets that go with the inputs, if both have ids."""
-    theirs = {name.casefold(): column for name, column in y.ids.items()}
-    shared = [(ids, theirs[n.casefold()]) for n, ids in x.ids.items() if n.casefold() in theirs]
-    if not shared and len(x.ids) == len(y.ids) == 1:
-        shared = [(*x.ids.values(), *y.ids.values())]
+    theirs = {name.casefold(): column for name, column in y.items()}
+    shared = [(ids, theirs[n.casefold()]) for n, ids in x.items() if n.casefold() in theirs]
+    if not shared and len(x) == len(y) == 1:
+        shared = [(*x.values(), *y.values())]
     inputs, outputs = (
         [*zip(*(pair[i].astype(str).tolist() for pair in shared), strict=True)] for i in (0, 1)
     )
     if inputs == outputs:
-        return None if whole else np.arange(min(len(x.values), len(y.values)))
+        return None if whole else np.arange(count)
     if not whole and inputs == outputs[: len(inputs)]:
         return np.arange(len(inputs))
     rows = {key: row for row, key in enumerate(outputs)}
@@ -153,14 +160,77 @@ def _matched(x: Functions, y: Functions, whole: bool) -> np.ndarray | None:
     return np.array([rows[key] for key in inputs])
 
 
-def _grids(x: Functions, y: Functions, known: bool, grid: Any, target_grid: Any) -> dict[str, Any]:
-    """The grids for `Pairs`. A side without coordinates takes the other's, if the sizes agree."""
-    if isinstance(grid, Grid):
-        return {"grid": grid, "target_grid": target_grid}
-    grids = [x.space.grid, y.space.grid]
-    if not known and not target_grid and (i := _borrower(x, y)) is not None:
-        grids[i] = Grid(*grids[1 - i].axes[-grids[i].ndim :])
-    return {
-        "grid": grids[0],
-        "target_grid": target_grid if isinstance(target_grid, Grid) else grids[1],
-    }
+def _meaning_of_nan(
+    options: Mapping[str, Any], like: tuple[Side, Side] | None, requests: Sequence[Request]
+) -> dict[str, Any]:
+    """Unless it is stated, NaN means what it did to a model; in a long table, not observed."""
+    known = [factor for side in like or () for factor in side.factors]
+    defaults = {"gaps": any(factor.gaps for factor in known) or None, "outside": None}
+    if like or any(request.file.contents.kind == LONG for request in requests):
+        defaults["outside"] = any(factor.masked for factor in known)
+    return defaults | {name: value for name, value in options.items() if value is not None}
+
+
+def _pairs(
+    x: list[Group],
+    y: list[Group],
+    named: Sequence[bool],
+    grid: Grid | str | None,
+    target_grid: Grid | str | None,
+    options: Mapping[str, Any],
+) -> Pairs:
+    def grids(side: list[Group]) -> dict[str, Grid]:
+        return {group.found.space.name: group.found.space.grid for group in side}
+
+    def channels(side: list[Group]) -> dict[str, str | None]:
+        """A row has none, so that `Pairs` treats it as one that it has recognised itself."""
+        found = {}
+        for arrays, (_, space, *_) in side:
+            is_row = space.block or (len(arrays) == 1 and arrays[0].request.row)
+            found[space.name] = None if is_row else space.channel_axis
+        return found
+
+    own_grid = isinstance(grid, Grid) or isinstance(target_grid, Grid)
+    return Pairs(
+        _values(x, named[0]),
+        _values(y, named[1]),
+        grid if isinstance(grid, Grid) else grids(x),
+        target_grid=target_grid if own_grid else grids(y),
+        input_channels=channels(x),
+        target_channels=channels(y),
+        names=(x[0].found.space.name, y[0].found.space.name),
+        **options,
+    )
+
+
+def _meshes(
+    x: list[Group], y: list[Group], named: Sequence[bool], ndim: int, options: Mapping[str, Any]
+) -> Pairs:
+    if options.get("codebook") or options.get("embedding") or options["stride"]:
+        raise InputError("Meshes take numbers at their nodes; no labels, embedding or stride.")
+    if options.get("outside"):
+        raise InputError("A mesh has nodes only inside its domain; leave out --outside.")
+    x, y = (
+        [g._replace(found=g.found._replace(values=g.found.values[:])) for g in side]
+        for side in (x, y)
+    )
+    names = x[0].found.space.name, y[0].found.space.name
+    return Pairs.of_meshes(
+        _values(x, named[0]), _values(y, named[1]), ndim, names=names, weights=options.get("weights")
+    )
+
+
+def _values(side: list[Group], named: bool) -> Samples | dict[str, Samples]:
+    if not named:
+        return side[0].found.values
+    return {group.found.space.name: group.found.values for group in side}
+
+
+def _as_read(side: Side, groups: list[Group]) -> Side:
+    """A side that remembers how its file was arranged, and which quantity has which channels."""
+    factors = []
+    for factor, group in zip(side.factors, groups, strict=True):
+        read = group.found.space
+        widths = read.widths if sum(read.widths) == factor.array_channels else ()
+        factors.append(dataclasses.replace(factor, arrangement=read.arrangement, widths=widths))
+    return side.with_factors(factors)

@@ -1,18 +1,73 @@
-"""One array of functions or trajectories, with any parameters."""
+"""One array of functions or trajectories, with any parameters; or a model's inputs."""
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._errors import InputError
-from .._host import mapped, subset
-from ..spaces import Space
+from .._host import Samples, mapped, subset
+from ..spaces import Product, Side, Space
 from ._arrays import Source
-from ._functions import Functions, gather, oriented
+from ._axis_roles import with_channel_options, with_rows, with_states
+from ._entries import Ids
+from ._functions import Functions, read_array
 from ._labelled._order import named_like
-from ._request import OPTIONS, Request, check_options, key_for, request_for
+from ._request import (
+    OPTIONS,
+    Request,
+    Wanted,
+    check_options,
+    key_for,
+    oriented,
+    request_for,
+    sample_axes,
+)
+from ._sample_axes import check_counts, with_sample_axes
+from ._sides import Group, joined, read_sides, wanted_from
+
+
+class Inputs(NamedTuple):
+    """A model's inputs from a file: an array or a dictionary, as its `space` is."""
+
+    values: Samples | dict[str, Samples]
+    space: Side
+    ids: Ids
+
+
+def read_inputs(
+    path: Source,
+    key: str | None = None,
+    *,
+    like: Side,
+    lone: bool = False,
+    limit: int | None = None,
+    **options: Any,
+) -> Inputs:
+    """Read the inputs of a model whose `domain` is `like`. The options are those of `read`.
+
+    With `lone`, arrays with the ranks of `like` are a single sample.
+    """
+    request = dataclasses.replace(request_for(path, like, None, None, limit, options), lone=lone)
+    groups = _groups(request, key, like)
+    found = [group.found for group in groups]
+    check_counts([group.arrays[0] for group in groups], [len(own.values) for own in found])
+    check_options(options, (request,), found, None)
+    space = like.with_factors([own.space for own in found])
+    return Inputs(space.give([own.values for own in found]), space, found[0].ids)
+
+
+def _groups(request: Request, key: str | None, like: Side | None) -> list[Group]:
+    if unknown := set(request.options) - set(OPTIONS):
+        raise TypeError(f"There is no option {min(unknown)!r}.")
+    side = with_channel_options(wanted_from(request, *key_for(request, key, "x", like), like))
+    sides = with_sample_axes([side], sample_axes(request.options))
+    if isinstance(like, Product) and request.options.get("time_axis") is not None:
+        sides = with_states(sides)
+    if like is None and request.trajectories is False:
+        sides = with_rows(sides, [True])
+    return read_sides(sides, [like])[0]
 
 
 def read_functions(
@@ -33,11 +88,9 @@ def read_functions(
     to the rank of `like`. With `lone`, an array with the rank of `like` is a single sample. The
     other options are those of `read`.
     """
-    if unknown := set(options) - set(OPTIONS):
-        raise TypeError(f"read_functions() has no option {unknown.pop()!r}")
     request = request_for(path, like, grid, channels, limit, options)
     request = dataclasses.replace(request, trajectories=trajectories, lone=lone)
-    found = gather(request, *key_for(request, key, "x"))
+    found = joined(_groups(request, key, like))
     check_options(options, (request,), (found,), grid)
     names: Any = request.arrangement.parameters or (
         () if like else request.file.contents.parameters
@@ -69,8 +122,8 @@ def _field(request: Request, names: Sequence[str], space: Space, count: int) -> 
         on_the_grid = len(shape) == ndim and kept == space.grid.shape
     if not on_the_grid:
         return None
-    plain = Request(request.file, arrangement, None, (), None, request.limit)
-    field = gather(named_like(oriented(plain, space), space), names[0], names[0])
+    plain = Request(request.file, arrangement, limit=request.limit)
+    field = read_array(Wanted(named_like(oriented(plain, space), space), entry, names[0]))
     values = field.values
     if field.space.channel_axis:  # to the end that the states have theirs at
         own = dataclasses.replace(field.space, channel_axis=space.channel_axis or "last")
@@ -85,6 +138,8 @@ def _parameter(request: Request, name: str, count: int) -> np.ndarray:
         )
     values = np.atleast_1d(request.file.entry(name).whole().squeeze())
     values = values.T if request.arrangement.sample_axis == "last" else values
+    if values.ndim == 2 and not request.limit and values.shape[1] == count != len(values) > 1:
+        values = values.T  # its samples are at the other end than those of the states
     values = (values[None] if count == 1 and not request.limit else values)[: request.limit]
     if len(values) not in (1, count) or values.dtype.kind not in "biuf":
         raise InputError(f"The parameter {name!r} must have numbers for each of {count} samples.")

@@ -3,15 +3,15 @@
 import dataclasses
 import operator
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
 from .._errors import InputError, require_positive
-from ..spaces import Arrangement, Grid, Space
+from ..spaces import Arrangement, Grid, Side, Space
 from ..spaces._grid import per_axis
 from ._arrays import DataFile, Source
-from ._entries import NAMELESS
+from ._entries import NAMELESS, Entry
 
 _LISTS = ("stride", "coordinates", "parameters", "id")
 OPTIONS = (*_LISTS, "sample_axis", "time_axis", "header", "decimal")
@@ -19,38 +19,91 @@ OPTIONS = (*_LISTS, "sample_axis", "time_axis", "header", "decimal")
 
 @dataclasses.dataclass(frozen=True)
 class Request:
-    """How to read one key. `trajectories` is None if the rank of `like` is to settle that."""
+    """How to read one array. `trajectories` is None if the rank of `like` is to settle that."""
 
     file: DataFile
     arrangement: Arrangement
-    like: Space | None
-    layouts: tuple[str, ...]
-    channels: str | None
-    limit: int | None
+    like: Space | None = None
+    layouts: tuple[str, ...] = ()
+    given_channels: str | None = None
+    limit: int | None = None
     trajectories: bool | None = False
     lone: bool = False
+    row: bool = False
+    """Whether the array's one axis holds unrelated numbers."""
+    grid: Grid | None = None
+    options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    @property
+    def channels(self) -> str | None:
+        if self.like and not self.like.block:
+            return self.given_channels or self.like.channel_axis
+        return self.given_channels
+
+    def for_space(self, like: Space | None) -> Self:
+        """The same options, over those that a model remembers of another array."""
+        if like is None:
+            return self
+        arrangement = arranged(like.arrangement, self.options)
+        return dataclasses.replace(self, like=like, arrangement=arrangement)
+
+
+class Wanted(NamedTuple):
+    """An array of a file, how it is to be read, and the name that a model keeps for it."""
+
+    request: Request
+    entry: Entry
+    name: str
+
+    def asking(self, **changes: object) -> "Wanted":
+        return self._replace(request=dataclasses.replace(self.request, **changes))
+
+    def rearranged(self, **changes: object) -> "Wanted":
+        return self.asking(arrangement=dataclasses.replace(self.request.arrangement, **changes))
 
 
 def arranged(start: Arrangement, options: Mapping[str, Any]) -> Arrangement:
-    """An arrangement with the options that are given, in Python's form or as text."""
+    """An arrangement with the options that are given, in Python's form or as text.
+
+    Of several sample axes it has the first.
+    """
     given = {name: _option(name, value) for name, value in options.items() if value is not None}
+    if words := sample_axes(options):
+        given["sample_axis"] = words[0]
     return dataclasses.replace(start, **given)
+
+
+def sample_axes(options: Mapping[str, Any]) -> tuple[str, ...]:
+    """The words of the option `sample_axis`, if it is given."""
+    given = options.get("sample_axis")
+    words = given.split(",") if isinstance(given, str) else given or ()
+    return tuple(str(word).strip() for word in words)
 
 
 def request_for(
     source: "Source | DataFile",
-    like: Space | None,
+    like: Side | None,
     grid: Grid | str | None,
     channels: str | None,
     limit: int | None,
     options: Mapping[str, Any],
 ) -> Request:
+    """The request for a side's first array."""
     require_positive(limit=1 if limit is None else limit)
-    arrangement = arranged(like.arrangement if like else Arrangement(), options)
+    space = cast(Space, like.factors[0]) if like else None
+    arrangement = arranged(space.arrangement if space else Arrangement(), options)
     file = source if isinstance(source, DataFile) else DataFile(source, arrangement)
     layouts = tuple(w.strip().lower() for w in grid.split(",")) if isinstance(grid, str) else ()
-    channels = channels or (like.channel_axis if like else None)
-    return Request(file, arrangement, like, layouts, channels, limit)
+    whole = grid if isinstance(grid, Grid) else None
+    return Request(file, arrangement, space, layouts, channels, limit, grid=whole, options=options)
+
+
+def oriented(request: Request, lender: Space, ndim: int | None = None) -> Request:
+    """For an array with no coordinates, whose `ndim` axes run as the last of another's do."""
+    skipped = 0 if ndim is None else lender.grid.ndim - ndim
+    falling = tuple(i - skipped for i in lender.arrangement.falling if i >= skipped)
+    arrangement = dataclasses.replace(request.arrangement, falling=falling)
+    return dataclasses.replace(request, arrangement=arrangement)
 
 
 def _option(name: str, value: Any) -> Any:
@@ -69,10 +122,10 @@ def _option(name: str, value: Any) -> Any:
         ) from error
 
 
-def key_for(request: Request, given: str | None, usual: str, alone: bool = True) -> tuple[str, str]:
+def key_for(request: Request, given: str | None, usual: str, like: Side | None, alone: bool = True) -> tuple[str, str]:
     """The key to read, and the name that a model keeps for it."""
-    file, name = request.file, given or (request.like.name if request.like else usual)
-    if not given and not request.like and usual in file and not file.is_table:
+    file, name = request.file, given or (like.name if like else usual)
+    if not given and not like and usual in file and not file.is_table:
         name = file.contents.defaults.get(usual, usual)  # a layout may mean more by it
         return name, usual if name in NAMELESS else name
     if given or name in file:

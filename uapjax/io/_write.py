@@ -13,24 +13,26 @@ import numpy as np
 
 from .._errors import InputError
 from .._host import Samples, mapped, parts
-from ..spaces import Axis, Space, Stored
-from ._arrays import HDF5
+from ..spaces import Axis, Domain, Product, Side, Space, Stored
+from ._arrays import HDF5, TABLES
 from ._entries import Ids
 from ._files import PathLike, check_output, replacing
 from ._formats import _netcdf, _zarr
 from ._formats._numpy import MARK
 from ._labelled._dates import dates_as_text
 from ._labelled._variables import plan
+from ._names import by_name
 from ._write_table import write_table
 
 FORMATS = (".npy", ".npz", ".mat", *HDF5, ".nc", ".zarr", ".csv", ".tsv")
+Spaces = Side | Mapping[str, Space[Domain]] | None
 _LARGEST_MAT, _AXIS_FIELDS = 2**31, ("layout", "bounds", "uneven")
 
 
 def write(
     path: PathLike,
     arrays: Mapping[str, Samples],
-    space: Space | Mapping[str, Space] | None = None,
+    space: Spaces = None,
     ids: Ids | None = None,
     *,
     steps: str = "step",
@@ -39,12 +41,12 @@ def write(
 
     If they lie in a `space` (one for all, or one for each name), perhaps with an axis of `steps`
     after the samples, they are arranged as its file was. `ids` are columns with a value for each
-    sample, which .npy has no room for.
+    sample, which .npy has no room for. Except in .npy, an array that has the name of its space,
+    such as "u,v", is written as an array for each of those names.
     """
     check_output(path, suffixes=FORMATS[len(arrays) > 1 :])
     suffix, ids = Path(path).suffix.lower(), ids or {}
-    spaces = {} if space is None else space
-    spaces = dict.fromkeys(arrays, spaces) if isinstance(spaces, Space) else spaces
+    arrays, spaces = _as_written(suffix, arrays, space)
     with replacing(path) as scratch:
         if suffix == ".nc":
             _netcdf.require_libraries(scratch)
@@ -71,6 +73,27 @@ def write(
             scales = {name: _scales(arrays[name].shape, own) for name, own in spaces.items()}
             return _write_hdf5(scratch, named, last, scales)
         {".npz": _write_npz, ".mat": _write_mat}[suffix](scratch, named, last)
+
+
+def _as_written(
+    suffix: str, arrays: Mapping[str, Samples], space: Spaces
+) -> tuple[Mapping[str, Samples], Mapping[str, Any]]:
+    if isinstance(space, Product):
+        spaces = {factor.name: factor for factor in space.factors}
+    else:
+        spaces = dict.fromkeys(arrays, space) if isinstance(space, Space) else space or {}
+    if suffix == ".npy":
+        return arrays, spaces
+    return by_name(arrays, spaces, for_table=suffix in TABLES)
+
+
+def written_shapes(
+    path: PathLike, arrays: Mapping[str, Samples], space: Side | Mapping[str, Space[Domain]]
+) -> dict[str, tuple[int, ...]]:
+    """The name and the shape of each array that `write` puts in a file."""
+    suffix = Path(path).suffix.lower()
+    arrays, spaces = _as_written(".npy" if suffix in TABLES else suffix, arrays, space)
+    return {name: written_shape(samples, spaces[name]) for name, samples in arrays.items()}
 
 
 def write_described(path: PathLike, arrays: Mapping[str, tuple[np.ndarray, Space]]) -> None:

@@ -3,22 +3,27 @@
 import dataclasses
 import datetime
 
-from ...spaces import Arrangement, Space
+from ...spaces import Arrangement, Domain, Side, Space
 
 
-def dated_after(outputs: Space, inputs: Space, trained: Space, frames: int = 0) -> Space:
+def dated_after(
+    outputs: Space[Domain], inputs: Side, trained: Side, frames: int = 0
+) -> Space[Domain]:
     """The space of a model's `outputs`, at the times that follow from those of these `inputs`.
 
     A rollout starts `frames` time steps after its inputs do. Otherwise, outputs are dated as long
     after their inputs as the targets were after the inputs that the model was `trained` on.
     """
-    own, given = outputs.arrangement, inputs.arrangement
+    pairs = zip(inputs.factors, trained.factors, strict=True)
+    arrangements = [(new.arrangement, old.arrangement) for new, old in pairs]
+    given, known = max(arrangements, key=lambda pair: bool(pair[1].first_date))
+    own = outputs.arrangement
     if frames:
         step, first = given.time_step, given.first_time
         first = None if first is None or step is None else first + frames * step
         own = dataclasses.replace(own, time_step=step, first_time=first)
-    elif own.first_date and given.first_date and trained.arrangement.first_date:
-        own = dataclasses.replace(own, first_time=_days_between(trained.arrangement, own))
+    elif own.first_date and given.first_date and known.first_date:
+        own = dataclasses.replace(own, first_time=_days_between(known, own))
     else:
         return outputs
     own = dataclasses.replace(own, first_date=given.first_date)

@@ -69,9 +69,9 @@ def plan(arrays: Mapping[str, Samples], spaces: Mapping[str, Space], ids: Ids, s
 
     whole, sizes = Plan(xarray.Dataset(), {}), {}
     for name, samples in arrays.items():
-        if samples.dtype.kind in "cOmM" or not samples.ndim:
+        if samples.dtype.kind in "OmM" or not samples.ndim:
             raise InputError(
-                f"{name!r} is not an array of real numbers or text with an axis of samples; "
+                f"{name!r} is not an array of numbers or text with an axis of samples; "
                 "write it to .npz."
             )
         space = _fitting(spaces.get(name), samples.shape)
@@ -105,17 +105,22 @@ def _fitting(space: Space | None, shape: tuple[int, ...]) -> Space:
 def _split(name: str, space: Space) -> Iterator[tuple[str, Labels, slice]]:
     """The variables that were read as one array's channels, with the channels of each."""
     known = [Labels.from_json(text) for text in space.arrangement.labels]
-    if not known or sum(labels.channels for labels in known) != space.channels:
+    if not known or sum(labels.channels for labels in known) != space.array_channels:
         channel = "channel" if space.channel_axis else ""
-        yield name, Labels(name, [], {}, {}, {}, channel, space.channels), slice(None)
+        yield name, Labels(name, [], {}, {}, {}, channel, space.array_channels), slice(None)
         return
     start = 0
     for labels in known:
         key = f"{name}_{labels.name}" if len(known) > 1 else name
-        if name == space.name:
+        if name == space.name and (len(known) > 1 or _is_called(labels, name)):
             key = labels.name
         yield key, labels, slice(start, start + labels.channels)
         start += labels.channels
+
+
+def _is_called(labels: Labels, name: str) -> bool:
+    """Whether a key, in any letter case and with its group, is this variable's."""
+    return name.rpartition("/")[2].casefold() == labels.name.casefold()
 
 
 def _variable(

@@ -55,7 +55,7 @@ def spaces_of(given: Sequence[Entry], gaps: bool | None, named: bool, guess: boo
     spaces = [
         Space.of(
             shape,
-            entry.channel_axis or (component_axis(shape, shapes) if named else None),
+            entry.channel_axis or (component_axis(shape, shapes) if named and not _on_its_grid(entry) else None),
             entry.name,
             gaps,
             entry.samples.dtype.kind == "c",
@@ -87,9 +87,16 @@ def component_axis(shape: tuple[int, ...], others: Sequence[tuple[int, ...]]) ->
     return None
 
 
+def _on_its_grid(entry: Entry) -> bool:
+    """Whether a `Grid` was given that accounts for every axis of a sample."""
+    return isinstance(entry.layout, Grid) and entry.layout.shape == entry.samples.shape[1:]
+
+
 def _is_row(entry: Entry, space: Space, spaces: Sequence[Space]) -> bool:
     if space.grid.ndim != 1 or space.array_channels != 1 or entry.channel_axis:
         return False
+    if entry.own and entry.layout == Grid():
+        return True
     if isinstance(entry.layout, Grid) and entry.layout.shape[-1:] == space.grid.shape:
         return False
     others = [other.grid.shape for other in spaces if other is not space]
