@@ -313,7 +313,7 @@ def test_arrays_from_a_format_without_names(out, sample_axis, rng):
             "none is time",
         ),
         (lambda data: read_functions(data.roll(lon=3, roll_coords=True), "a"), "sort them"),
-        (lambda data: ux.io.write("a.nc", {"u": np.ones((2, 2), complex)}), "real numbers"),
+        (lambda data: ux.io.write("a.nc", {"u": np.ones((2, 2), object)}), "array of numbers"),
     ],
 )
 def test_refusals(read, message, rng):

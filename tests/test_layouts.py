@@ -332,7 +332,7 @@ def test_other_files_are_not_read_unasked():
         ({"sample_axis": "middle"}, "'first' or 'last'"),
         ({"coordinates": "s"}, "no 's'"),
         ({"coordinates": "t"}, "has 4 points"),
-        ({"input": "x,t"}, "one shape"),
+        ({"input": "x,t"}, "3 samples but 't' has 5"),
     ],
 )
 def test_options_that_do_not_fit_are_refused(options, message):

@@ -47,7 +47,14 @@ def generate(
 
 @reads
 def inspect(
-    file: Annotated[Path, Argument(help="A data file or a model file.")], *, reading: Reading
+    file: Annotated[Path, Argument(help="A data file or a model file.")],
+    input: Annotated[str | None, Option(help="Show how these inputs would be read.")] = None,
+    target: Annotated[str | None, Option(help="Show how these targets would be read.")] = None,
+    *,
+    reading: Reading,
 ) -> None:
     """Show what a data file or a model file holds, and suggest a `fit` command for data."""
-    print(ux.load(file) if ux.io.is_model(file) else ux.io.inspect(file, **reading))
+    if ux.io.is_model(file):
+        print(ux.load(file))
+    else:
+        print(ux.io.inspect(file, input=input, target=target, **reading))

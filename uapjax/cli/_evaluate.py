@@ -58,8 +58,7 @@ def evaluate(
 
 
 def _operator(model: "ux.models.Operator", pairs: Callable[..., "ux.Pairs"]) -> Scored:
-    like = model.domain, model.codomain
-    data = pairs(like=like, embedding=model.embedding, codebook=model.codebook)
+    data = pairs(like=model)
     return ux.evaluate(model, data), lambda: ux.plot.predictions(model, data.loaded())
 
 
@@ -67,8 +66,8 @@ def _conditional(law: Any, pairs: Callable[..., "ux.Pairs"]) -> Scored:
     import jax
 
     data, key = pairs(like=(law.given_space, law.space)).loaded(), jax.random.key(0)
-    _options.require_usual(data.domain, law.given_space)
-    _options.require_usual(data.codomain, law.space)
+    _options.require_usual(data.inputs[0][0], law.given_space)
+    _options.require_usual(data.targets[0][0], law.space)
     return ux.diffusion.evaluate(law, data, key=key), lambda: conditional_figure(law, data)
 
 

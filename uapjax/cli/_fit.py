@@ -10,7 +10,7 @@ from typer import Option
 
 import uapjax as ux
 
-from . import _options, _tasks
+from . import _jobs, _options
 from ._options import Data, Float64, Out, Plot, Reading, Seed, Targets
 
 Channels = Annotated[str | None, Option(help="'first' or 'last', if that axis holds channels.")]
@@ -43,6 +43,14 @@ def fit(
     input_channels: Channels = None,
     target_channels: Channels = None,
     gaps: Annotated[bool, Option("--gaps", help="NaN means not observed, as in curves.")] = False,
+    outside: Annotated[
+        bool | None,
+        Option(help="NaN marks places outside the domain. By default, if both sides share it."),
+    ] = None,
+    scale: Annotated[
+        str | None,
+        Option(help="linear, log, asinh or size; or NAME=KIND,... By default, it is chosen."),
+    ] = None,
     labels: Annotated[bool, Option("--labels", help="The targets are classes.")] = False,
     mesh: Annotated[
         int, Option(min=0, help="Each input is a list of nodes with this many coordinates.")
@@ -102,33 +110,37 @@ def fit(
     )
     operating = _used(symmetry=symmetry, calibration=calibration, mesh=mesh, labels=labels)
     pairing = _used(targets=targets, target=target, target_channels=target_channels, gaps=gaps)
+    pairing |= _used(scale=scale)
     reading |= {"grid": grid}
     if model and model.lower() == "trajectory":
+        # There, NaN can only mark places outside the domain.
+        _refuse("--model trajectory", _used(no_outside=outside is False))
         _refuse(
             "--model trajectory",
             operating | pairing | _used(generative=generative, conditional=conditional),
         )
         reading |= {"channels": input_channels, "parameters": parameters, "trajectories": True}
-        task = _tasks.stepper(ux.io.read_functions(data, input, **reading), stepping)
+        job = _jobs.stepper(ux.io.read_functions(data, input, **reading), stepping)
     else:
         _refuse("Only --model trajectory", stepping | _used(parameters=parameters), "takes")
         _refuse("A law", operating if generative or conditional else {})
         if generative and not conditional:
-            _refuse("Unlike --conditional, --generative", pairing)
-            task = _tasks.law(
+            _refuse("Unlike --conditional, --generative", pairing | _used(outside=outside))
+            job = _jobs.law(
                 ux.io.read_functions(data, input, channels=input_channels, **reading), model
             )
         else:
             reading |= {"input_channels": input_channels, "target_channels": target_channels}
             reading |= {"gaps": gaps or None, "codebook": "labels" if labels else None}
+            reading |= {"scale": scale, "outside": outside}
             pairs = ux.read(data, targets, input=input, target=target, mesh=mesh, **reading)
-            task = (
-                _tasks.conditional(pairs, model)
+            job = (
+                _jobs.conditional(pairs, model)
                 if conditional
-                else _tasks.operator(pairs, model, calibration, symmetry)
+                else _jobs.operator(pairs, model, calibration, symmetry)
             )
     if first:
-        print(task.summary, flush=True)
+        print(job.summary, flush=True)
     spent = _OVERHEAD + _PLOTTING * bool(plot) + time.monotonic() - context.obj
     budget = {
         "seconds": seconds and ux.training.Allowance(seconds, spent),
@@ -137,13 +149,13 @@ def fit(
     }
     with _noting(first), ux.training.ProgressBar() if first else contextlib.nullcontext() as bar:
         options = {"progress": bar, "checkpoints": checkpoints, "bfloat16": bfloat16}
-        result = task.learn(key=jax.random.key(seed), **budget, **options)
+        result = job.learn(key=jax.random.key(seed), **budget, **options)
     if first:
         ux.save(out, result.model)
         if result.history:  # otherwise no network ran, and any checkpoint is another run's
             checkpoints.remove()
         print(f"{result}\nwrote {out}")
-        _options.draw(plot, lambda: task.figure(result.model))
+        _options.draw(plot, lambda: job.figure(result.model))
 
 
 def _join() -> None:

@@ -3,9 +3,9 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
@@ -16,16 +16,21 @@ Targets = Annotated[Path | None, Argument(help="The targets, if they are in a se
 Model = Annotated[Path, Argument(help="A model file from `uapjax fit`.")]
 Out = Annotated[Path, Option(help="The file to write.")]
 Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="The seed of all random choices.")]
-Key = Annotated[str | None, Option(help="The array's name; by default, the one in training.")]
+Key = Annotated[str | None, Option(help="The arrays' names; by default, those in training.")]
 Resolution = Annotated[
     str | None, Option(help="Points per output axis; or one count per axis, with commas.")
 ]
 Plot = Annotated[Path | None, Option(help="A picture to write: .png, .pdf or .svg.")]
 Float64 = Annotated[bool, Option("--float64", help="Compute in double precision.")]
 Reading = dict[str, Any]
+_Space = TypeVar("_Space", bound="ux.spaces.Space[ux.spaces.Domain]")
 
 _READING = {
-    "sample_axis": (str, "'first' or 'last'. In a table, 'last' is a sample to a column."),
+    "sample_axis": (
+        str,
+        "'first' or 'last'; or one per array, with commas. In a table, 'last' is a sample to a "
+        "column.",
+    ),
     "time_axis": (str, "'last', or the number of the time axis; samples are axis 0."),
     "stride": (str, "Keep every so many points; one number, or one per axis with commas."),
     "limit": (int, "Read only the first so many samples."),
@@ -78,17 +83,16 @@ def load(path: Path, generative: bool | None = None) -> Any:
     return model
 
 
-def resized(grid: "ux.Grid", resolution: str | None) -> "ux.Grid | None":
-    if resolution is None:
-        return None
-    if not grid.ndim or not all(n.strip().isdecimal() for n in resolution.split(",")):
+def resized(grid: "ux.spaces.Domain", resolution: str) -> "ux.Grid":
+    whole = all(n.strip().isdecimal() for n in resolution.split(","))
+    if not (isinstance(grid, ux.Grid) and grid.ndim and whole):
         raise ux.InputError(
             f"--resolution is like 64 or 64,32, for outputs on a grid; not {resolution!r}."
         )
     return grid.resized(*map(int, resolution.split(",")))
 
 
-def rearranged(space: "ux.spaces.Space", **changes: Any) -> "ux.spaces.Space":
+def rearranged(space: _Space, **changes: object) -> _Space:
     return dataclasses.replace(space, arrangement=dataclasses.replace(space.arrangement, **changes))
 
 
@@ -98,19 +102,29 @@ def trajectories(path: Path, key: str | None, stepper: Any, **reading: Any) -> "
     return ux.io.read_functions(path, key, like=like, **reading)
 
 
-def own_grid(found: "ux.spaces.Space", known: "ux.spaces.Space") -> "ux.Grid | None":
+def own_grid(found: _Space, known: _Space) -> "ux.Grid | None":
     """The grid that was read; None if it cannot be the model's, which then says why."""
     alike = (found.grid.ndim, found.channel_axis) == (known.grid.ndim, known.channel_axis)
-    return found.grid if alike and not known.mesh else None
+    return ux.Grid(*found.grid.axes) if alike and not known.mesh else None
 
 
-def require_usual(found: "ux.spaces.Space", known: "ux.spaces.Space") -> None:
+def require_usual(found: _Space, known: _Space) -> None:
     """Refuse coordinates that the model would not assume, where it takes no others."""
-    if own_grid(found, known) not in (None, known.holding(found.shape).grid):
+    grid = own_grid(found, known)
+    if grid is not None and grid != known.holding(found.shape).grid:
         raise ux.InputError(
             f"The points of {found.name!r} are not those of the model's {known.grid} grid at any "
             "resolution, as is needed here. Interpolate the samples onto that grid."
         )
+
+
+def shapes(out: Path, arrays: Mapping[str, Any], spaces: Mapping[str, _Space]) -> str:
+    """The shapes of the arrays in an output, by name if there are several."""
+    found = ux.io.written_shapes(out, arrays, spaces)
+    if len(set(found.values())) > 1:
+        return ", ".join(f"{name} of shape {shape}" for name, shape in found.items())
+    names = f" for {', '.join(found)}" if len(found) > 1 else ""
+    return f"shape {next(iter(found.values()))}{names}"
 
 
 def check_plot(plot: Path | None, *others: Path | None) -> None:

@@ -1,9 +1,9 @@
 import dataclasses
 import math
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 from typer import Option
 
@@ -12,9 +12,26 @@ import uapjax as ux
 from . import _options
 from ._options import Data, Float64, Key, Model, Out, Plot, Reading, Resolution
 
+if TYPE_CHECKING:
+    import numpy as np
+    from matplotlib.figure import Figure
+
+    Samples = np.ndarray | ux.spaces.Stored
+    Rows = np.ndarray | slice
+    Space = ux.spaces.Space[ux.spaces.Domain]
+
 # Outputs larger than this many bytes are computed while they are written.
 _MOST_HELD = 2**28
-Outputs = tuple[dict[str, Any], "ux.spaces.Space", Callable[[], Any]]
+# A picture is made from at most this many samples.
+_MOST_DRAWN = 1000
+
+
+class Outputs(NamedTuple):
+    """The arrays to write, the space of each, and their picture."""
+
+    arrays: dict[str, "Samples"]
+    spaces: dict[str, "Space"]
+    figure: Callable[[], "Figure"]
 
 
 @_options.reads
@@ -28,7 +45,8 @@ def predict(
         int | None, Option(min=1, help="For a trajectory model: how many time steps to take.")
     ] = None,
     coverage: Annotated[
-        float | None, Option(help="Such as 0.9: add the arrays 'lower' and 'upper'.")
+        float | None,
+        Option(help="Such as 0.9: add 'lower' and 'upper', or 'lower_u' and so on by name."),
     ] = None,
     plot: Plot = None,
     float64: Float64 = False,
@@ -37,7 +55,8 @@ def predict(
 ) -> None:
     """Write a model's outputs, in the layout of its training targets, with the inputs' ids."""
     _options.use_float64(float64)
-    ux.io.check_output(out, model, data, suffixes=ux.io.FORMATS[coverage is not None :])
+    formats = [suffix for suffix in ux.io.FORMATS if coverage is None or suffix != ".npy"]
+    ux.io.check_output(out, model, data, suffixes=formats)
     _options.check_plot(plot, model, data, out)
     if coverage is not None and resolution is not None:
         raise ux.InputError("Bands hold at the training resolution; leave out --resolution.")
@@ -46,88 +65,167 @@ def predict(
         if coverage is not None:
             raise ux.InputError("A trajectory model has no error bands; leave out --coverage.")
         found = _options.trajectories(data, input, fitted, trajectories=None, **reading)
-        arrays, space, figure = _rollout(fitted, found, out, resolution, rollout or 1)
-        space = ux.io.dated_after(space, found.space, fitted.space, frames=fitted.history)
+        outputs, missing = _rollout(fitted, found, out, resolution, rollout or 1), 0
     elif rollout is not None:
         raise ux.InputError("--rollout needs a model from `fit --model trajectory`.")
     else:
-        found = ux.io.read_functions(data, input, like=fitted.domain, **reading)
-        arrays, space, figure = _outputs(fitted, found, out, resolution, coverage)
-        space = ux.io.dated_after(space, found.space, fitted.domain)
-    ux.io.write(out, arrays, space, found.ids)
-    x = found.values
-    missing = 0 if isinstance(x, ux.spaces.Stored) else (x != x).sum()
+        if len(fitted.codomain.factors) > 1 and out.suffix.lower() == ".npy":
+            raise ux.InputError(
+                f"A .npy file holds one array, but the targets {fitted.codomain.name} differ in "
+                "shape. Write .npz or .h5, which have an array for each."
+            )
+        found = ux.io.read_inputs(data, input, like=fitted.domain, **reading)
+        outputs = _outputs(fitted, found, out, resolution, coverage)
+        missing = _not_observed(fitted.domain, found)
+    ux.io.write(out, outputs.arrays, outputs.spaces, found.ids)
     gaps = f", from inputs with {missing:,} values not observed" if missing else ""
-    print(f"wrote {out}: shape {ux.io.written_shape(arrays[space.name], space)}{gaps}")
-    _options.draw(plot, figure)
+    print(f"wrote {out}: {_options.shapes(out, outputs.arrays, outputs.spaces)}{gaps}")
+    _options.draw(plot, outputs.figure)
+
+
+def _not_observed(domain: "ux.spaces.Side", found: "ux.io.Inputs") -> int:
+    return sum(
+        int((x != x).sum())
+        for space, x in zip(domain.factors, domain.take(found.values), strict=True)
+        if not (space.masked or space.mesh or isinstance(x, ux.spaces.Stored))
+    )
 
 
 def _outputs(
-    model: Any, found: "ux.io.Functions", out: Path, resolution: str | None, coverage: float | None
+    model: "ux.models.Operator",
+    found: "ux.io.Inputs",
+    out: Path,
+    resolution: str | None,
+    coverage: float | None,
 ) -> Outputs:
-    x, onto = found.values, _options.resized(model.codomain.grid, resolution)
-    grid = None if model.embedding else _options.own_grid(found.space, model.domain)
-    if coverage is not None and not model.domain.mesh:
-        onto = model.codomain.grid
-        if grid is not None:
-            _options.require_usual(found.space, model.domain)
-    space = model.spaces(model.inputs(x[:1]).shape[1:], grid, onto)[1]
-    if space.grid != model.codomain.grid:
-        space = _options.rearranged(space, columns=())
-    computed = lambda function: _computed(function, x, math.prod(space.shape), out)
-    arrays = {space.name: computed(lambda rows: model.predict(x[rows], grid=grid, onto=onto))}
+    domain, codomain, inputs = model.domain, model.codomain, model.domain.take(found.values)
+    pairs = [] if model.embedding else list(zip(found.space.factors, domain.factors, strict=True))
+    grid = {known.name: _options.own_grid(own, known) for own, known in pairs}
+    onto = _resized(codomain, resolution)
+    if coverage is not None:
+        onto = {space.name: space.grid for space in codomain.factors if not space.mesh}
+        for own, known in pairs:
+            _options.require_usual(own, known)
+
+    def some(rows: "Rows") -> object:
+        return domain.give([x[rows] for x in inputs])
+
+    def computed(function: Callable[[object], object]) -> list["Samples"]:
+        return _computed(lambda rows: codomain.take(function(some(rows))), inputs, spaces, out)
+
+    shapes = [x.shape[1:] for x in domain.take(model.inputs(some(slice(1))))]
+    spaces: list[Space] = []
+    refined = model.spaces(domain.give(shapes), grid, onto)[1]
+    for space, trained in zip(refined.factors, codomain.factors, strict=True):
+        space = space if space.grid == trained.grid else _options.rearranged(space, columns=())
+        spaces.append(ux.io.dated_after(space, found.space, domain))
+    values = computed(lambda x: model.predict(x, grid=grid, onto=onto))
     if model.codebook is not None:
-        labels = ux.spaces.Space.of(arrays[space.name].shape[1:], None, space.name, None)
-        space = dataclasses.replace(labels, arrangement=space.arrangement)
+        labels = ux.spaces.Space.of(values[0].shape[1:], None, codomain.name, None)
+        spaces = [dataclasses.replace(labels, arrangement=spaces[0].arrangement)]
+    named = {space.name: space for space in spaces}
     if coverage is None:
-        return arrays, space, lambda: ux.plot.outputs(model, x[:1000], onto=onto)
-    arrays["lower"] = computed(lambda rows: model.predict_bands(x[rows], coverage)[0])
-    arrays["upper"] = computed(lambda rows: model.predict_bands(x[rows], coverage)[1])
-    return arrays, space, lambda: ux.plot.bands(model, x[:40], coverage=coverage)
+        figure = lambda: ux.plot.outputs(model, some(slice(_MOST_DRAWN)), onto=onto)
+        return Outputs(dict(zip(named, values, strict=True)), named, figure)
+    values += computed(lambda x: model.predict_bands(x, coverage)[0])
+    values += computed(lambda x: model.predict_bands(x, coverage)[1])
+    named |= _bounds("lower", spaces) | _bounds("upper", spaces)
+    if len(named) < len(values):
+        raise ux.InputError("A target has the name of a bound; rename it, and fit again.")
+    figure = lambda: ux.plot.bands(model, some(slice(_MOST_DRAWN)), coverage=coverage)
+    return Outputs(dict(zip(named, values, strict=True)), named, figure)
+
+
+def _resized(side: "ux.spaces.Side", resolution: str | None) -> dict[str, "ux.spaces.Domain"]:
+    """One size is for every field; several are for those with that many axes."""
+    if resolution is None:
+        return {}
+    fields = [space for space in side.factors if space.grid.axes]
+    sizes = resolution.count(",") + 1
+    chosen = [space for space in fields if sizes in (1, space.grid.ndim)] or fields or side.factors
+    return {space.name: _options.resized(space.grid, resolution) for space in chosen}
+
+
+def _bounds(word: str, spaces: Sequence["Space"]) -> dict[str, "Space"]:
+    """The name and the space of a bound on each array of targets."""
+    if len(spaces) == 1 and len(spaces[0].parts) == 1:
+        return {word: spaces[0]}
+    bounds = {}
+    for space in spaces:
+        name = ",".join(f"{word}_{part}" for part in space.parts)
+        bounds[name] = _options.rearranged(dataclasses.replace(space, name=name), columns=())
+    return bounds
 
 
 def _rollout(
-    model: Any, found: "ux.io.Functions", out: Path, resolution: str | None, steps: int
+    model: "ux.dynamics.Stepper",
+    found: "ux.io.Functions",
+    out: Path,
+    resolution: str | None,
+    steps: int,
 ) -> Outputs:
     x, given, grid = found.values, found.parameters, _options.own_grid(found.space, model.space)
     own = model.space.holding(found.space.shape, grid)
-    space = own.on(_options.resized(own.grid, resolution) or own.grid)
+    space = own if resolution is None else own.on(_options.resized(own.grid, resolution))
     if found.has_time and x.shape[1] > model.history:
         print(f"starting from the first {model.history} of each sample's {x.shape[1]} states")
 
-    def roll(rows: Any) -> Any:
+    def roll(rows: "Rows") -> list["np.ndarray"]:
         initial = x[rows][:, : model.history] if found.has_time else x[rows]
         future = model.rollout(initial, steps, None if given is None else given[rows], grid=grid)
-        return future if space == own else _resampled(future, own, space)
+        return [future if space == own else _resampled(future, own, space)]
 
-    y = _computed(roll, x, steps * math.prod(space.shape), out)
-    return {space.name: y}, space, lambda: ux.plot.rollout(y[:1], None, space)
+    (y,) = _computed(roll, [x], [space], out, steps)
+    dated = ux.io.dated_after(space, found.space, model.space, frames=model.history)
+    figure = lambda: ux.plot.rollout(y[:1], None, space)
+    return Outputs({space.name: y}, {space.name: dated}, figure)
 
 
-def _resampled(states: Any, own: "ux.spaces.Space", space: "ux.spaces.Space") -> Any:
+def _resampled(
+    states: "np.ndarray", own: "ux.spaces.Space", space: "ux.spaces.Space"
+) -> "np.ndarray":
     import numpy as np
 
+    def moved(fields: np.ndarray) -> np.ndarray:
+        return np.asarray(ux.spaces.interpolate(fields, own.grid, space.grid))
+
     fields = np.moveaxis(own.to_field(states), (0, 1), (-2, -1))
-    fields = np.asarray(ux.spaces.interpolate(fields, own.grid, space.grid))
+    if own.masked:  # as a model moves a mask: to the points that are mostly outside
+        columns = fields.reshape(*own.grid.shape, -1)
+        filled = np.asarray(ux.spaces.fill_gaps(columns, own.grid)).reshape(fields.shape)
+        fields = np.where(moved(np.isnan(fields).astype(fields.dtype)) > 0.5, np.nan, moved(filled))
+    else:
+        fields = moved(fields)
     return space.from_field(np.moveaxis(fields, (-2, -1), (0, 1)))
 
 
-def _computed(function: Callable[[Any], Any], x: Any, values: int, out: Path) -> Any:
-    """A function of sample numbers, over all of `x`: now, or part by part if either is large."""
-    size, room = 4 * values * len(x), shutil.disk_usage(out.resolve().parent).free
+def _computed(
+    function: Callable[["Rows"], list["np.ndarray"]],
+    inputs: Sequence["Samples"],
+    spaces: Sequence["Space"],
+    out: Path,
+    steps: int = 1,
+) -> list["Samples"]:
+    """An array in each space, from sample numbers: now, or part by part if anything is large."""
+    import numpy as np
+
+    count, room = len(inputs[0]), shutil.disk_usage(out.resolve().parent).free
+    size = 4 * count * steps * sum(math.prod(own.grid.shape) * own.channels for own in spaces)
     if size > room:
         raise ux.InputError(
             f"The output needs {size:,} bytes, past the limit of the {room:,} free on its disk; "
             "ask for a lower resolution or fewer steps, or use --limit."
         )
-    if size <= _MOST_HELD and not isinstance(x, ux.spaces.Stored):
-        return function(slice(None))
+    if size <= _MOST_HELD and not any(isinstance(x, ux.spaces.Stored) for x in inputs):
+        return list(function(slice(None)))
     # A part of small outputs may come from many large inputs, so those are read a few at a time.
-    step = max(1, _MOST_HELD // 8 * len(x) // x.nbytes)
+    step = max(1, _MOST_HELD // 8 * count // sum(x.nbytes for x in inputs))
 
-    def read(rows: Any) -> Any:
-        import numpy as np
+    def stored(output: int) -> ux.spaces.Stored:
+        def read(rows: np.ndarray) -> np.ndarray:
+            groups = np.split(rows, range(step, len(rows), step))
+            return np.concatenate([function(group)[output] for group in groups])
 
-        return np.concatenate([function(rows[i : i + step]) for i in range(0, len(rows), step)])
+        return ux.spaces.Stored(read, count)
 
-    return ux.spaces.Stored(read, len(x))
+    return [stored(output) for output in range(len(spaces))]

@@ -44,7 +44,8 @@ def sample(
     if inputs and law.given_space:
         _options.require_usual(inputs.space, law.given_space)
     cases, ids = _cases([found for found in (inputs, seen) if found])
-    onto, key = _options.resized(law.space.grid, resolution), jax.random.key(seed)
+    onto = None if resolution is None else _options.resized(law.space.grid, resolution)
+    key = jax.random.key(seed)
     where = seen and _options.own_grid(seen.space, law.space)
 
     def draw(i: int) -> np.ndarray:
@@ -59,7 +60,7 @@ def sample(
     else:
         values, space = samples, _options.rearranged(space, time_axis=None)
     ux.io.write(out, {space.name: values}, space, ids, steps="draw")
-    print(f"wrote {out}: shape {ux.io.written_shape(values, space)}")
+    print(f"wrote {out}: {_options.shapes(out, {space.name: values}, {space.name: space})}")
     _options.draw(plot, lambda: ux.plot.samples(samples[0], None, law.space))
 
 

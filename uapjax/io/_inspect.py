@@ -12,6 +12,7 @@ from ..spaces import Arrangement
 from ._arrays import DataFile
 from ._entries import Entry
 from ._files import PathLike
+from ._read import read
 from ._request import arranged
 from ._slabs import slabs
 
@@ -27,8 +28,18 @@ _USUAL = (
 _ENDINGS = ("", "_train", "s")
 
 
-def inspect(path: PathLike, *, limit: int | None = None, **given: Any) -> str:
-    """A line for each array in a data file, and a `fit` command with any options of `read`."""
+def inspect(
+    path: PathLike,
+    *,
+    input: str | None = None,
+    target: str | None = None,
+    limit: int | None = None,
+    **given: Any,
+) -> str:
+    """A line for each array in a data file, and a `fit` command with any options of `read`.
+
+    With an `input` or a `target`, it also says how those are read.
+    """
     file = DataFile(path, arranged(Arrangement(), given))
     lines, entries = [f"{path}: {file.contents.kind}"] * bool(file.contents.kind), {}
     for key in file.keys[:_MOST_LISTED]:
@@ -40,8 +51,10 @@ def inspect(path: PathLike, *, limit: int | None = None, **given: Any) -> str:
     lines += [f"and {len(file.keys) - _MOST_LISTED} more"] * (len(file.keys) > _MOST_LISTED)
     lines += [f"ids: {name!r}, from {str(ids[0])!r}" for name, ids in file.contents.ids.items()]
     if entries:
-        options, doubt = _options(file, entries)
-        for name, value in (given | {"limit": limit}).items():
+        if input or target:
+            lines.append(str(read(path, input=input, target=target, limit=limit, **given)))
+        options, doubt = ([], "") if input or target else _options(file, entries)
+        for name, value in {"input": input, "target": target, **given, "limit": limit}.items():
             flag = f"--{'no-' * (value is False)}{name.replace('_', '-')}"
             if value is not None and flag not in options:
                 text = ",".join(map(str, np.ravel(value)))
@@ -102,7 +115,30 @@ def _options(file: DataFile, entries: Mapping[str, Entry]) -> tuple[list[str], s
     ]
     guessed = options or (not file.contents.kind and len(keys) > 2)
     more, doubt = _axes(file.entry(pair[0]), file.entry(pair[1]), entries)
+    doubt += _numbers_left_out(file, entries, pair, more)
     return options + more, ("The choice of arrays is a guess." * bool(guessed) + doubt).strip()
+
+
+def _numbers_left_out(
+    file: DataFile, entries: Mapping[str, Entry], pair: list[str], options: list[str]
+) -> str:
+    """A hint if other arrays have one number for each sample."""
+    shape = file.entry(pair[0]).shape
+    count = shape[-1] if "--sample-axis" in options else shape[0]
+    numbers = [
+        key
+        for key, entry in entries.items()
+        if math.prod(entry.shape) == max(entry.shape, default=0) == count
+        and np.can_cast(entry.stored.dtype, complex)
+        and key.casefold() != "id"
+        and key not in pair
+    ]
+    if not numbers or ".." in pair[0]:
+        return ""
+    return (
+        f" There is also a number for each sample in {', '.join(numbers)}; to use one, name it "
+        f"too, as in --input {pair[0]},{numbers[0]}."
+    )
 
 
 def _alone(file: DataFile, key: str) -> tuple[list[str], str]:

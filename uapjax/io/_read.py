@@ -216,7 +216,11 @@ def _meshes(
     )
     names = x[0].found.space.name, y[0].found.space.name
     return Pairs.of_meshes(
-        _values(x, named[0]), _values(y, named[1]), ndim, names=names, weights=options.get("weights")
+        _values(x, named[0]),
+        _values(y, named[1]),
+        ndim,
+        names=names,
+        weights=options.get("weights"),
     )
 
 

@@ -41,15 +41,11 @@ def read_inputs(
     key: str | None = None,
     *,
     like: Side,
-    lone: bool = False,
     limit: int | None = None,
     **options: Any,
 ) -> Inputs:
-    """Read the inputs of a model whose `domain` is `like`. The options are those of `read`.
-
-    With `lone`, arrays with the ranks of `like` are a single sample.
-    """
-    request = dataclasses.replace(request_for(path, like, None, None, limit, options), lone=lone)
+    """Read the inputs of a model whose `domain` is `like`. The options are those of `read`."""
+    request = request_for(path, like, None, None, limit, options)
     groups = _groups(request, key, like)
     found = [group.found for group in groups]
     check_counts([group.arrays[0] for group in groups], [len(own.values) for own in found])

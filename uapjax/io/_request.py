@@ -122,7 +122,9 @@ def _option(name: str, value: Any) -> Any:
         ) from error
 
 
-def key_for(request: Request, given: str | None, usual: str, like: Side | None, alone: bool = True) -> tuple[str, str]:
+def key_for(
+    request: Request, given: str | None, usual: str, like: Side | None, alone: bool = True
+) -> tuple[str, str]:
     """The key to read, and the name that a model keeps for it."""
     file, name = request.file, given or (like.name if like else usual)
     if not given and not like and usual in file and not file.is_table:

@@ -30,7 +30,10 @@ def wanted_from(request: Request, key: str, name: str, like: Side | None) -> lis
     keys = [key] if whole else [part.strip() for part in key.split(",")]
     if isinstance(like, Product):
         pairs = zip(like.factors, _keys_of_factors(like, keys, file), strict=True)
-        return [Wanted(request.for_space(cast(Space, own)), entry_of(file, k), own.name) for own, k in pairs]
+        return [
+            Wanted(request.for_space(cast(Space, own)), entry_of(file, k), own.name)
+            for own, k in pairs
+        ]
     if len(keys) == 1:
         return [Wanted(request, entry_of(file, key), name)]
     requests = [request.for_space(own) for own in _parts(request.like, len(keys))]
@@ -105,7 +108,7 @@ def _alike(arrays: Sequence[Wanted], parts: Sequence[Functions]) -> bool:
     kinds = set()
     for wanted, part in zip(arrays, parts, strict=True):
         space = part.space
-        channels = 1 if wanted.entry.channels else space.array_channels
+        channels = space.array_channels if wanted.request.channels or wanted.request.row else 1
         kinds.add((space.grid.shape, channels, space.complex, space.arrangement.sample_axis))
     return len(kinds) == 1 and all(np.can_cast(part.values.dtype, complex) for part in parts)
 

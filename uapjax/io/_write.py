@@ -13,7 +13,7 @@ import numpy as np
 
 from .._errors import InputError
 from .._host import Samples, mapped, parts
-from ..spaces import Axis, Domain, Product, Side, Space, Stored
+from ..spaces import Axis, Domain, Product, Side, Space, Stored, single
 from ._arrays import HDF5, TABLES
 from ._entries import Ids
 from ._files import PathLike, check_output, replacing
@@ -96,11 +96,12 @@ def written_shapes(
     return {name: written_shape(samples, spaces[name]) for name, samples in arrays.items()}
 
 
-def write_described(path: PathLike, arrays: Mapping[str, tuple[np.ndarray, Space]]) -> None:
+def write_described(path: PathLike, arrays: Mapping[str, tuple[np.ndarray, Side]]) -> None:
     """Write a .npz file that carries each array's grid. An extra axis after the samples is time."""
     check_output(path, suffixes=(".npz",))
     description = {}
-    for name, (array, space) in arrays.items():
+    for name, (array, side) in arrays.items():
+        space = single(side, "A described file")
         time = array.ndim > 1 + len(space.shape)
         axes = dict(enumerate(space.grid.axes, 1 + time + (space.channel_axis == "first")))
         if time and (step := space.arrangement.time_step) and array.shape[1] > 1:

@@ -1,7 +1,8 @@
 """Drawing one function on one pair of axes."""
 
+import functools
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Self
 
 import matplotlib.figure
@@ -9,7 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .._errors import InputError
-from ..spaces import Grid, Space
+from ..spaces import Domain, Grid, Space
 
 # A slice of a 3-D mesh shows this share of its nodes.
 _SLAB = 0.2
@@ -28,6 +29,20 @@ def panels(rows: int, columns: int, width: float = 3.4) -> tuple[Figure, np.ndar
     return figure, figure.subplots(rows, columns, squeeze=False)
 
 
+Row = list[Callable[[Axes], None]]
+"""What to draw on each pair of axes in one row of a figure."""
+
+
+def figure_of(rows: Sequence[Row], width: float = 3.4) -> Figure:
+    figure, grid = panels(len(rows), max(map(len, rows)), width)
+    for cells, row in zip(grid, rows, strict=True):
+        for axes in cells[len(row) :]:
+            axes.remove()
+        for axes, paint in zip(cells, row, strict=False):
+            paint(axes)
+    return figure
+
+
 def literal(text: Any) -> str:
     """Text that Matplotlib will not read as mathematics."""
     return str(text).replace("$", r"\$")
@@ -40,12 +55,12 @@ class View(NamedTuple):
     where: Grid | np.ndarray
 
     @classmethod
-    def of(cls, sample: Any, space: Space, channel: int = 0) -> Self:
+    def of(cls, sample: Any, space: Space[Domain], channel: int = 0) -> Self:
         """A sample in the layout of `space`. A vector of numbers is kept whole."""
-        sample = np.asarray(sample, float)
+        sample = np.asarray(sample, complex if np.iscomplexobj(sample) else float)
         space = space.holding(sample.shape)
         field = space.to_field(sample)
-        return cls(pick(field, channel) if space.grid.ndim else field, space.grid)
+        return cls(pick(field, channel) if space.grid.ndim else field, Grid(*space.grid.axes))
 
     @property
     def ndim(self) -> int:
@@ -60,14 +75,6 @@ class View(NamedTuple):
 
     def minus(self, other: "View") -> "View":
         return View(self.values - other.values, self.where)
-
-
-def views_at(x: np.ndarray, ys: Sequence[np.ndarray], space: Space, channel: int) -> list[View]:
-    """Outputs for the input `x`, which holds their nodes if they are on a mesh."""
-    if not space.mesh:
-        return [View.of(y, space, channel) for y in ys]
-    nodes = ~np.isnan(x[:, : space.mesh]).any(axis=1)
-    return [View(pick(space.to_field(y), channel)[nodes], x[nodes, : space.mesh]) for y in ys]
 
 
 def pick(field: np.ndarray, channel: int) -> np.ndarray:
@@ -105,6 +112,11 @@ def draw(axes: Axes, title: str, view: View, **colours: Any) -> None:
     axes.set_title(literal(title), fontsize="medium", wrap=True)
 
 
+def panel(title: str, view: View, **colours: Any) -> Callable[[Axes], None]:
+    """`draw`, for a `Row`."""
+    return functools.partial(draw, title=title, view=view, **colours)
+
+
 def line(axes: Axes, view: View, **style: Any) -> None:
     """A curve; with gaps it has dots too, since a lone value makes no line."""
     axes.plot(*view.line, marker="." if np.isnan(view.values).any() else None, **style)
@@ -114,6 +126,7 @@ def _image(axes: Axes, u: np.ndarray, grid: Grid, colours: dict[str, Any]) -> st
     (first, second), later = grid.axes[:2], grid.axes[2:]
     u = u[:, :, *(axis.size // 2 for axis in later)]
     image = axes.pcolormesh(first.points, second.points, u.T, rasterized=True, **colours)
+    axes.set_facecolor("0.8")  # so that NaN is not taken for a white value
     _frame(axes, image, second.length / first.length)
     return _slice([axis.points[axis.size // 2] for axis in later], "=")
 

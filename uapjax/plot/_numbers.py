@@ -3,27 +3,32 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
-from ..spaces import Codebook, Space
-from ._draw import Figure, literal, panels
+from ..spaces import Codebook
+from ._draw import Figure, Row, literal, panels
 
-# The most outputs to draw, classes to name on an axis, and letters in a name.
-_OUTPUTS, _NAMED, _LETTERS = 4, 24, 20
+# The most classes to name on an axis, and letters in a name.
+_NAMED, _LETTERS = 24, 20
 
 
-def scatter(guess: np.ndarray, truth: np.ndarray, space: Space) -> Figure:
-    names = _names(space)
-    figure, grid = panels(len(names), 2, 3.8)
-    for axes, name, u, v in zip(
-        grid, names, *(space.to_field(a).T for a in (guess, truth)), strict=False
-    ):
-        axes[0].axline((np.nanmean(v),) * 2, slope=1, color="0.6", linewidth=1)
-        axes[0].set(xlabel=f"true {name}", ylabel="prediction")
-        axes[1].axhline(0, color="0.6", linewidth=1)
-        axes[1].set(xlabel=f"true {name}", ylabel="error")
-        for panel, heights in zip(axes, (u, u - v), strict=True):
-            panel.plot(v, heights, ".", alpha=0.6, rasterized=True)
-    return figure
+def scatter(guess: np.ndarray, truth: np.ndarray, name: str) -> Row:
+    """One number's predictions, and their errors, against its truth."""
+
+    def dots(axes: Axes, heights: np.ndarray, label: str) -> None:
+        axes.set(xlabel=literal(f"true {name}"), ylabel=label)
+        axes.plot(truth, heights, ".", alpha=0.6, rasterized=True)
+
+    def predictions(axes: Axes) -> None:
+        middle = float(np.nanmean(truth))
+        axes.axline((middle, middle), slope=1, color="0.6", linewidth=1)
+        dots(axes, guess, "prediction")
+
+    def errors(axes: Axes) -> None:
+        axes.axhline(0, color="0.6", linewidth=1)
+        dots(axes, guess - truth, "error")
+
+    return [predictions, errors]
 
 
 def confusion(guess: np.ndarray, truth: np.ndarray, codebook: Codebook) -> Figure:
@@ -47,29 +52,19 @@ def confusion(guess: np.ndarray, truth: np.ndarray, codebook: Codebook) -> Figur
     return figure
 
 
-def histograms(guess: np.ndarray, space: Space, codebook: Codebook | None) -> Figure:
-    if codebook is not None:
-        figure, [[axes]] = panels(1, 1, 6)
-        counts = np.bincount(codebook.indices(guess), minlength=len(codebook.codes))
-        axes.bar(np.arange(len(counts)), counts)
-        axes.set(xlabel=literal(f"predicted {space.name}"), ylabel="samples")
-        if len(counts) <= _NAMED:
-            _name_classes(axes.xaxis, codebook, rotation=45, ha="right")
-        return figure
-    figure, [row] = panels(1, len(names := _names(space)), 4)
-    for axes, name, values in zip(row, names, space.to_field(guess).T, strict=False):
-        axes.hist(values.astype(float), bins="sturges")
-        axes.set(xlabel=f"predicted {name}", ylabel="samples")
+def class_counts(guess: np.ndarray, name: str, codebook: Codebook) -> Figure:
+    figure, [[axes]] = panels(1, 1, 6)
+    counts = np.bincount(codebook.indices(guess), minlength=len(codebook.codes))
+    axes.bar(np.arange(len(counts)), counts)
+    axes.set(xlabel=literal(f"predicted {name}"), ylabel="samples")
+    if len(counts) <= _NAMED:
+        _name_classes(axes.xaxis, codebook, rotation=45, ha="right")
     return figure
 
 
-def _names(space: Space) -> list[str]:
-    name = literal(space.name)
-    return (
-        [name]
-        if space.channels == 1
-        else [f"{name}[{i}]" for i in range(space.channels)[:_OUTPUTS]]
-    )
+def histogram(values: np.ndarray, name: str, axes: Axes) -> None:
+    axes.hist(values.astype(float), bins="sturges")
+    axes.set(xlabel=literal(f"predicted {name}"), ylabel="samples")
 
 
 def _name_classes(axis: Any, codebook: Codebook, **style: Any) -> None:

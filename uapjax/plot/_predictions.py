@@ -1,81 +1,104 @@
-from collections.abc import Sequence
-from typing import Any
+import functools
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from .. import training
 from .._errors import require_positive
 from ..models import Operator
-from ..spaces import Grid, Pairs, Space
-from ._draw import Figure, View, draw, line, literal, panels, signed, span, views_at
-from ._numbers import confusion, histograms, scatter
+from ..spaces import Domain, Pairs
+from ._draw import Figure, Row, View, figure_of, line, literal, panel, signed, span
+from ._numbers import class_counts, confusion, histogram, scatter
+from ._targets import Channel, Sample, chosen, first
 
 
 def predictions(
-    model: Operator, data: Pairs | Sequence[Pairs], *, count: int = 3, channel: int = 0
+    model: Operator,
+    data: Pairs | Sequence[Pairs],
+    *,
+    count: int = 3,
+    target: str | None = None,
+    channel: int | None = None,
 ) -> Figure:
     """Input, truth, prediction and error for the first `count` pairs, or one of each data set.
 
     Numbers are drawn against their truth and classes as a confusion matrix, over all the pairs.
-    `channel` is the target's; to choose samples, index the pairs: `data[[4, 9]]`.
+    Every target is drawn, unless `target` names one or `channel` picks one. To choose samples,
+    index the pairs: `data[[4, 9]]`.
     """
     require_positive(count=count)
     sets, count = ([data], count) if isinstance(data, Pairs) else (data, 1)
-    sets = [training.conformed(model, pairs) for pairs in sets]
-    if not model.codomain.grid.ndim:
-        guess = np.concatenate([training.predictions(model, pairs) for pairs in sets])
-        truth = np.concatenate([pairs.y for pairs in sets])
-        if model.codebook is None:
-            return scatter(guess, truth, model.codomain)
-        return confusion(guess, truth, model.codebook)
+    sets, side = [training.conformed(model, pairs) for pairs in sets], model.codomain
+    channels = chosen(side, target, channel)
+    if all(side.factors[own.factor].grid.ndim for own in channels):
+        sets = [pairs[:count] for pairs in sets]
+    guesses = [side.take(training.predictions(model, pairs)) for pairs in sets]
     rows = []
-    for pairs in (pairs[:count] for pairs in sets):
-        guess, domain, space = training.predictions(model, pairs), pairs.domain, pairs.codomain
-        for x, *ys in zip(np.asarray(pairs.x), np.asarray(pairs.y), guess, strict=True):
-            rows.append([_input(x, domain), *views_at(x, ys, space, channel)])
-    curves = rows[0][1].ndim == 1
-    figure, grid = panels(len(rows), 3 if curves else 4)
-    for axes, (x, truth, guess) in zip(grid, rows, strict=True):
-        name, error = model.codomain.name, guess.minus(truth)
-        draw(axes[0], _input_title(model, x), x)
-        if curves:
-            line(axes[1], truth, label="truth", color="black")
-            line(axes[1], guess, label="prediction", color="C1", linestyle="--")
-            axes[1].set_title(literal(f"target {name}"), fontsize="medium")
-            axes[1].legend()
+    for own in channels:
+        space, guess = side.factors[own.factor], [arrays[own.factor] for arrays in guesses]
+        if space.grid.ndim:
+            for pairs, y in zip(sets, guess, strict=True):
+                rows += _compared(pairs[:count], y[:count], own)
+            continue
+        truth = [pairs.targets[own.factor][1] for pairs in sets]
+        u, v = (space.to_field(np.concatenate(arrays)) for arrays in (guess, truth))
+        if model.codebook is not None:
+            return confusion(u, v, model.codebook)
+        rows.append(scatter(u[:, own.place], v[:, own.place], own.name))
+    return figure_of(rows)
+
+
+def _compared(pairs: Pairs, guesses: np.ndarray, channel: Channel) -> list[Row]:
+    (space, truths), rows = pairs.targets[channel.factor], []
+    for sample, *ys in zip(Sample.each(pairs.domain, pairs.x), truths[:], guesses, strict=True):
+        truth, guess = (sample.view(y, space, channel.place) for y in ys)
+        row, error = [panel(*sample.shown())], guess.minus(truth)
+        if truth.ndim == 1:
+            row.append(functools.partial(_curves, channel.name, truth, guess))
         else:
-            draw(axes[1], f"true {name}", truth, **span(truth, guess))
-            draw(axes[2], "prediction", guess, **span(truth, guess))
-        draw(axes[-1], "error", error, **signed(error))
-    return figure
+            row.append(panel(f"true {channel.name}", truth, **span(truth, guess)))
+            row.append(panel("prediction", guess, **span(truth, guess)))
+        rows.append([*row, panel("error", error, **signed(error))])
+    return rows
+
+
+def _curves(name: str, truth: View, guess: View, axes: Axes) -> None:
+    line(axes, truth, label="truth", color="black")
+    line(axes, guess, label="prediction", color="C1", linestyle="--")
+    axes.set_title(literal(f"target {name}"), fontsize="medium")
+    axes.legend()
 
 
 def outputs(
-    model: Operator, x: Any, *, onto: Grid | None = None, count: int = 3, channel: int = 0
+    model: Operator,
+    x: object,
+    *,
+    onto: Domain | Mapping[str, Domain] | None = None,
+    count: int = 3,
+    target: str | None = None,
+    channel: int | None = None,
 ) -> Figure:
     """The first `count` inputs and their predictions; of numbers or classes, a histogram."""
     require_positive(count=count)
-    space = model.codomain
-    if not space.grid.ndim:
-        return histograms(model.outputs(model.inputs(x)), space, model.codebook)
-    x = np.asarray(model.inputs(x[:count]))
-    space = model.spaces(x.shape[1:], onto=onto)[1]
-    figure, grid = panels(len(x), 2)
-    for axes, sample, y in zip(grid, x, model.outputs(x, onto=onto), strict=True):
-        given = _input(sample, model.domain)
-        draw(axes[0], _input_title(model, given), given)
-        draw(axes[1], f"predicted {space.name}", *views_at(sample, [y], space, channel))
-    return figure
-
-
-def _input(x: np.ndarray, space: Space) -> View:
-    """The first channel; on a mesh, the first after the coordinates, if there is one."""
-    if not space.mesh:
-        return View.of(x, space)
-    return views_at(x, [x], space, space.mesh if space.channels > space.mesh else 0)[0]
-
-
-def _input_title(model: Operator, x: View) -> str:
-    on_grid = isinstance(x.where, Grid) and x.ndim
-    size = f", {'×'.join(map(str, x.values.shape))}" if on_grid else ""
-    return f"input {model.domain.name}{size}"
+    domain, side = model.domain, model.codomain
+    channels = chosen(side, target, channel)
+    fields = [own for own in channels if side.factors[own.factor].grid.ndim]
+    numbers = [own for own in channels if own not in fields]
+    rows: list[Row] = []
+    if fields:
+        few = model.inputs(first(x, count))
+        shapes = domain.give([u.shape[1:] for u in domain.take(few)])
+        spaces = model.spaces(shapes, onto=onto)[1].factors
+        guesses = side.take(model.outputs(few, onto=onto))
+        for own in fields:
+            for sample, y in zip(Sample.each(domain, few), guesses[own.factor][:], strict=True):
+                view = sample.view(y, spaces[own.factor], own.place)
+                rows.append([panel(*sample.shown()), panel(f"predicted {own.name}", view)])
+    if numbers:
+        guesses = side.take(model.outputs(model.inputs(x)))
+        if model.codebook is not None:
+            return class_counts(guesses[0][:], side.name, model.codebook)
+        values = lambda own: side.factors[own.factor].to_field(guesses[own.factor][:])[:, own.place]
+        rows.append([functools.partial(histogram, values(own), own.name) for own in numbers])
+    return figure_of(rows)

@@ -7,23 +7,32 @@ from .._errors import InputError
 from ..spaces import Axis, Grid, Space
 from ..training import Errors
 from ._curves import scale_for
-from ._draw import Figure, View, draw, panels, signed, span
+from ._draw import Figure, View, draw, literal, panels, signed, span
+from ._targets import chosen
 
 _FRAMES = 4
 
 
 def rollout(
-    predicted: Any, truth: Any, space: Space, *, initial: Any = None, channel: int = 0
+    predicted: Any,
+    truth: Any,
+    space: Space,
+    *,
+    initial: Any = None,
+    target: str | None = None,
+    channel: int = 0,
 ) -> Figure:
     """The first of some rollouts beside the truth, and the error of all of them against time.
 
     Both have shape (samples, steps, *frame), with frames in the layout of `space`; `truth` may be
-    None. `initial`, the last known frame of each sample, adds the error of persistence.
+    None. `initial`, the last known frame of each sample, adds the error of persistence. `target`
+    names one of several quantities to draw; by default it is the first.
     """
     predicted = np.asarray(predicted)
     if predicted.ndim != 2 + len(space.shape) or not predicted.size:
         raise InputError(f"Expected (samples, steps, *{space.shape}), not {predicted.shape}.")
     space = space.holding(predicted.shape[2:])
+    _, channel, name = chosen(space, target, channel)[0]
     rows = {"prediction": _frames(predicted[0], space, channel)}
     if truth is not None:
         if (truth := np.asarray(truth)).shape != predicted.shape:
@@ -34,6 +43,8 @@ def rollout(
     count = len(rows["prediction"])
     shape = (1, len(rows)) if count == 1 else (len(rows), count)
     figure, grid = panels(shape[0], shape[1] + (truth is not None))
+    if space.channels > 1:
+        figure.suptitle(literal(name))
     shared = span(*(view for label, _, view in views if label != "error"))
     for axes, (label, when, view) in zip(grid[:, : shape[1]].flat, views, strict=True):
         draw(axes, label + when, view, **(signed(view) if label == "error" else shared))

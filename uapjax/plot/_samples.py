@@ -2,7 +2,7 @@ from typing import Any
 
 import numpy as np
 
-from .._host import as_floats
+from .._host import as_numbers
 from ..spaces import Space
 from ._curves import draw_spectra
 from ._draw import Figure, View, draw, line, span
@@ -16,11 +16,11 @@ def samples(drawn: Any, real: Any, space: Space, *, channel: int = 0) -> Figure:
     `real` may be None.
     """
     named = {"generated": drawn} if real is None else {"generated": drawn, "real": real}
-    named = {label: as_floats(u, label) for label, u in named.items()}
+    named = {label: as_numbers(u, label) for label, u in named.items()}
     figure = Figure(figsize=(17, 3 * len(named)), layout="constrained")
     cells = figure.add_gridspec(len(named), 5, width_ratios=[1, 1, 1, 1, 1.2])
     views = [
-        [View.of(a, space, channel) for a in (u[0], u[1 % len(u)], u.mean(axis=0), u.std(axis=0))]
+        [View.of(a, space, channel) for a in (u[0], u[1 % len(u)], *_moments(u, space))]
         for u in named.values()
     ]
     for row, (label, u) in enumerate(named.items()):
@@ -30,7 +30,13 @@ def samples(drawn: Any, real: Any, space: Space, *, channel: int = 0) -> Figure:
             if title == "more" and view.ndim == 1:
                 for curve in u[2:_CURVES]:
                     line(axes, View.of(curve, space, channel), linewidth=1)
-    if space.grid.ndim:
-        whole = {label: u for label, u in named.items() if np.isfinite(u).all()}
+    whole = {label: u for label, u in named.items() if np.isfinite(u).all()}
+    if space.grid.ndim and whole:
         draw_spectra(figure.add_subplot(cells[:, 4]), whole, space)
     return figure
+
+
+def _moments(u: np.ndarray, space: Space) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the deviation; of real and imaginary parts apart."""
+    fields = space.to_field(u)
+    return space.from_field(fields.mean(axis=0)), space.from_field(fields.std(axis=0))

@@ -55,7 +55,8 @@ def spaces_of(given: Sequence[Entry], gaps: bool | None, named: bool, guess: boo
     spaces = [
         Space.of(
             shape,
-            entry.channel_axis or (component_axis(shape, shapes) if named and not _on_its_grid(entry) else None),
+            entry.channel_axis
+            or (component_axis(shape, shapes) if named and not _on_its_grid(entry) else None),
             entry.name,
             gaps,
             entry.samples.dtype.kind == "c",

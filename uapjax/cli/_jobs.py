@@ -10,7 +10,7 @@ import uapjax as ux
 from ._evaluate import conditional_figure, law_figure, rollout_figure
 
 
-class Task(NamedTuple):
+class Job(NamedTuple):
     """What was read, the function that learns from it, and the picture of its model."""
 
     summary: str
@@ -18,25 +18,25 @@ class Task(NamedTuple):
     figure: Callable[[Any], Any]
 
 
-def operator(data: "ux.Pairs", model: str | None, calibration: float, symmetries: Any) -> Task:
+def operator(data: "ux.Pairs", model: str | None, calibration: float, symmetries: Any) -> Job:
     learn = functools.partial(
         ux.fit, data, model, calibration=calibration, symmetries=symmetries or ()
     )
-    return Task(str(data), learn, lambda fitted: ux.plot.predictions(fitted, data.loaded()))
+    return Job(str(data), learn, lambda fitted: ux.plot.predictions(fitted, data.loaded()))
 
 
-def conditional(data: "ux.Pairs", model: str | None) -> Task:
+def conditional(data: "ux.Pairs", model: str | None) -> Job:
     learn = functools.partial(ux.diffusion.fit, data, model)
-    return Task(str(data), learn, lambda fitted: conditional_figure(fitted, data))
+    return Job(str(data), learn, lambda fitted: conditional_figure(fitted, data))
 
 
-def law(found: "ux.io.Functions", model: str | None) -> Task:
+def law(found: "ux.io.Functions", model: str | None) -> Job:
     summary = f"{len(found.values)} samples of {found.space.describe(None, None)}"
     learn = functools.partial(_learned, ux.diffusion.fit, found, model=model)
-    return Task(summary, learn, lambda fitted: law_figure(fitted, found.values[:64]))
+    return Job(summary, learn, lambda fitted: law_figure(fitted, found.values[:64]))
 
 
-def stepper(found: "ux.io.Functions", options: dict[str, Any]) -> Task:
+def stepper(found: "ux.io.Functions", options: dict[str, Any]) -> Job:
     (count, frames), arrangement = found.values.shape[:2], found.space.arrangement
     summary = f"{count} trajectories of {frames} states of {found.space.describe(None, None)}"
     summary += f"; parameters {', '.join(arrangement.parameters)}" * bool(arrangement.parameters)
@@ -46,12 +46,12 @@ def stepper(found: "ux.io.Functions", options: dict[str, Any]) -> Task:
         model = dataclasses.replace(result.model, dt=arrangement.time_step)
         return dataclasses.replace(result, model=model)
 
-    return Task(summary, learn, lambda fitted: rollout_figure(fitted, found))
+    return Job(summary, learn, lambda fitted: rollout_figure(fitted, found))
 
 
 def _learned(fit: Callable[..., Any], found: "ux.io.Functions", **options: Any) -> Any:
     """A fit to one array, whose model then remembers how the file was arranged."""
     own = found.space
     result = fit(found.values, grid=own.grid, channels=own.channel_axis, name=own.name, **options)
-    space = dataclasses.replace(result.model.space, arrangement=own.arrangement)
+    space = dataclasses.replace(result.model.space, arrangement=own.arrangement, widths=own.widths)
     return dataclasses.replace(result, model=dataclasses.replace(result.model, space=space))

@@ -1,0 +1,110 @@
+"""Which channels of a model's targets are drawn, and what each is called."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._errors import InputError
+from ..spaces import Domain, Side, Space
+from ._draw import View, pick
+
+# The most numbers of one quantity that are drawn unasked.
+_MOST_NUMBERS = 4
+
+
+class Channel(NamedTuple):
+    """One real channel of one of a side's arrays."""
+
+    factor: int
+    place: int
+    name: str
+
+
+def channel_names(space: Space[Domain]) -> list[str]:
+    """For each real channel: "u", "u[1]" among several, or "Re u" and "Im u"."""
+    halves, names = ("Re ", "Im ") if space.complex else ("",), []
+    for name, channels in space.parts.items():
+        count = (channels.stop - channels.start) // len(halves)
+        own = [name] if count == 1 else [f"{name}[{i}]" for i in range(count)]
+        names += [half + label for label in own for half in halves]
+    return names
+
+
+def chosen(side: Side, target: str | None, channel: int | None) -> list[Channel]:
+    """By default, the first channel of every field and the first few of each row of numbers.
+
+    `channel` counts within `target` if that is named, and otherwise through all the arrays.
+    """
+    quantities: dict[str, list[Channel]] = {}
+    usual: dict[str, list[Channel]] = {}
+    for factor, space in enumerate(side.factors):
+        names = channel_names(space)
+        for name, channels in space.parts.items():
+            own = [Channel(factor, i, names[i]) for i in range(channels.start, channels.stop)]
+            count = (2 if space.complex else 1) if space.grid.ndim else _MOST_NUMBERS
+            quantities[name], usual[name] = own, own[:count]
+    if target is not None and target not in quantities:
+        raise InputError(f"There is no target {target!r}, only {', '.join(quantities)}.")
+    wanted = list(quantities) if target is None else [target]
+    if channel is None:
+        return [own for name in wanted for own in usual[name]]
+    channels = [own for name in wanted for own in quantities[name]]
+    return [channels[pick(np.arange(len(channels)), channel)]]
+
+
+def first(samples: Any, count: int) -> Any:
+    """The first samples of an array, a list or a dictionary of them."""
+    if isinstance(samples, Mapping):
+        return {name: own[:count] for name, own in samples.items()}
+    return samples[:count]
+
+
+class Sample(NamedTuple):
+    """The inputs of one sample, which hold the nodes of any mesh."""
+
+    domain: Side
+    arrays: Sequence[np.ndarray]
+
+    @classmethod
+    def each(cls, domain: Side, x: object) -> list["Sample"]:
+        arrays = [np.asarray(samples) for samples in domain.take(x)]
+        return [cls(domain, own) for own in zip(*arrays, strict=True)]
+
+    @property
+    def given(self) -> list[tuple[Space[Domain], np.ndarray]]:
+        return list(zip(self.domain.factors, self.arrays, strict=True))
+
+    def view(self, y: np.ndarray, space: Space[Domain], channel: int) -> View:
+        """One channel of a function that goes with these inputs."""
+        if not space.mesh:
+            return View.of(y, space, channel)
+        return self._on_nodes(pick(space.to_field(y), channel), space.mesh)
+
+    def shown(self) -> tuple[str, View]:
+        """The first input with the most axes, and a title that has any single numbers.
+
+        On a mesh it is the first channel after the coordinates, if there is one.
+        """
+        space, x = max(self.given, key=lambda pair: pair[0].grid.ndim)
+        if space.mesh:
+            fields = self._mesh_fields()
+            channel = space.mesh if fields.shape[1] > space.mesh else 0
+            on_nodes = [own for own in self.domain.factors if own.mesh]
+            names = [own.name for own in on_nodes for _ in range(own.channels)]
+            title, view = names[channel], self._on_nodes(fields[:, channel], space.mesh)
+        else:
+            title, view = space.name, View.of(x, space)
+            if space.grid.ndim:
+                title = f"{channel_names(space)[0]}, {'×'.join(map(str, view.values.shape))}"
+        others = [(own, u) for own, u in self.given if own is not space and u.size == 1]
+        numbers = "".join(f"; {own.name} = {u.item():.3g}" for own, u in others)
+        return f"input {title}{numbers}", view
+
+    def _mesh_fields(self) -> np.ndarray:
+        return np.concatenate([own.to_field(x) for own, x in self.given if own.mesh], axis=-1)
+
+    def _on_nodes(self, values: np.ndarray, ndim: int) -> View:
+        points = self._mesh_fields()[:, :ndim]
+        present = ~np.isnan(points).any(axis=1)
+        return View(values[present], points[present])
