@@ -14,7 +14,6 @@ from .measure import Options, Row, isolated, milliseconds, process
 def files(folder: str, samples: int) -> dict[str, list[float]]:
     """By format: our milliseconds for checked pairs, the library's for arrays, and the bytes."""
     import h5py
-    import pandas
     import safetensors.numpy
     import scipy.io
 
@@ -30,9 +29,6 @@ def files(folder: str, samples: int) -> dict[str, list[float]]:
         ux.io.write(path := Path(folder, f"data.{suffix}"), {"x": x, "y": x})
         times = [milliseconds(lambda f=f, path=path: f(path), 0.2) for f in (ux.read, read)]
         found[f"reading .{suffix}"] = [*times, 2 * x.nbytes]
-    pandas.DataFrame(x[:, :4].reshape(samples, -1)).to_csv(path := Path(folder, "data.csv"))
-    sides = ux.io.read_functions, pandas.read_csv
-    found["reading .csv"] = [*(milliseconds(lambda f=f: f(path), 0.2) for f in sides), x.nbytes / 8]
     ux.save(model := Path(folder, "model.uap"), ux.neurons.Dense(x.reshape(samples, -1)))
     sides = ux.load, safetensors.numpy.load_file
     found["loading a model"] = [*(milliseconds(lambda f=f: f(model), 0.2) for f in sides), x.nbytes]

@@ -20,12 +20,13 @@ from ._formats._torch import read_torch
 from ._formats._zarr import read_zarr
 from ._labelled._datasets import read_dataset
 from ._signatures import NETCDF, identify
-from ._tables import read_table
+from ._tables import TABLES, is_frame, read_table
 
 if TYPE_CHECKING:
+    import pandas
     import xarray
 
-HDF5, TABLES = (".h5", ".hdf5"), (".csv", ".tsv", ".txt")
+HDF5 = (".h5", ".hdf5")
 _READERS: dict[str, Callable[[Path], Contents]] = {
     ".npz": read_npz,
     ".npy": read_npy,
@@ -35,22 +36,26 @@ _READERS: dict[str, Callable[[Path], Contents]] = {
     ".zarr": read_zarr,
 }
 
-Source: TypeAlias = "PathLike | xarray.Dataset"
+Source: TypeAlias = "PathLike | xarray.Dataset | pandas.DataFrame | pandas.Series"
 
 
 class DataFile:
     """The arrays in a data file, as its own library gives them. Nothing in it is executed.
 
-    An `xarray.Dataset` may stand for a file.
+    An `xarray.Dataset` or a pandas frame may stand for a file.
     """
 
     def __init__(self, path: Source, arrangement: Arrangement | None = None) -> None:
         self._on_disk = isinstance(path, str | os.PathLike)
-        self.path = Path(path) if isinstance(path, str | os.PathLike) else Path("<Dataset>")
+        self.path = Path(
+            path if isinstance(path, str | os.PathLike) else f"<{type(path).__name__}>"
+        )
         self._suffix = self.path.suffix.lower()
-        self.is_table = self._suffix in TABLES
+        self.is_table = self._suffix in TABLES or is_frame(path)
         with self._parsing():
-            if not isinstance(path, str | os.PathLike):
+            if is_frame(path):
+                self.contents = read_table(path, arrangement or Arrangement())
+            elif not isinstance(path, str | os.PathLike):
                 self.contents = _read_object(path)
             elif refusal := _refusal(self.path):
                 raise InputError(refusal)
@@ -87,7 +92,8 @@ class DataFile:
                 return self.contents.entries[found]()
             first, dots, last = key.partition("..")
             if self.contents.span:
-                with contextlib.nullcontext() if dots else contextlib.suppress(InputError):
+                is_known = dots or key in self.contents.names
+                with contextlib.nullcontext() if is_known else contextlib.suppress(InputError):
                     return self.contents.span(first, last or first)
             if self.is_table and not self.contents.ids:
                 self.entry(self.keys[0])  # a table that cannot be read says why
@@ -145,6 +151,6 @@ def _read_object(source: "xarray.Dataset") -> Contents:
     if "xarray" in sys.modules and isinstance(source, sys.modules["xarray"].Dataset):
         return read_dataset(source)
     raise InputError(
-        f"Expected a file's path or an xarray.Dataset, not a {type(source).__name__}. Give a "
-        "DataArray as `array.to_dataset()`, and plain arrays to `ux.Pairs`."
+        f"Expected a path, a data frame or an xarray.Dataset, not a {type(source).__name__}. "
+        "Give a DataArray as `array.to_dataset()`, and plain arrays to `ux.Pairs`."
     )

@@ -56,20 +56,21 @@ def read(
         like = like.domain, like.codomain
     given = {name: options.pop(name, None) for name in OPTIONS}
     likes, words = like or (None, None), sample_axes(given)
+    is_apart = targets is not None
     first = request_for(path, likes[0], grid, input_channels, limit, given)
     second = request_for(
-        targets or first.file,
+        first.file if targets is None else targets,
         likes[1],
         target_grid or grid,
         target_channels,
         limit,
-        given | {"sample_axis": words[-1]} if targets and words else given,
+        given | {"sample_axis": words[-1]} if is_apart and words else given,
     )
     keys = (
         key_for(first, input, "x", likes[0]),
-        key_for(second, target, "y", likes[1], alone=bool(targets)),
+        key_for(second, target, "y", likes[1], alone=is_apart),
     )
-    if not targets:
+    if not is_apart:
         _check_apart(first.file, keys[0][0], keys[1][0], named=target is not None)
     elif all(r.file.ids(r.arrangement.id) for r in (first, second)):
         second = dataclasses.replace(second, limit=None)  # the ids choose among the targets
@@ -90,7 +91,7 @@ def read(
     x, y = groups[: len(x)], groups[len(x) :]
     found = [group.found for group in groups]
     check_options(given, (first, second), found, None if target_grid else grid)
-    if targets:
+    if is_apart:
         y = _in_the_order_of(x, y, whole=not limit)
     check_counts([group.arrays[0] for group in x + y], [len(g.found.values) for g in x + y])
 

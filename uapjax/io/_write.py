@@ -14,7 +14,7 @@ import numpy as np
 from .._errors import InputError
 from .._host import Samples, mapped, parts
 from ..spaces import Axis, Domain, Product, Side, Space, Stored, single
-from ._arrays import HDF5, TABLES
+from ._arrays import HDF5
 from ._entries import Ids
 from ._files import PathLike, check_output, replacing
 from ._formats import _netcdf, _zarr
@@ -22,9 +22,9 @@ from ._formats._numpy import MARK
 from ._labelled._dates import dates_as_text
 from ._labelled._variables import plan
 from ._names import by_name
-from ._write_table import write_table
+from ._tables import WRITTEN_TABLES
 
-FORMATS = (".npy", ".npz", ".mat", *HDF5, ".nc", ".zarr", ".csv", ".tsv")
+FORMATS = (".npy", ".npz", ".mat", *HDF5, ".nc", ".zarr", *WRITTEN_TABLES)
 Spaces = Side | Mapping[str, Space[Domain]] | None
 _LARGEST_MAT, _AXIS_FIELDS = 2**31, ("layout", "bounds", "uneven")
 
@@ -55,7 +55,9 @@ def write(
             _zarr.require_libraries(scratch)
             return _zarr.write_zarr(scratch, plan(arrays, spaces, ids, steps))
         ids = {name: dates_as_text(column) for name, column in ids.items()}
-        if suffix in (".csv", ".tsv"):
+        if suffix in WRITTEN_TABLES:
+            from ._tables._write import write_table
+
             return write_table(scratch, arrays, spaces, ids, steps)
         named: dict[str, Samples] = {name or "id": column for name, column in ids.items()}
         last = {name for name, own in spaces.items() if own.arrangement.sample_axis == "last"}
@@ -84,7 +86,7 @@ def _as_written(
         spaces = dict.fromkeys(arrays, space) if isinstance(space, Space) else space or {}
     if suffix == ".npy":
         return arrays, spaces
-    return by_name(arrays, spaces, for_table=suffix in TABLES)
+    return by_name(arrays, spaces, for_table=suffix in WRITTEN_TABLES)
 
 
 def written_shapes(
@@ -92,7 +94,7 @@ def written_shapes(
 ) -> dict[str, tuple[int, ...]]:
     """The name and the shape of each array that `write` puts in a file."""
     suffix = Path(path).suffix.lower()
-    arrays, spaces = _as_written(".npy" if suffix in TABLES else suffix, arrays, space)
+    arrays, spaces = _as_written(".npy" if suffix in WRITTEN_TABLES else suffix, arrays, space)
     return {name: written_shape(samples, spaces[name]) for name, samples in arrays.items()}
 
 

@@ -1,0 +1,99 @@
+"""A table's first row: whether it is a header, and the coordinates in its names."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from ..._errors import InputError
+from ._cells import is_word, to_coordinates, to_numbers, to_text
+
+ID = re.compile(r"|unnamed: 0|(.*[ _.])?(id|date|name)|index|sample|subject|station", re.I)
+_NUMBERED = r"""(?x) ^ (?P<word>\D*?) [ _.]?
+    (?P<number>(?:(?<![^\W_])-)? \d+ (?:[.,]\d+)? (?:[eE][-+]?\d+)?)
+    (?P<unit>\D* | \s*[(\[].* | \s1/\D+ | \s?[^\W\d_]+[-−^]+\d | \s\D+[23]) $"""
+
+
+def split_names(names: list[str], decimal: str) -> tuple[np.ndarray, np.ndarray]:
+    """The curve that each column belongs to, and its coordinate there, which is NaN for none.
+
+    >>> curves, points = split_names(["0.5", "X12", "u_-1.5", "850 cm-1", "06:30"], ".")
+    >>> curves.tolist(), points.tolist()
+    (['curve', 'X', 'u', 'cm-1', 'curve'], [0.5, 12.0, -1.5, 850.0, 6.5])
+    """
+    text = to_text(names)
+    curves, points = np.full(len(names), "curve", object), to_coordinates(text, decimal)
+    parts = text[np.isnan(points)].str.extract(_NUMBERED).dropna()
+    stems = parts["word"].str.strip(" _.=([") + " " + parts["unit"].str.strip(" _.()[]")
+    curves[parts.index] = stems.str.strip().replace("", "curve")
+    points[parts.index] = parts["number"].str.replace(",", ".").astype(float)
+    return curves, points
+
+
+def past_midnight(hours: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    """Times of day, counted on past 24 if that puts each sample's times in order.
+
+    >>> past_midnight(np.array([22, 23, 0, 1]), samples=np.zeros(4)).tolist()
+    [22, 23, 24, 25]
+    """
+    times = np.unique(hours)
+    after_longest_pause = times[np.diff(times, prepend=times[-1] - 24).argmax()]
+    for direction in (1, -1):
+        for start in (0, after_longest_pause, hours[0], hours[-1]):
+            shifted = np.where(hours < start, hours + 24, hours)
+            if not (direction * pd.Series(shifted).groupby(samples).diff() < 0).any():
+                return shifted
+    return hours
+
+
+def require_header(cells: np.ndarray, decimal: str | None, source: str) -> bool:
+    """As `has_header`, but in doubt the user is asked."""
+    if (found := has_header(cells, decimal or ".")) is None:
+        raise InputError(
+            f"{source}: {str(cells[0, 0])!r} starts what could be a header or a sample. Say which "
+            "with --header or --no-header (`header=` in Python)."
+        )
+    return found
+
+
+def has_header(cells: np.ndarray, decimal: str) -> bool | None:
+    """Whether the first of these rows names the columns; None if that is unclear."""
+    words, values = is_word(cells[0]), to_numbers(cells, decimal)
+    if len(cells) == 1:
+        return bool(words.all())
+    has_numbers = np.isfinite(values[1:]).any(axis=0)
+    numeric = np.isfinite(values[0]) & has_numbers
+    names = to_text(cells[0, words & has_numbers])
+    is_damaged_number = len(names) == 1 < numeric.sum() and re.search(r"^#.|\d[.,]\d", names[0])
+    if len(names) and not is_damaged_number:
+        return True
+    if not numeric.any():  # all text, as in a file of labels
+        return not (cells[1:] == cells[:1]).any()
+    is_index = is_count(values[1:, 0]) or is_word(cells[1:, 0]).all()
+    if ID.fullmatch(str(cells[0, 0])) and is_index and cells[0, 0] not in cells[1:, 0]:
+        return True
+    return bool(numeric.sum() > 1) and _are_coordinates(values[0, numeric], values[1:, numeric])
+
+
+def is_count(values: np.ndarray) -> bool:
+    return bool(len(values) and values[0] in (0, 1) and np.all(np.diff(values) == 1))
+
+
+def _are_coordinates(first: np.ndarray, rest: np.ndarray) -> bool | None:
+    """Whether a row of numbers is spaced, ordered or sized unlike the rest; None if unclear."""
+    ordered, low, high = _ordered(first), np.nanmin(rest, axis=0), np.nanmax(rest, axis=0)
+    unlike = len(rest) >= 5 and np.mean((first < 2 * low - high) | (first > 2 * high - low)) > 0.5
+    if _even(np.sort(first)) and np.mean(_even(rest)) < 0.5:
+        return True
+    if ordered and (unlike or (len(first) > 7 and np.mean(_ordered(rest)) < 0.05)):
+        return True
+    return None if ordered or unlike else False
+
+
+def _ordered(rows: np.ndarray) -> np.ndarray:
+    return np.all(np.diff(rows) > 0, axis=-1) | np.all(np.diff(rows) < 0, axis=-1)
+
+
+def _even(rows: np.ndarray) -> np.ndarray:
+    steps = np.diff(rows)
+    return (np.ptp(steps, axis=-1) < 0.05 * np.abs(steps.mean(axis=-1))) & (steps.shape[-1] > 1)
