@@ -20,6 +20,8 @@ def tables(cells: int) -> Iterator[tuple[str, pd.DataFrame, dict[str, str], dict
     wide = pd.DataFrame(values.reshape(-1, 1000)).rename(index="s{}".format).rename_axis("id")
     yield "1000 columns", wide, {}, {}
     yield "10 columns", pd.DataFrame(values.reshape(-1, 10)).add_prefix("x"), {}, {}
+    narrow = pd.DataFrame(values.reshape(-1, 10)).add_prefix("x").rename(index="s{}".format)
+    yield "10 columns and text ids", narrow, {}, {}
     yield "20,000 columns", pd.DataFrame(values.reshape(-1, 20_000)), {}, {}
     yield "gaps and decimal commas", wide.mask(wide > 2), {"sep": ";", "decimal": ","}, {}
     yield "a sample in each column", wide.T.rename_axis("t"), {}, {"sample_axis": "last"}

@@ -68,7 +68,7 @@ def test_untidy_tables_give_the_clean_result(text, table):
         (CLEAN.replace("6.25", '"6,25"'), "line 3: '6,25' has another decimal mark"),
         ("id;1;2;fat\na;1,234;5;7\nb;3;4;8\n", "line 2: '1,234' could be thousands"),
         ("id;1;2;fat\na;1.234;5;7\nb;3;4;8\n", "line 2: '1.234' could be thousands"),
-        (CLEAN.replace("0.5", "#REF!"), "in column 2, which needs a name"),
+        (CLEAN.replace("0.5", "#REF!"), "'#REF!' in the header of column 2, which needs a name"),
         (CLEAN[:-5], "line 4: 3 cells"),
         (CLEAN + "Source: the lab\n", "line 5: 1 cells from 'Source: the lab' on"),
         (CLEAN.replace("fat", "fat (g)"), r"no array 'fat'. It holds 'curve', 'fat \(g\)'"),
@@ -193,7 +193,7 @@ def test_rs_row_names_are_ids(separator, curves, table):
     rows = [[f'"{i}"', *row] for i, row in enumerate(curves, 1)]
     data = ux.read(table(lines_of(header, rows, separator)), target="fat")
     assert_array_equal(np.c_[data.x, data.y], curves)
-    assert ids_of(read_functions("a.csv")) == {"": list(range(1, 13))}
+    assert ids_of(read_functions("a.csv")) == {"": [str(i) for i in range(1, 13)]}
 
 
 def test_one_column_with_decimal_commas(table):
@@ -213,8 +213,9 @@ def test_the_index_that_pandas_writes_is_no_value(curves, table):
     pd.DataFrame(curves).to_csv("a.csv", header=False)
     assert_array_equal(read_functions("a.csv").values, curves)
     pd.DataFrame(curves)[::-1].to_csv("a.csv", header=False)
-    with pytest.warns(UserWarning, match=r"taken as ids.*--input 1\.\.7"):
-        assert_array_equal(read_functions("a.csv").values, curves[::-1])
+    with pytest.warns(UserWarning, match="If they are ids, give --id 1"):
+        assert read_functions("a.csv").values.shape == (12, 7)
+    assert_array_equal(read_functions("a.csv", id="1").values, curves[::-1])
 
 
 @pytest.mark.parametrize("words", [["Mean", "SD"], ["min", "max"], ["Std. Dev.", "n"], ["TOTAL:"]])
@@ -476,7 +477,7 @@ def test_a_long_tables_times_are_written_as_they_were_read(name, times, table):
 
 @pytest.mark.parametrize("name", ["b.csv", "b.parquet"])
 def test_fields_are_written_in_parts(name, rng, table, monkeypatch):
-    monkeypatch.setattr("uapjax.io._tables._write._CELLS_PER_FRAME", 60)
+    monkeypatch.setattr("uapjax.io._tables._frames._CELLS_PER_FRAME", 60)
     u, y = rng.normal(size=(5, 3, 4, 2)), np.array(list("ababa"))
     spaces = {"u": Space(ux.Grid(3, 4), 2, "last", "u"), "y": Space(ux.Grid(), name="y")}
     ux.io.write(name, {"u": u, "y": y}, spaces)
@@ -503,7 +504,7 @@ def test_text_stays_text_in_a_workbook(table):
 def test_a_missing_library_names_its_extra(name, library, extra, table, monkeypatch):
     monkeypatch.setitem(sys.modules, library, None)
     with pytest.raises(ux.InputError, match=rf"uapjax\[{extra}\]"):
-        ux.read(table("", name))
+        ux.read(table("x", name))
     with pytest.raises(ux.InputError, match=rf"uapjax\[{extra}\]"):
         ux.io.write(name, {"y": np.ones(3)})
 

@@ -20,7 +20,7 @@ from ._formats._torch import read_torch
 from ._formats._zarr import read_zarr
 from ._labelled._datasets import read_dataset
 from ._signatures import NETCDF, identify
-from ._tables import TABLES, is_frame, read_table
+from ._tables import TABLES, TEXT_TABLES, is_frame, read_table
 
 if TYPE_CHECKING:
     import pandas
@@ -141,7 +141,7 @@ def _refusal(path: Path) -> str | None:
     if not DataFile.reads(path):
         endings = ", ".join([*_READERS, *TABLES])
         return f"{path} is of no known kind. Convert or rename it; data files end in {endings}."
-    if suffix not in TABLES and path.is_file() and not path.stat().st_size:
+    if suffix not in TEXT_TABLES and path.is_file() and not path.stat().st_size:
         return f"{path} is empty. It may have been cut off; copy or save it again."
     return None
 

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..._errors import InputError
 from ...spaces import Arrangement
 from .._entries import Contents
 from .._files import require_extra
@@ -15,16 +16,18 @@ if TYPE_CHECKING:
     from pandas import DataFrame, Series
     from typing_extensions import TypeIs
 
-TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet")
+TEXT_TABLES = (".csv", ".tsv", ".txt")
+WORKBOOKS = (".xlsx", ".xlsm")
+TABLES = (*TEXT_TABLES, *WORKBOOKS, ".parquet")
 WRITTEN_TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
 LONG = "a long table"
+_LARGEST_BYTES = 2**30
 
 
 def read_table(source: "Path | DataFrame | Series", given: Arrangement) -> Contents:
-    from ._layouts import contents_of
-    from ._sources import open_table
+    from ._read import read
 
-    return contents_of(open_table(source, given), given)
+    return read(source, given)
 
 
 def is_frame(source: object) -> "TypeIs[DataFrame | Series]":
@@ -33,7 +36,12 @@ def is_frame(source: object) -> "TypeIs[DataFrame | Series]":
 
 
 def require_libraries(path: Path) -> None:
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
+    if path.suffix.lower() in WORKBOOKS:
         require_extra("excel", path.name, "openpyxl")
     elif path.suffix.lower() == ".parquet":
         require_extra("parquet", path.name, "pyarrow")
+
+
+def check_size(path: Path, size: int) -> None:
+    if size > _LARGEST_BYTES:
+        raise InputError(f"{path} is past a table's limit of {_LARGEST_BYTES:,} bytes; use HDF5.")

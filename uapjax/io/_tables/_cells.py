@@ -1,84 +1,86 @@
-"""Numbers, times and labels in the cells that pandas leaves as text."""
+"""What a cell means, where pandas has left it as text."""
 
+import math
 import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-MISSING = re.compile(r"|na|n/a|nan|null|#n/a|<na>|\.|\?", re.I)
+_MISSING = ("", "NA", "N/A", "NaN", "NULL", "#N/A", "<NA>", ".", "?")
+# Among numbers, a few more words are gaps than among labels.
+GAPS = {own for gap in (*_MISSING, "None", "-", "–", "—") for own in (gap, gap.lower())}
+MISSING = re.compile("|".join(map(re.escape, _MISSING)), re.I)
 SUMMARY = re.compile(
     r"((grand |sub)?totals?|sum|mean|average|avg|median|std|std?\.? ?dev\.?|min|m..imum):?", re.I
 )
 FORMULA = re.compile(r"\s*[=@].*|\s*[-+](?![\d.]+$).*", re.S)
-CLOCK = r"(\d+ days )?\d+:\d\d(:[\d.]+)?"
-# Among numbers, these are gaps too.
-_GAP = re.compile(MISSING.pattern + "|none|-|–|—", re.I)
+CLOCK = re.compile(r"(\d+ days )?\d+:\d\d(:[\d.]+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([, '’]\d{3})+(\.\d*)?")
+_SWAP_MARKS = str.maketrans(".,", ",.")
 
 
-def to_text(cells: np.ndarray | pd.Series | pd.Index | list[str]) -> pd.Series:
-    """Cells as one stripped string each; an empty cell is the empty string."""
-    flat = pd.Series(cells.ravel() if isinstance(cells, np.ndarray) else cells)
-    return flat.astype("string[python]").fillna("").str.strip().str.rstrip("\0").astype(object)
+def to_text(cells: pd.Series | pd.Index) -> list[str]:
+    """An empty cell is the empty string."""
+    return [text.strip().rstrip("\0") for text in cells.astype("string").fillna("").tolist()]
 
 
-def to_numbers(cells: np.ndarray, decimal: str) -> np.ndarray:
+def to_number(cell: Any, decimal: str = ".") -> float:
     """NaN for a cell that is not a number with this decimal mark.
 
-    >>> to_numbers(np.array(["−1.234,5", "1.5", 0.125], object), ",").tolist()
+    >>> [to_number(cell, ",") for cell in ("−1.234,5", "1.5", 0.125)]
     [-1234.5, nan, 0.125]
     """
-    flat = pd.Series(cells.ravel(), dtype=object)
-    values = pd.to_numeric(flat, errors="coerce").to_numpy(float, copy=True)
-    # Text is tidied only if pandas has not read it, or may have read it with the wrong mark.
-    unread = flat if decimal == "," else flat[np.isnan(values)]
-    if unread.empty:
-        return values.reshape(cells.shape)
-    text = unread[unread.map(type).isin([str])].str.normalize("NFKC").str.strip()
-    text = text.str.replace("−", "-")
-    if decimal == ",":
-        text = text.str.translate(str.maketrans(".,", ",."))
-    grouped = text.str.fullmatch(_THOUSANDS)
-    text[grouped] = text[grouped].str.replace("[, '’]", "", regex=True)
-    values[text.index] = pd.to_numeric(text, errors="coerce")
-    return values.reshape(cells.shape)
+    if isinstance(cell, str):
+        cell = unicodedata.normalize("NFKC", cell).strip().replace("−", "-")
+        if decimal == ",":
+            cell = cell.translate(_SWAP_MARKS)
+        if _THOUSANDS.fullmatch(cell):
+            cell = re.sub("[, '’]", "", cell)
+        if "_" in cell:  # only Python takes 1_2 for a number
+            return math.nan
+    try:
+        return float(cell)
+    except (TypeError, ValueError):
+        return math.nan
 
 
-def is_number(cells: np.ndarray) -> np.ndarray:
+def is_number(cell: Any) -> bool:
     """With either decimal mark."""
-    found = ~np.isnan(to_numbers(cells, "."))
-    found[~found] = ~np.isnan(to_numbers(cells[~found], ","))
-    return found
+    return not (math.isnan(to_number(cell, ".")) and math.isnan(to_number(cell, ",")))
 
 
-def is_gap(cells: np.ndarray) -> np.ndarray:
-    return to_text(cells).str.fullmatch(_GAP).to_numpy(bool).reshape(cells.shape)
+def is_gap(cell: Any) -> bool:
+    return cell.strip().lower() in GAPS if isinstance(cell, str) else bool(pd.isna(cell))
 
 
-def is_word(cells: np.ndarray) -> np.ndarray:
-    found = ~is_number(cells)
-    found[found] = ~is_gap(cells[found])
-    return found
+def is_word(cell: Any) -> bool:
+    return not is_number(cell) and not is_gap(cell)
 
 
-def proven_decimal(cells: np.ndarray) -> str | None:
+def proven_decimal(cells: Iterable[Any]) -> str | None:
     """The decimal mark of the first cell that is a number with only one of the two."""
-    point, comma = np.isnan(to_numbers(cells, ",")), np.isnan(to_numbers(cells, "."))
-    if not (point != comma).any():
-        return None
-    return "." if point[point != comma][0] else ","
+    for cell in cells:
+        marks = [mark for mark in ".," if not math.isnan(to_number(cell, mark))]
+        if len(marks) == 1:
+            return marks[0]
+    return None
 
 
-def to_coordinates(text: pd.Series, decimal: str) -> np.ndarray:
+def to_coordinates(texts: list[str], decimal: str = ".") -> np.ndarray:
     """Numbers, times of day in hours, and dates that cannot be misread in days since 1970."""
-    clock = text.where(text.str.fullmatch(CLOCK), "").replace(r"^\d+:\d+$", r"\g<0>:00", regex=True)
-    hours = pd.to_timedelta(clock, errors="coerce") / pd.Timedelta(hours=1)
-    iso = text.str.replace(r"^(\d\d)\.(\d\d)\.(\d{4})", r"\3-\2-\1", regex=True)
-    iso = iso.where(iso.str.match(r"\d{4}[-/]\d\d"))
-    dates = pd.to_datetime(iso, format="ISO8601", errors="coerce", utc=True)
-    days = (dates - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)
-    numbers = pd.Series(to_numbers(text.to_numpy(), decimal), text.index)
-    return numbers.where(np.isfinite(numbers)).fillna(hours).fillna(days).to_numpy(float, copy=True)
+    points = np.array([to_number(text, decimal) for text in texts])
+    points[np.isinf(points)] = np.nan
+    if clocks := [i for i, text in enumerate(texts) if CLOCK.fullmatch(text)]:
+        with_seconds = [re.sub(r"^\d+:\d+$", r"\g<0>:00", texts[i]) for i in clocks]
+        points[clocks] = pd.to_timedelta(with_seconds, errors="coerce") / pd.Timedelta(hours=1)
+    iso = [re.sub(r"^(\d\d)\.(\d\d)\.(\d{4})", r"\3-\2-\1", text) for text in texts]
+    if dates := [i for i, text in enumerate(iso) if re.match(r"\d{4}[-/]\d\d", text)]:
+        times = pd.to_datetime([iso[i] for i in dates], format="ISO8601", errors="coerce", utc=True)
+        points[dates] = (times - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)
+    return points
 
 
 def marked(text: str, misread: re.Pattern[str]) -> str:

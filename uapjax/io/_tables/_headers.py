@@ -1,32 +1,37 @@
 """A table's first row: whether it is a header, and the coordinates in its names."""
 
 import re
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..._errors import InputError
-from ._cells import is_word, to_coordinates, to_numbers, to_text
+from ._cells import is_word, to_coordinates, to_number
 
 ID = re.compile(r"|unnamed: 0|(.*[ _.])?(id|date|name)|index|sample|subject|station", re.I)
-_NUMBERED = r"""(?x) ^ (?P<word>\D*?) [ _.]?
-    (?P<number>(?:(?<![^\W_])-)? \d+ (?:[.,]\d+)? (?:[eE][-+]?\d+)?)
-    (?P<unit>\D* | \s*[(\[].* | \s1/\D+ | \s?[^\W\d_]+[-−^]+\d | \s\D+[23]) $"""
+_NUMBERED = re.compile(
+    r"""(?P<word> \D*? ) [ _.]?
+    (?P<number> (?:(?<![^\W_])-)? \d+ (?:[.,]\d+)? (?:[eE][-+]?\d+)? )
+    (?P<unit> \D* | \s*[(\[].* | \s1/\D+ | \s?[^\W\d_]+[-−^]+\d | \s\D+[23] )""",
+    re.VERBOSE,
+)
 
 
-def split_names(names: list[str], decimal: str) -> tuple[np.ndarray, np.ndarray]:
+def split_names(names: list[str], decimal: str) -> tuple[list[str], np.ndarray]:
     """The curve that each column belongs to, and its coordinate there, which is NaN for none.
 
     >>> curves, points = split_names(["0.5", "X12", "u_-1.5", "850 cm-1", "06:30"], ".")
-    >>> curves.tolist(), points.tolist()
+    >>> curves, points.tolist()
     (['curve', 'X', 'u', 'cm-1', 'curve'], [0.5, 12.0, -1.5, 850.0, 6.5])
     """
-    text = to_text(names)
-    curves, points = np.full(len(names), "curve", object), to_coordinates(text, decimal)
-    parts = text[np.isnan(points)].str.extract(_NUMBERED).dropna()
-    stems = parts["word"].str.strip(" _.=([") + " " + parts["unit"].str.strip(" _.()[]")
-    curves[parts.index] = stems.str.strip().replace("", "curve")
-    points[parts.index] = parts["number"].str.replace(",", ".").astype(float)
+    curves, points = ["curve"] * len(names), to_coordinates(names, decimal)
+    for i in np.flatnonzero(np.isnan(points)):
+        if parts := _NUMBERED.fullmatch(names[i]):
+            words = parts["word"].strip(" _.=(["), parts["unit"].strip(" _.()[]")
+            curves[i] = " ".join(words).strip() or "curve"
+            points[i] = float(parts["number"].replace(",", "."))
     return curves, points
 
 
@@ -46,37 +51,39 @@ def past_midnight(hours: np.ndarray, samples: np.ndarray) -> np.ndarray:
     return hours
 
 
-def require_header(cells: np.ndarray, decimal: str | None, source: str) -> bool:
+def require_header(rows: Sequence[Sequence[Any]], decimal: str | None, source: str) -> bool:
     """As `has_header`, but in doubt the user is asked."""
-    if (found := has_header(cells, decimal or ".")) is None:
+    if (found := has_header(rows, decimal)) is None:
         raise InputError(
-            f"{source}: {str(cells[0, 0])!r} starts what could be a header or a sample. Say which "
+            f"{source}: {str(rows[0][0])!r} starts what could be a header or a sample. Say which "
             "with --header or --no-header (`header=` in Python)."
         )
     return found
 
 
-def has_header(cells: np.ndarray, decimal: str) -> bool | None:
+def has_header(rows: Sequence[Sequence[Any]], decimal: str | None) -> bool | None:
     """Whether the first of these rows names the columns; None if that is unclear."""
-    words, values = is_word(cells[0]), to_numbers(cells, decimal)
-    if len(cells) == 1:
-        return bool(words.all())
+    top, *rest = rows
+    if not rest:
+        return all(map(is_word, top))
+    values = np.array([[to_number(cell, decimal or ".") for cell in row] for row in rows])
     has_numbers = np.isfinite(values[1:]).any(axis=0)
     numeric = np.isfinite(values[0]) & has_numbers
-    names = to_text(cells[0, words & has_numbers])
+    names = [str(top[i]) for i in np.flatnonzero(has_numbers & ~numeric) if is_word(top[i])]
     is_damaged_number = len(names) == 1 < numeric.sum() and re.search(r"^#.|\d[.,]\d", names[0])
-    if len(names) and not is_damaged_number:
+    if names and not is_damaged_number:
         return True
-    if not numeric.any():  # all text, as in a file of labels
-        return not (cells[1:] == cells[:1]).any()
-    is_index = is_count(values[1:, 0]) or is_word(cells[1:, 0]).all()
-    if ID.fullmatch(str(cells[0, 0])) and is_index and cells[0, 0] not in cells[1:, 0]:
+    if not numeric.any():  # all text, as in a file of labels, where no name occurs again
+        return not any(name == cell for row in rest for name, cell in zip(top, row, strict=True))
+    below = [row[0] for row in rest]
+    is_index = is_count(values[1:, 0]) or all(map(is_word, below))
+    if is_index and ID.fullmatch(str(top[0])) and top[0] not in below:
         return True
     return bool(numeric.sum() > 1) and _are_coordinates(values[0, numeric], values[1:, numeric])
 
 
 def is_count(values: np.ndarray) -> bool:
-    return bool(len(values) and values[0] in (0, 1) and np.all(np.diff(values) == 1))
+    return bool(values[0] in (0, 1) and np.all(np.diff(values) == 1))
 
 
 def _are_coordinates(first: np.ndarray, rest: np.ndarray) -> bool | None:

@@ -1,21 +1,25 @@
 """Named columns, as numbers or as text, with errors that say where a cell is."""
 
 import dataclasses
+import re
 import warnings
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
 from ..._errors import InputError
-from ._cells import is_gap, is_number, is_word, proven_decimal, to_numbers, to_text, unmarked
+from ._cells import is_gap, is_number, is_word, proven_decimal, to_number, to_text, unmarked
 
 # A column is judged to be numbers or labels from this many rows.
-_SAMPLED_ROWS = 1000
+SAMPLED_ROWS = 1000
 # A number with something attached: 12%, $12, <0.1, (2.5), 2.5- or 12 kg.
-_QUANTITY = r"[$€£¥<>~(] ?-?\d[\d.,]*\)?|-?\d[\d.,]*([-%]| \D+)|-?\d+[.,]\d+\D*"
+_QUANTITY = re.compile(r"[$€£¥<>~(] ?-?\d[\d.,]*\)?|-?\d[\d.,]*([-%]| \D+)|-?\d+[.,]\d+\D*")
+# Up to this many quantities that repeat, such as doses, are labels.
+_MOST_QUANTITY_LABELS = 20
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(frozen=True)
 class Table:
     """Columns are counted from 0, and `names` is empty if there is no header.
 
@@ -28,54 +32,50 @@ class Table:
     place: str
     decimal: str | None
 
-    def unparsed(self, columns: list[int]) -> list[int]:
+    def cells(self, column: int) -> pd.Series:
+        return self.body.iloc[:, column]
+
+    def unparsed(self, columns: Iterable[int]) -> list[int]:
         """Those of the columns that pandas did not read as numbers."""
         dtypes = self.body.dtypes.tolist()
         return [i for i in columns if dtypes[i].kind not in "iuf"]
 
-    def distinct(self, column: int) -> tuple[np.ndarray, pd.Series]:
-        """Which of a column's distinct cells each row has, and those cells as text."""
-        codes, cells = pd.factorize(self.body.iloc[:, column], use_na_sentinel=False)
-        return codes, to_text(pd.Series(cells).convert_dtypes())  # 7.0 is the id 7
+    def is_text(self, column: int) -> bool:
+        """Whether a column is mostly words, other than numbers with a unit."""
+        if self.cells(column).dtype.kind in "iuf":
+            return False
+        cells = to_text(self.cells(column).head(SAMPLED_ROWS))
+        words = list(filter(is_word, cells))
+        quantities = set(filter(_QUANTITY.fullmatch, words))
+        if len(quantities) > min(_MOST_QUANTITY_LABELS, len(words) / 2):
+            return False
+        return len(words) > sum(map(is_number, cells))
 
     def ids(self, column: int) -> np.ndarray:
-        """As text, unless they are already whole numbers."""
-        cells = self.body.iloc[:, column]
-        if cells.dtype == np.int64:
-            return cells.to_numpy(copy=True)
-        cells = cells if cells.dtype == object else to_text(cells.convert_dtypes())
-        return np.array([unmarked(str(cell).strip()) for cell in cells.fillna("").tolist()])
+        cells = self.cells(column)
+        cells = cells.convert_dtypes() if cells.dtype.kind == "f" else cells  # 7.0 is the id 7
+        return _as_read(cells)
 
-    def is_text(self, column: int) -> bool:
-        """Whether a column is mostly words. Quantities such as 12 kg are labels if they repeat."""
-        if self.body.iloc[:, column].dtype.kind in "iuf":
-            return False
-        cells = to_text(self.body.iloc[:_SAMPLED_ROWS, column])
-        words = cells[is_word(cells.to_numpy())]
-        if words[words.str.fullmatch(_QUANTITY)].nunique() > min(20, len(words) / 2):
-            return False
-        return len(words) > is_number(cells.to_numpy()).sum()
+    def distinct(self, column: int) -> tuple[np.ndarray, list[str]]:
+        """Which of a column's distinct cells each row has, and those cells as text."""
+        codes, cells = pd.factorize(self.cells(column))
+        texts = to_text(pd.Series(cells).convert_dtypes())
+        return codes, [*texts, ""] if codes.min() < 0 else texts  # an empty cell has the code -1
 
-    def words(self, column: int, missing: str) -> tuple[np.ndarray, np.ndarray]:
+    def words(self, column: int, missing: re.Pattern[str]) -> tuple[np.ndarray, np.ndarray]:
         """As `distinct`, for labels or ids. Those that differ only in Unicode's forms are one."""
         codes, texts = self.distinct(column)
-        if (gaps := texts.str.fullmatch(missing, case=False).to_numpy(bool)).any():
+        if (gaps := np.array([bool(missing.fullmatch(text)) for text in texts])).any():
             fault = "stands for a missing value, where a label or an id is needed"
             raise self.error(gaps[codes], column, f"{fault}. Fill it in or remove that row")
-        merged, forms = pd.factorize(texts.str.normalize("NFKC"))
-        words = (
-            texts.str.normalize("NFC")
-            .sort_values()
-            .groupby(pd.Series(merged))
-            .first()
-            .map(unmarked)
-        )
+        merged, forms = pd.factorize(pd.Series(texts).str.normalize("NFKC"))
+        words = _as_read(pd.Series(texts).groupby(merged).first())
         letters = forms.str.casefold().str.rstrip(".")
         if letters.has_duplicates:
-            first, second, *_ = words[letters == letters[letters.duplicated()][0]]
+            first, second, *_ = words[letters == letters[letters.duplicated()][0]].tolist()
             message = f"{self.source} has both {first!r} and {second!r}, which are kept apart."
             warnings.warn(message, stacklevel=2)
-        return merged[codes], words.to_numpy(str)
+        return merged[codes], words
 
     def numbers(self, columns: list[int]) -> np.ndarray:
         block = self.body.iloc[:, columns]
@@ -83,27 +83,41 @@ class Table:
             return block.to_numpy(float, copy=True)
         values, is_unparsed = np.empty(block.shape), np.isin(columns, unparsed)
         values[:, ~is_unparsed] = block.iloc[:, ~is_unparsed].to_numpy(float)
-        cells = block.iloc[:, is_unparsed].to_numpy(object)
-        codes, cells = pd.factorize(cells.ravel(), use_na_sentinel=False)
-        codes = codes.reshape(len(block), -1)
+        values[:, is_unparsed] = self._parse(unparsed)
+        return values
+
+    def _parse(self, columns: list[int]) -> np.ndarray:
+        """Columns of numbers that have thousands marks, rarer kinds of gap, or a fault."""
+        block = self.body.iloc[:, columns].to_numpy(object)
+        codes, cells = pd.factorize(block.ravel(), use_na_sentinel=False)
         decimal = self.decimal or proven_decimal(cells)
-        parsed = to_numbers(cells, decimal or ".")
-        wrong = np.isnan(parsed)
-        wrong[wrong] = ~is_gap(cells[wrong])
+        values = np.array([to_number(cell, decimal or ".") for cell in cells])
+        wrong = np.isnan(values)
+        wrong[wrong] = [not is_gap(cell) for cell in cells[wrong]]
         fault = "is not a number. Write it with no unit or % sign, or leave it empty for a gap"
-        if is_number(cells[wrong][:1]).any():
+        if wrong.any() and is_number(cells[wrong][0]):
             fault = "has another decimal mark than the numbers before it. Use one throughout"
-        elif not decimal and not wrong.any():
-            wrong = ~np.isnan(parsed) & (parsed != to_numbers(cells, ","))
+        elif not wrong.any() and not decimal:
+            wrong = ~np.isnan(values) & (values != [to_number(cell, ",") for cell in cells])
             fault = "could be thousands or a decimal. Say which with --decimal . or --decimal ,"
             fault += " (`decimal=` in Python)"
         if wrong.any():
-            rows = wrong[codes].any(axis=1)
-            raise self.error(rows, unparsed[wrong[codes[rows][0]].argmax()], fault)
-        values[:, is_unparsed] = parsed[codes]
-        return values
+            places = wrong[codes].reshape(block.shape)
+            rows = places.any(axis=1)
+            raise self.error(rows, columns[places[rows][0].argmax()], fault)
+        return values[codes].reshape(block.shape)
 
-    def error(self, rows: np.ndarray, column: int, fault: str) -> InputError:
-        """An error about a column's cell in the first of a mask of rows."""
-        where, cell = self.body.index[rows][0], to_text(self.body.iloc[:, column][rows]).iloc[0]
-        return InputError(f"{self.source}, {self.place} {where}: {cell!r} {fault}.")
+    def error(self, rows: np.ndarray | list[int], column: int, fault: str) -> InputError:
+        """An error about a column's cell in the first of some rows."""
+        cell = self.cells(column).iloc[rows].head(1)
+        place = f"{self.place} {cell.index[0]}"
+        return InputError(f"{self.source}, {place}: {to_text(cell)[0]!r} {fault}.")
+
+
+def _as_read(cells: pd.Series) -> np.ndarray:
+    """Text with its accents composed, and without the ' that `marked` puts before it."""
+    texts = cells.astype("str").fillna("").str.strip()
+    found = np.array(texts.to_numpy(object), f"U{texts.str.len().max()}")
+    unusual = (texts.str.startswith("'") | ~texts.str.isascii()).to_numpy()
+    found[unusual] = texts[unusual].str.normalize("NFC").map(unmarked)
+    return found

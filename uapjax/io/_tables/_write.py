@@ -1,28 +1,19 @@
-"""Samples as a table: a row for each curve or vector, and otherwise a row for each point."""
+"""Writing samples as delimited text, a workbook or a Parquet file, so that they read back."""
 
 import itertools
-import math
-import re
-from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from ..._errors import InputError
-from ..._host import Samples, parts
 from ...spaces import Space
 from .._entries import Ids
 from . import require_libraries
-from ._cells import MISSING, SUMMARY, marked
+from ._cells import FORMULA, SUMMARY
+from ._frames import Arrays, Frames, Spaces, long_frames, wide_frames, with_marks
 from ._headers import has_header
-from ._save import save_parquet, save_text, save_workbook
-
-_CELLS_PER_FRAME = 2**20
-
-Arrays = Mapping[str, Samples]
-Spaces = Mapping[str, Space]
-Frames = Iterator[pd.DataFrame]
+from ._workbooks import save_workbook
 
 
 def write_table(path: Path, arrays: Arrays, given: Spaces, ids: Ids, steps: str) -> None:
@@ -31,36 +22,26 @@ def write_table(path: Path, arrays: Arrays, given: Spaces, ids: Ids, steps: str)
     name, first = next(iter(arrays.items()))
     space = given[name] if given else Space.of(first.shape[1:], None, name, None)
     spaces = {name: given.get(name, space) for name in arrays}
-    is_parquet, has_steps = path.suffix.lower() == ".parquet", first.ndim > 1 + len(space.shape)
-    ids = {key: _marked(np.asarray(own).astype(str), SUMMARY) for key, own in ids.items()}
-    header, gap = is_parquet or space.arrangement.header is not False, ""
-    index = False
+    ids = {key: with_marks(np.asarray(own).astype(str), SUMMARY) for key, own in ids.items()}
+    has_steps = first.ndim > 1 + len(space.shape)
     if has_steps or not all(map(_fits_a_row, spaces.values())):
         ids = ids or {"id": np.arange(len(first))}
-        frames, header = _long(arrays, spaces, ids, steps if has_steps else ""), True
-    else:
-        by_column, start = space.arrangement.sample_axis == "last", next(_wide(arrays, spaces, ids))
-        cells = np.vstack([start.columns.to_numpy(object), start.iloc[:6].to_numpy(object)])
-        if header and not ids and not is_parquet and not has_header(cells, "."):
-            ids = {"": np.arange(len(first))}  # as in pandas, this shows that there is a header
-        frames = _wide(arrays, spaces, ids)
-        if by_column or not ids:
-            gap = "NaN"  # an empty row would not be read
-        if by_column:
-            frame = pd.concat(frames, ignore_index=True)
-            frame = frame.set_index(next(iter(ids))) if ids and header else frame
-            frames = iter([frame.T.rename_axis(frame.index.name).rename(columns=str)])
-            index, header = header, header and bool(ids)
+        return _save(path, long_frames(arrays, spaces, ids, steps if has_steps else ""), True, "")
+    is_parquet = path.suffix.lower() == ".parquet"
+    header = is_parquet or space.arrangement.header is not False
+    if header and not ids and not is_parquet and not _shows_header(arrays, spaces):
+        ids = {"": np.arange(len(first))}  # as in pandas, this shows that there is a header
+    frames = wide_frames(arrays, spaces, ids)
+    if space.arrangement.sample_axis == "first":
+        return _save(path, frames, header, gap="" if ids else "NaN")  # an empty row is not read
+    frame = pd.concat(frames, ignore_index=True)
+    frame = frame.set_index(next(iter(ids))) if ids and header else frame
+    frame = frame.T.rename_axis(frame.index.name).rename(columns=str)
     if is_parquet:
-        return save_parquet(path, frames, index)
-    if index:
-        frames = (
-            own.reset_index(names=own.index.name or "", allow_duplicates=True) for own in frames
-        )
-    if path.suffix.lower() == ".xlsx":
-        save_workbook(path, frames, header, gap)
-    else:
-        save_text(path, frames, header, gap)
+        return _save_parquet(path, iter([frame]), index=True)
+    if header:
+        frame = frame.reset_index(names=frame.index.name or "", allow_duplicates=True)
+    _save(path, iter([frame]), header and bool(ids), gap="NaN")
 
 
 def _fits_a_row(space: Space) -> bool:
@@ -68,100 +49,46 @@ def _fits_a_row(space: Space) -> bool:
     return not space.grid.ndim or (curve and not (space.arrangement.coordinates or space.mesh))
 
 
-def _marked(values: np.ndarray, misread: re.Pattern[str]) -> np.ndarray:
-    if values.dtype.kind in "iuf":
-        return values
-    texts = [marked(text, misread) for text in values.astype(str).ravel().tolist()]
-    return np.array(texts, object).reshape(values.shape)
+def _shows_header(arrays: Arrays, spaces: Spaces) -> bool:
+    """Whether a reader can tell the header from the samples below it."""
+    frame = next(wide_frames(arrays, spaces, {}))
+    return bool(has_header([list(frame.columns), *frame.head(6).to_numpy(object).tolist()], "."))
 
 
-def _batches(arrays: Arrays, spaces: Spaces, ids: Ids) -> Iterator[tuple[Ids, list[np.ndarray]]]:
-    """The ids and the fields of some samples at a time."""
-    cells = sum(math.prod(samples.shape[1:]) for samples in arrays.values())
-    size, count = max(1, _CELLS_PER_FRAME // cells), len(next(iter(arrays.values())))
-    streams = {name: itertools.chain.from_iterable(parts(own)) for name, own in arrays.items()}
-    for start in range(0, count, size):
-        batch = {name: np.array(list(itertools.islice(own, size))) for name, own in streams.items()}
-        fields = [_marked(spaces[name].to_field(u), MISSING) for name, u in batch.items()]
-        yield {key: column[start : start + size] for key, column in ids.items()}, fields
+def _save(path: Path, frames: Frames, header: bool, gap: str) -> None:
+    if path.suffix.lower() == ".parquet":
+        _save_parquet(path, frames, index=False)
+    elif path.suffix.lower() == ".xlsx":
+        save_workbook(path, frames, header, gap)
+    else:
+        _save_text(path, frames, header, gap)
 
 
-def _channels(name: str, space: Space) -> list[str]:
-    names, count = [part.strip() for part in space.name.split(",")], space.channels
-    if len(names) != count:
-        names = [space.name] if count == 1 else [f"{space.name}_{i + 1}" for i in range(count)]
-    return [own if name == space.name else f"{name}_{own}" for own in names]
+def _save_text(path: Path, frames: Frames, header: bool, gap: str) -> None:
+    def inert(cell: object) -> object:
+        """Text that a spreadsheet would run as a formula gets the mark that keeps it text."""
+        return f"'{cell}" if isinstance(cell, str) and FORMULA.fullmatch(cell) else cell
+
+    separator = "\t" if path.suffix.lower() == ".tsv" else ","
+    with path.open("w", newline="", encoding="utf-8") as file:
+        for frame in frames:
+            for i, dtype in enumerate(frame.dtypes):
+                if dtype.kind == "O":
+                    frame.isetitem(i, frame.iloc[:, i].map(inert).to_numpy())
+            frame = frame.rename(columns=inert)
+            frame.to_csv(
+                file, sep=separator, na_rep=gap, header=header, index=False, lineterminator="\r\n"
+            )
+            header = False
 
 
-def _coordinates(points: np.ndarray, kind: str = "number") -> np.ndarray:
-    """Points as numbers, times of day or dates, to within a small part of their step."""
-    step = np.abs(np.diff(points)).min()
-    if kind == "number":
-        rounded = [round(t, 9 - math.floor(math.log10(step))) for t in points.tolist()]
-        return np.array([np.format_float_positional(t, trim="-") for t in rounded], object)
-    exact = pd.to_datetime(points, unit="D" if kind == "date" else "h")
-    tolerance = min((exact[1:] - exact[:-1]).min() / 1000, pd.Timedelta(seconds=20))
-    roundings = (exact.round(unit) for unit in ("min", "s", "ms", "us"))
-    times = next((own for own in roundings if abs(own - exact).max() <= tolerance), exact)
-    if kind == "date":
-        return times.astype(str).to_numpy(object)
-    hours = (times - pd.Timestamp(0)) // pd.Timedelta(hours=1)
-    if hours[0] < 24 and np.ptp(points) < 24:  # within a day, times pass midnight
-        hours %= 24
-    rest = times.strftime("%M:%S.%f").str.replace(r"(:00)?\.0+$", "", regex=True)
-    return np.array([f"{hour:02}:{own}" for hour, own in zip(hours, rest, strict=True)], object)
+def _save_parquet(path: Path, frames: Frames, index: bool) -> None:
+    import pyarrow.parquet
 
-
-def _wide(arrays: Arrays, spaces: Spaces, ids: Ids) -> Frames:
-    header, orders = list(ids), []
-    curves = {space.name for space in spaces.values() if space.grid.ndim}
-    for name, space in spaces.items():
-        orders.append(order := slice(None, None, -1 if space.arrangement.falling else 1))
-        if not space.grid.ndim:
-            header += _channels(name, space)
-            continue
-        labels = space.arrangement.columns
-        is_named = name == space.name and (len(curves) == 1 or labels)
-        if len(labels) != space.grid.size:
-            labels = _coordinates(space.grid.axes[0].points)[order]
-        header += [label if is_named else f"{name}_{label}" for label in labels]
-    for own_ids, fields in _batches(arrays, spaces, ids):
-        blocks = [u.reshape(len(u), -1)[:, order] for u, order in zip(fields, orders, strict=True)]
-        frames = [pd.DataFrame(block) for block in [*own_ids.values(), *blocks]]
-        yield pd.concat(frames, axis=1).set_axis(header, axis=1)
-
-
-def _long(arrays: Arrays, spaces: Spaces, ids: Ids, steps: str) -> Frames:
-    """Numbers beside fields are repeated in each of their sample's rows."""
-    space = max(spaces.values(), key=lambda own: own.grid.ndim)
-    if any(own.grid.ndim and own.grid != space.grid for own in spaces.values()):
-        raise InputError("One table cannot hold fields on different grids; write .npz or .h5.")
-    axes = [("node", np.arange(space.grid.size))] if space.mesh else _axes(space)
-    if steps:
-        axes.insert(0, (steps, np.arange(next(iter(arrays.values())).shape[1]) + 1))
-    header = [*ids, *(name for name, _ in axes)]
-    header += [label for name, own in spaces.items() for label in _channels(name, own)]
-    for own_ids, fields in _batches(arrays, spaces, ids):
-        shape = (len(fields[0]), *(len(points) for _, points in axes))
-        sample, *indices = np.indices(shape).reshape(len(shape), -1)
-        columns = [column[sample] for column in own_ids.values()]
-        columns += [points[index] for (_, points), index in zip(axes, indices, strict=True)]
-        for channels in (u.reshape(-1, u.shape[-1]).T for u in fields):
-            columns += [np.repeat(own, len(sample) // len(own)) for own in channels]
-        yield pd.DataFrame(dict(enumerate(columns))).set_axis(header, axis=1)
-
-
-def _axes(space: Space) -> list[tuple[str, np.ndarray]]:
-    """The name and the cells of each column of coordinates."""
-    grid, names, axes = space.grid, space.arrangement.coordinates, []
-    if len(names) != grid.ndim:
-        names = [f"axis_{i + 1}" for i in range(grid.ndim)]
-    kinds = re.findall(
-        r"(?<=[(,])(?:number|clock|date)(?=[a-z,]*\)$)", "".join(space.arrangement.columns[:1])
-    )
-    if len(kinds) != grid.ndim:
-        kinds = ["number"] * grid.ndim
-    for name, axis, kind in zip(names, grid.axes, kinds, strict=True):
-        cells = _coordinates(axis.points, kind)
-        axes.append((name, pd.to_numeric(cells) if kind == "number" else cells))
-    return axes
+    first = next(frames)
+    if first.columns.has_duplicates:
+        raise InputError("The columns of a Parquet file need distinct names; write .csv instead.")
+    schema = pyarrow.Schema.from_pandas(first, preserve_index=index)
+    with pyarrow.parquet.ParquetWriter(path, schema) as writer:
+        for frame in itertools.chain([first], frames):
+            writer.write_table(pyarrow.Table.from_pandas(frame, schema, preserve_index=index))

@@ -1,0 +1,91 @@
+"""A table with a value in each row, as named arrays with an axis for each coordinate."""
+
+import functools
+import math
+import re
+
+import numpy as np
+import pandas as pd
+
+from ..._errors import InputError
+from .._entries import Contents, Coordinates, Entry
+from . import LONG
+from ._cells import CLOCK, is_number, to_coordinates, to_text
+from ._columns import Columns
+from ._headers import past_midnight
+from ._table import SAMPLED_ROWS, Table
+
+# Once arranged, a long table may have this many values for each of its rows. The rest are gaps.
+_MOST_VALUES_PER_ROW = 50
+_ALWAYS_ARRANGED = 2**20
+_MOST_ARRANGED = 2**28
+_EMPTY = re.compile("")
+
+
+def read_long(columns: Columns, ids: list[int], axes: list[int]) -> Contents:
+    table, names = columns.table, columns.names
+    if not ids:
+        raise InputError(f"Name the column of {table.source} that tells samples apart, with --id.")
+    keys = {names[i]: table.words(i, missing=_EMPTY) for i in ids}
+    # Each row's sample. Samples are numbered in the order of their first rows.
+    (sample, _), *further = keys.values()
+    for codes, words in further:
+        sample, _ = pd.factorize(sample * len(words) + codes)
+    first = np.searchsorted(np.maximum.accumulate(sample), np.arange(sample.max() + 1))
+    indices, points, kinds = zip(*(_axis(table, i, sample) for i in axes), strict=True)
+    shape = (len(first), *map(len, points))
+    _check_size(table, shape)
+    places = np.ravel_multi_index((sample, *indices), shape)
+    filled = np.zeros(math.prod(shape), bool)
+    filled[places] = True
+    if np.count_nonzero(filled) < len(places):
+        fault = "already has a row at this coordinate. Keep one"
+        raise table.error(pd.Index(places).duplicated(), ids[0], fault)
+    coordinates = {axis: Coordinates(own) for axis, own in enumerate(points, 1)}
+
+    def pivot(column: int) -> Entry:
+        values = columns.single(column).whole()
+        if len(first) < len(values) and all(
+            np.array_equal(values[rows], values[first[sample[rows]]])
+            for rows in (slice(SAMPLED_ROWS), slice(None))  # the first rows mostly settle it
+        ):
+            return Entry(values[first], fixed=True, columns=(names[column],))
+        array = np.full(shape, np.nan)
+        array.ravel()[places] = values if values.dtype == float else table.numbers([column])[:, 0]
+        # A name like "u(date)" lets the coordinates be written as they were read.
+        label = () if set(kinds) == {"number"} else (f"{names[column]}({','.join(kinds)})",)
+        return Entry(array, coordinates=coordinates, fixed=True, columns=label)
+
+    rest = [i for i, name in enumerate(names) if name and i not in ids + axes]
+    entries = {names[i]: functools.partial(pivot, i) for i in rest}
+    defaults = {"x": names[rest[0]]} if len(rest) == 1 else {}
+    named = {name: words[codes[first]] for name, (codes, words) in keys.items()}
+    return Contents(entries, defaults, LONG, named, names=tuple(names))
+
+
+def _axis(table: Table, column: int, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, str]:
+    """Each row's index along an axis; the axis's points; and "number", "clock" or "date"."""
+    if is_number(to_text(table.cells(column).head(1))[0]):
+        values, kind = table.numbers([column])[:, 0], "number"
+    else:
+        codes, texts = table.distinct(column)
+        points, is_clock = to_coordinates(texts), [bool(CLOCK.fullmatch(own)) for own in texts]
+        points[np.not_equal(is_clock, is_clock[0]) | list(map(is_number, texts))] = np.nan
+        values, kind = points[codes], "clock" if is_clock[0] else "date"
+    if not np.isfinite(values).all():
+        fault = "is not a coordinate. Write all as numbers, as times of day or as YYYY-MM-DD dates"
+        raise table.error(~np.isfinite(values), column, fault)
+    if kind == "clock":
+        values = past_midnight(values, sample)
+    index, points = pd.factorize(values)
+    return np.argsort(np.argsort(points))[index], np.sort(points), kind
+
+
+def _check_size(table: Table, shape: tuple[int, ...]) -> None:
+    limit = np.clip(_MOST_VALUES_PER_ROW * len(table.body), _ALWAYS_ARRANGED, _MOST_ARRANGED)
+    if math.prod(shape) > limit:
+        raise InputError(
+            f"The samples in {table.source} have their own coordinates: its {len(table.body):,} "
+            f"rows would make an array of shape {shape}, past the limit of {limit:,} values. "
+            "Round the coordinates to a common grid."
+        )
