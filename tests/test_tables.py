@@ -530,3 +530,67 @@ assert "pandas" not in sys.modules
 )
 def test_gaps_and_ids_do_not_change_how_a_table_is_split(text, values, table):
     assert_array_equal(read_functions(table(text)).values, values)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_dialect_gives_the_values_that_were_saved(seed, table):
+    rng = np.random.default_rng(seed)
+
+    def choose(*options):
+        return options[rng.integers(len(options))]
+
+    count, size = choose(3, 8, 400), choose(3, 9)
+    values = (rng.normal(size=(count, size)) * choose(1, 1e4)).round(choose(1, 2, 5))
+    values[1:][rng.random((count - 1, size)) < 0.1] = np.nan
+    ids = [choose("s{}", "{}", "00{}", "run {}, a").format(i) for i in range(count)]
+    name = choose("{}", "X{}", "{} nm", "{:02}:00")
+    frame = pd.DataFrame(values, pd.Index(ids, name="id"), [name.format(i) for i in range(size)])
+    sample_axis, separator = choose("first", "last"), choose(",", ";", "\t", "|")
+    text = (frame if sample_axis == "first" else frame.T.rename_axis("id")).to_csv(
+        sep=separator,
+        decimal=choose(".", ","),
+        na_rep=choose("", "NA", "nan", "-", "n/a"),
+        lineterminator=choose("", separator) + choose("\n", "\r\n"),
+    )
+    title = choose("", "\ufeff", "Spectra of March 2021\n\n")
+    found = read_functions(table(title + text), sample_axis=sample_axis)
+    assert_array_equal(found.values, values)
+    assert ids_of(found) == {"id": ids}
+    assert found.space.grid.axes[0].points == pytest.approx(range(size))
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_any_ids_and_values_are_read_back(seed, table):
+    rng = np.random.default_rng(seed)
+    pieces = [*"=+-@'\",;|#.é01", "NA", "Total", "a b", "2021-03-10 00:00:00"]
+    ids = sorted({"".join(rng.choice(pieces, rng.integers(1, 3))) for _ in range(20)})
+    values = rng.normal(size=(len(ids), 5)) * 10.0 ** rng.integers(-30, 30, (len(ids), 5))
+    options = [{}, {"sample_axis": "last"}, {"coordinates": ("t",)}][seed % 3]
+    space = Space(ux.Grid(5), name="u", arrangement=Arrangement(**options))
+    ux.io.write(name := WRITTEN[seed % 4], {"u": values}, space, {"id": np.array(ids)})
+    found = read_functions(name, **options)
+    assert_array_equal(found.values, values)
+    assert ids_of(found) == {"id": ids}
+    if name == "b.csv":
+        cells = [cell for row in csv.reader(Path(name).read_text().splitlines()) for cell in row]
+        assert all(float(cell) <= np.inf for cell in cells if cell.startswith(tuple("=+-@")))
+
+
+def test_ids_stay_text_far_from_the_start(table):
+    ids = ["a"] * 10 + ["007"] * 300_000  # pandas finds types anew for each chunk
+    table(lines_of([["id", "x1", "x2"]], [[name, 1, 2] for name in ids]))
+    assert ids_of(read_functions("a.csv")) == {"id": ids}
+
+
+def test_one_column_with_spaces_between_thousands(table):
+    assert read_functions(table("fat\n16 004.5\n-1 200\n3.5\n")).values.tolist() == [
+        16004.5,
+        -1200,
+        3.5,
+    ]
+
+
+def test_coordinates_after_the_samples_are_refused(curves, table):
+    pd.DataFrame(curves.T).add_prefix("s").assign(nm=range(850, 856)).to_csv("a.csv", index=False)
+    with pytest.raises(ux.InputError, match="'nm' starts what could be coordinates"):
+        read_functions("a.csv", sample_axis="last")

@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -54,7 +55,7 @@ def _coordinates(points: np.ndarray, kind: str = "number") -> np.ndarray:
     if kind == "number":
         rounded = [round(t, 9 - math.floor(math.log10(step))) for t in points.tolist()]
         return np.array([np.format_float_positional(t, trim="-") for t in rounded], object)
-    exact = pd.to_datetime(points, unit="D" if kind == "date" else "h")
+    exact: Any = pd.to_datetime(points, unit="D" if kind == "date" else "h")
     tolerance = min((exact[1:] - exact[:-1]).min() / 1000, pd.Timedelta(seconds=20))
     roundings = (exact.round(unit) for unit in ("min", "s", "ms", "us"))
     times = next((own for own in roundings if abs(own - exact).max() <= tolerance), exact)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -69,7 +70,7 @@ def has_header(rows: Sequence[Sequence[Any]], decimal: str | None) -> bool | Non
     values = np.array([[to_number(cell, decimal or ".") for cell in row] for row in rows])
     has_numbers = np.isfinite(values[1:]).any(axis=0)
     numeric = np.isfinite(values[0]) & has_numbers
-    names = [str(top[i]) for i in np.flatnonzero(has_numbers & ~numeric) if is_word(top[i])]
+    names = [str(cell) for cell in compress(top, has_numbers & ~numeric) if is_word(cell)]
     is_damaged_number = len(names) == 1 < numeric.sum() and re.search(r"^#.|\d[.,]\d", names[0])
     if names and not is_damaged_number:
         return True

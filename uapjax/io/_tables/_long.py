@@ -1,5 +1,6 @@
 """A table with a value in each row, as named arrays with an axis for each coordinate."""
 
+import dataclasses
 import functools
 import math
 import re
@@ -31,7 +32,7 @@ def read_long(columns: Columns, ids: list[int], axes: list[int]) -> Contents:
     (sample, _), *further = keys.values()
     for codes, words in further:
         sample, _ = pd.factorize(sample * len(words) + codes)
-    first = np.searchsorted(np.maximum.accumulate(sample), np.arange(sample.max() + 1))
+    first = _first_rows(sample)
     indices, points, kinds = zip(*(_axis(table, i, sample) for i in axes), strict=True)
     shape = (len(first), *map(len, points))
     _check_size(table, shape)
@@ -63,22 +64,31 @@ def read_long(columns: Columns, ids: list[int], axes: list[int]) -> Contents:
     return Contents(entries, defaults, LONG, named, names=tuple(names))
 
 
+def _first_rows(codes: np.ndarray) -> np.ndarray:
+    """Where each code first occurs, for codes that are numbered in that order."""
+    highest = np.maximum.accumulate(codes)
+    return np.searchsorted(highest, np.arange(highest[-1] + 1))
+
+
 def _axis(table: Table, column: int, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, str]:
     """Each row's index along an axis; the axis's points; and "number", "clock" or "date"."""
-    if is_number(to_text(table.cells(column).head(1))[0]):
-        values, kind = table.numbers([column])[:, 0], "number"
+    codes, _ = pd.factorize(table.cells(column), use_na_sentinel=False)
+    first = _first_rows(codes)
+    distinct = dataclasses.replace(table, body=table.body.iloc[first])
+    if is_number(to_text(distinct.cells(column).head(1))[0]):
+        values, kind = distinct.numbers([column])[:, 0], "number"
     else:
-        codes, texts = table.distinct(column)
-        points, is_clock = to_coordinates(texts), [bool(CLOCK.fullmatch(own)) for own in texts]
-        points[np.not_equal(is_clock, is_clock[0]) | list(map(is_number, texts))] = np.nan
-        values, kind = points[codes], "clock" if is_clock[0] else "date"
+        texts = to_text(distinct.cells(column))
+        values, is_clock = to_coordinates(texts), [bool(CLOCK.fullmatch(own)) for own in texts]
+        values[np.not_equal(is_clock, is_clock[0]) | list(map(is_number, texts))] = np.nan
+        kind = "clock" if is_clock[0] else "date"
     if not np.isfinite(values).all():
         fault = "is not a coordinate. Write all as numbers, as times of day or as YYYY-MM-DD dates"
-        raise table.error(~np.isfinite(values), column, fault)
+        raise distinct.error(~np.isfinite(values), column, fault)
     if kind == "clock":
-        values = past_midnight(values, sample)
-    index, points = pd.factorize(values)
-    return np.argsort(np.argsort(points))[index], np.sort(points), kind
+        values = past_midnight(values[codes], sample)[first]
+    points, index = np.unique(values, return_inverse=True)
+    return index[codes], points, kind
 
 
 def _check_size(table: Table, shape: tuple[int, ...]) -> None:

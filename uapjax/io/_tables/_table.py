@@ -56,21 +56,19 @@ class Table:
         cells = cells.convert_dtypes() if cells.dtype.kind == "f" else cells  # 7.0 is the id 7
         return _as_read(cells)
 
-    def distinct(self, column: int) -> tuple[np.ndarray, list[str]]:
-        """Which of a column's distinct cells each row has, and those cells as text."""
-        codes, cells = pd.factorize(self.cells(column))
-        texts = to_text(pd.Series(cells).convert_dtypes())
-        return codes, [*texts, ""] if codes.min() < 0 else texts  # an empty cell has the code -1
-
     def words(self, column: int, missing: re.Pattern[str]) -> tuple[np.ndarray, np.ndarray]:
-        """As `distinct`, for labels or ids. Those that differ only in Unicode's forms are one."""
-        codes, texts = self.distinct(column)
+        """Which of a column's distinct labels or ids each row has, and those words.
+
+        Words that differ only in Unicode's forms are one. Those that are `missing` are refused.
+        """
+        codes, cells = pd.factorize(self.cells(column), use_na_sentinel=False)
+        texts = to_text(pd.Series(cells).convert_dtypes())
         if (gaps := np.array([bool(missing.fullmatch(text)) for text in texts])).any():
             fault = "stands for a missing value, where a label or an id is needed"
             raise self.error(gaps[codes], column, f"{fault}. Fill it in or remove that row")
         merged, forms = pd.factorize(pd.Series(texts).str.normalize("NFKC"))
         words = _as_read(pd.Series(texts).groupby(merged).first())
-        letters = forms.str.casefold().str.rstrip(".")
+        letters = pd.Index(forms).str.casefold().str.rstrip(".")
         if letters.has_duplicates:
             first, second, *_ = words[letters == letters[letters.duplicated()][0]].tolist()
             message = f"{self.source} has both {first!r} and {second!r}, which are kept apart."
@@ -102,9 +100,8 @@ class Table:
             fault = "could be thousands or a decimal. Say which with --decimal . or --decimal ,"
             fault += " (`decimal=` in Python)"
         if wrong.any():
-            places = wrong[codes].reshape(block.shape)
-            rows = places.any(axis=1)
-            raise self.error(rows, columns[places[rows][0].argmax()], fault)
+            row, column = divmod(int(wrong[codes].argmax()), len(columns))
+            raise self.error([row], columns[column], fault)
         return values[codes].reshape(block.shape)
 
     def error(self, rows: np.ndarray | list[int], column: int, fault: str) -> InputError:

@@ -1,5 +1,6 @@
 """Delimited text, read by pandas in the way that its first lines call for."""
 
+import functools
 import itertools
 import re
 import warnings
@@ -42,33 +43,41 @@ def read_text(file: TextIO, source: str, given: Arrangement, separator: str | No
     names, samples = (top, rows[1:]) if headed else ([], rows)
     if headed and samples and given.sample_axis == "first":
         check_units(samples, f"{source}, line {list(first)[1]}")
-    options = _column_options(names, samples, given)
-    options["decimal"] = decimal or (_NO_MARK if separator == ";" else ".")
-    body = _read_body(file, source, separator, min(first) + headed, top, options)
+    texts = _text_columns(names, samples, given)
+    options = {
+        "decimal": decimal or (_NO_MARK if separator == ";" else "."),
+        "na_values": _gaps(rows, texts),
+    }
+    read = functools.partial(_read_body, file, source, separator, min(first) + headed, top)
+    # pandas is fastest if it finds the types itself, but it can take some text for numbers.
+    body = read(options) if all(is_word(samples[0][i]) for i in texts) else None
+    if body is None or any(body[i].dtype != "str" for i in texts):
+        body = read(options | {"dtype": dict.fromkeys(texts, "str")})
     body = _without_headers(body, names, decimal or ".")
     # With no header, an empty column before the last filled one is a gap in every curve.
     blank = [i for i, cell in enumerate(top) if not cell and (headed or i >= extent(top))]
-    if empty := [i for i in blank if pd.isna(body[i]).all()]:
+    if empty := [i for i in blank if body[i].first_valid_index() is None]:
         body, names = body.drop(columns=empty), [n for i, n in enumerate(names) if i not in empty]
     return Table(source, names, body, "line", decimal)
 
 
-def _column_options(names: list[str], rows: list[list[str]], given: Arrangement) -> dict[str, Any]:
+def _text_columns(names: list[str], samples: list[list[str]], given: Arrangement) -> set[int]:
     """Ids and labels, such as 007, NA and TRUE, stay as they are written."""
-    ids = [name.casefold() for name in given.id]
-    # pandas spends time on each kind of gap in each column, so rarer kinds are left as text.
-    usual_gaps = {"", "NA", "NaN", *GAPS.intersection(itertools.chain(*rows))}
-    as_text, gaps = {}, {}
-    for i, cells in enumerate(zip(*rows, strict=True)):
+    ids, found = [name.casefold() for name in given.id], set()
+    for i, cells in enumerate(zip(*samples, strict=True)):
         if names and (ID.fullmatch(names[i]) or names[i].casefold() in ids):
-            is_text = not all(map(_WHOLE_NUMBER.fullmatch, cells))
-        else:
-            is_text = any(cells) and not any(map(is_number, cells))
-        if is_text:
-            as_text[i] = "str"
-        # A row of NA is a sample, unlike an empty row. Its first cell tells them apart.
-        gaps[i] = usual_gaps if i and not is_text else {""}
-    return {"dtype": as_text, "na_values": gaps}
+            if not all(map(_WHOLE_NUMBER.fullmatch, cells)):
+                found.add(i)
+        elif any(cells) and not any(map(is_number, cells)):
+            found.add(i)
+    return found
+
+
+def _gaps(rows: list[list[str]], texts: set[int]) -> dict[int, set[str]]:
+    """pandas spends time on each kind of gap in each column, so the rarer kinds stay text."""
+    usual = {"", "NA", "NaN", *GAPS.intersection(itertools.chain(*rows))}
+    # A row of NA is a sample, unlike an empty row. Its first cell tells them apart.
+    return {i: usual if i and i not in texts else {""} for i in range(len(rows[0]))}
 
 
 def _read_body(
@@ -125,10 +134,10 @@ def _without_headers(body: pd.DataFrame, names: list[str], decimal: str) -> pd.D
     def is_name(cell: Any, name: str) -> bool:
         return cell == name or to_number(cell, decimal) == to_number(name, decimal)
 
-    word = next((i for i, name in enumerate(names) if is_word(name)), None)
-    if word is None or len(names) == 1 or body[word].dtype.kind != "O":
+    words = [i for i, name in enumerate(names) if is_word(name)]
+    if not words or len(names) == 1 or any(body[i].dtype.kind != "O" for i in words):
         return body
-    suspects = body[body[word].isin([names[word]])]
+    suspects = body[body[words[0]].isin([names[words[0]]])]
     rows = zip(suspects.index, suspects.to_numpy(object, na_value=""), strict=True)
     again = [line for line, row in rows if all(map(is_name, row, names))]
     return body.drop(again) if again else body
