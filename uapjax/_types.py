@@ -1,0 +1,39 @@
+"""Aliases for the annotations of every package."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from jaxtyping import Array, ArrayLike
+
+# A JAX or NumPy array. It takes a shape as either does: `Float[AnyArray, "n ndim"]`.
+AnyArray = Array | np.ndarray
+
+
+@runtime_checkable
+class SupportsArray(Protocol):
+    """An object that converts itself to an array, such as a pandas column."""
+
+    def __array__(self) -> np.ndarray: ...
+
+
+# What `jnp.asarray` takes: a number, an array, or nested lists. It is for an argument that the
+# function converts and validates itself, so the shape in `Annotated[Numbers, "n ndim"]` only
+# informs the reader.
+Numbers = ArrayLike | Sequence | SupportsArray
+
+
+@runtime_checkable
+class Indexed(Protocol):
+    """Many samples of any kind: a list, an array along its first axis, or a `Stored`."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: Any, /) -> Any: ...
+
+
+# Each of these is a plain function, or any pytree that can be called.
+Function = Callable[[Array], Array]
+Activation = Callable[[Array], Array]
+# Called as `layer(x, grid)`, or on a vector as `layer(x)`.
+LayerLike = Callable[..., Array]
