@@ -1,13 +1,15 @@
 """Aliases for the annotations of every package."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from jaxtyping import Array, ArrayLike
 
 # A JAX or NumPy array. It takes a shape as either does: `Float[AnyArray, "n ndim"]`.
 AnyArray = Array | np.ndarray
+# For a function that returns the kind of array that it is given.
+ArrayT = TypeVar("ArrayT", Array, np.ndarray)
 
 
 @runtime_checkable
@@ -21,6 +23,8 @@ class SupportsArray(Protocol):
 # function converts and validates itself, so the shape in `Annotated[Numbers, "n ndim"]` only
 # informs the reader.
 Numbers = ArrayLike | Sequence | SupportsArray
+# A whole number. The function itself refuses a fraction, with an `InputError`.
+Count = int | float
 
 
 @runtime_checkable

@@ -1,19 +1,18 @@
 """Activations that make the composition operator transitive."""
 
-from collections.abc import Callable
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.core import Tracer
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array
 
 from .._errors import InputError
+from .._types import Activation, Numbers
 from ..spaces._transform import as_float
 
 
-def log_of_positive(value: ArrayLike, name: str) -> Array:
+def log_of_positive(value: Numbers, name: str) -> Array:
     """The logarithm, taken in float64 where possible so that 1 + 1e-6 keeps its digits."""
     if isinstance(value, Tracer):
         return jnp.log(value)
@@ -41,7 +40,7 @@ class LeakyAffine(eqx.Module):
     log_above: Array
     offset: Array
 
-    def __init__(self, below: ArrayLike, above: ArrayLike, offset: ArrayLike = 0.0) -> None:
+    def __init__(self, below: Numbers, above: Numbers, offset: Numbers = 0.0) -> None:
         self.log_below = log_of_positive(below, "below")
         self.log_above = log_of_positive(above, "above")
         self.offset = as_float(offset)
@@ -54,7 +53,7 @@ class LeakyAffine(eqx.Module):
     def above(self) -> Array:
         return jnp.exp(self.log_above)
 
-    def __call__(self, u: ArrayLike) -> Array:
+    def __call__(self, u: Numbers) -> Array:
         u = as_float(u)
         below, above = (jnp.exp(like(log, u)) for log in (self.log_below, self.log_above))
         return jnp.where(u < 0, below, above) * u + like(self.offset, u)
@@ -80,7 +79,7 @@ class Transitive(eqx.Module):
     7.0
     """
 
-    s: Callable[[Array], Array] = eqx.field(static=True)
+    s: Activation = eqx.field(static=True)
     below: float = eqx.field(static=True, default=0.1)
     offset: float = eqx.field(static=True, default=0.1)
 
@@ -96,7 +95,7 @@ class Transitive(eqx.Module):
         if not (np.all(np.diff(values) >= -1e-6 * np.abs(values[1:])) and values[-1] > 0):
             raise InputError("s must be increasing on [0, ∞).")
 
-    def __call__(self, u: ArrayLike) -> Array:
+    def __call__(self, u: Numbers) -> Array:
         u = as_float(u)
         right = jnp.where(u < 0, 1, u)  # s need not be defined, or differentiable, left of 0
         return jnp.where(u < 0, self.below * u, self.s(right) + u) + self.offset

@@ -7,7 +7,7 @@ with one slope and the rest with the other.
 
 import functools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,8 @@ from jax import lax
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, ArrayLike
 
-from ._activations import like
+from .._types import Function
+from ._activations import LeakyAffine, like
 from ._diagonal import DiagonalLayer
 
 # Below this |n·log a|, the fixed point d / (1 − a) is too far away to subtract without loss.
@@ -96,12 +97,14 @@ def _end(u: Array, d: Array, below: Array, above: Array, steps: Array) -> Array:
     return _Route.of(u, d, below, above, steps).end(u, d)
 
 
-def _end_jvp(primals: tuple[Array, ...], tangents: tuple[Any, ...]) -> tuple[Array, Array]:
+def _end_jvp(
+    primals: tuple[Array, ...], tangents: tuple[Array | SymbolicZero, ...]
+) -> tuple[Array, Array]:
     """One partial derivative per point for each argument in use, in place of a long tape."""
     u, d, below, above, steps = primals
     route = _Route.of(*primals)
 
-    def slope_of(f: Any, log: Array) -> Array:
+    def slope_of(f: Function, log: Array) -> Array:
         return jax.jvp(f, (log,), (jnp.ones_like(log),))[1]
 
     partials = (
@@ -122,7 +125,8 @@ _end.defjvp(_end_jvp, symbolic_zeros=True)
 
 def in_u(S: DiagonalLayer, x: Array, n: ArrayLike) -> tuple[Array, Array, Array, Array, Array]:
     """The problem in the coordinate u, less its last step: going back from u to x would cancel."""
-    sigma, steps = S.activation, jnp.maximum(jnp.asarray(n) - 1, 0).astype(x.dtype)
+    sigma = cast(LeakyAffine, S.activation)
+    steps = jnp.maximum(jnp.asarray(n) - 1, 0).astype(x.dtype)
     below, above = (
         like(log, x) + like(S.log_scale, x) for log in (sigma.log_below, sigma.log_above)
     )

@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any
+from typing import cast
 
 import equinox as eqx
 from jax.core import Tracer
@@ -7,27 +7,30 @@ from jaxtyping import ArrayLike, PyTree
 
 from .._frozen import Frozen
 from ..neurons._activations import as_activation
+from ..neurons._operators import LayerDomain
 from ._iterate import iterate
+from ._loops import Depth
+from ._stack import Repeatable
 
 
 class Composed(eqx.Module):
     """x ↦ head(Sⁿ(x)); see `compose`."""
 
-    head: Any
-    layer: Any
+    head: Callable[[PyTree], PyTree]
+    layer: Repeatable
     static_depth: int | None = eqx.field(static=True)
     traced_depth: ArrayLike | None
 
     def __hash__(self) -> int:
         return id(self)  # so that `jax.jit` takes it as a function; arrays have no hash
 
-    def __call__(self, x: PyTree, grid: None = None) -> Any:
+    def __call__(self, x: PyTree, grid: LayerDomain = None) -> PyTree:
         layer = self.layer.value if isinstance(self.layer, Frozen) else self.layer
-        depth: Any = self.traced_depth if self.static_depth is None else self.static_depth
-        return self.head(iterate(layer, x, depth))
+        depth = self.traced_depth if self.static_depth is None else self.static_depth
+        return self.head(iterate(layer, x, cast(Depth, depth)))
 
 
-def compose(f: Callable[[PyTree], Any], S: Any, n: Any) -> Composed:
+def compose(f: Callable[[PyTree], PyTree], S: Repeatable, n: Depth) -> Composed:
     """Φⁿf = f∘Sⁿ, the n-th iterate of the composition operator, as a pytree.
 
     Pass `Frozen(S)` to train f alone.

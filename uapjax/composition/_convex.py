@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -11,10 +11,15 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PyTree
 
 from .._errors import require_positive
+from .._types import Function, LayerLike, Numbers
+from ..neurons._operators import LayerDomain
 from ..spaces._transform import as_float
 from ._diagonal import require_diagonal
 from ._iterate import iterate
 from ._operator_norm import LogDensity, composition_norm
+
+# atom(θ, x), for parameters θ of any structure.
+Atom = Callable[[PyTree, ArrayLike], Array]
 
 
 class ConvexCombination(eqx.Module):
@@ -22,15 +27,15 @@ class ConvexCombination(eqx.Module):
 
     weights: Float[Array, " terms"]
     parameters: PyTree
-    atom: Callable[[PyTree, Array], Array] = eqx.field(static=True)
+    atom: Atom = eqx.field(static=True)
 
     @classmethod
     def greedy(
         cls,
-        atom: Callable[[PyTree, Array], Array],
+        atom: Atom,
         dictionary: PyTree,
-        target: Callable[[Array], Array],
-        points: Float[ArrayLike, "samples ..."],
+        target: Function,
+        points: Annotated[Numbers, "samples ..."],
         terms: int,
     ) -> Self:
         """Add `terms` atoms one by one, each with the share that best lowers the L² error.
@@ -56,7 +61,7 @@ class ConvexCombination(eqx.Module):
         kept = jax.tree.map(lambda a: jnp.asarray(a)[np.array(chosen)], dictionary)
         return cls(jnp.asarray(weights), kept, atom)
 
-    def __call__(self, x: Array, grid: None = None) -> Array:
+    def __call__(self, x: ArrayLike, grid: LayerDomain = None) -> Array:
         values = jax.vmap(lambda theta: self.atom(theta, x))(self.parameters)
         return jnp.tensordot(self.weights, values, 1)
 
@@ -72,12 +77,12 @@ class DepthBound(NamedTuple):
 
 
 def depth_bound(
-    S: Any,
+    S: LayerLike,
     n: int,
-    head: Callable,
-    g: Callable,
-    f: Callable,
-    points: Float[ArrayLike, "samples ..."],
+    head: Function,
+    g: Function,
+    f: Function,
+    points: Annotated[Numbers, "samples ..."],
     log_density: LogDensity,
     p: float = 1,
 ) -> DepthBound:
@@ -89,7 +94,7 @@ def depth_bound(
     x = as_float(points)
     y = iterate(S, x, n)
 
-    def distance(a: Callable, at: Array, b: Callable, bt: Array) -> float:
+    def distance(a: Function, at: Array, b: Function, bt: Array) -> float:
         gap = np.asarray(jax.vmap(a)(at) - jax.vmap(b)(bt), float).reshape(len(x), -1)
         return float(np.mean(np.linalg.norm(gap, axis=1) ** p) ** (1 / p))
 

@@ -1,17 +1,16 @@
-from collections.abc import Callable
-from typing import Any
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.core import Tracer
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array, PyTree
 
 from .._errors import InputError
+from .._types import Activation, Function, Numbers
 from ..neurons import Diagonal, Identity, Layer
 from ..neurons._activations import as_activation
+from ..neurons._operators import LayerDomain
 from ..spaces._transform import as_float
 from ._activations import LeakyAffine, Transitive, like, log_of_positive
 
@@ -19,13 +18,11 @@ from ._activations import LeakyAffine, Transitive, like, log_of_positive
 class DiagonalLayer(eqx.Module):
     """x ↦ σ(scale·x + bias), coordinate by coordinate, for a σ of one number and scale > 0."""
 
-    activation: Any
+    activation: Activation
     bias: Array
     log_scale: Array
 
-    def __init__(
-        self, activation: Callable[[Array], Array], bias: ArrayLike = 1.0, scale: ArrayLike = 1.0
-    ) -> None:
+    def __init__(self, activation: Activation, bias: Numbers = 1.0, scale: Numbers = 1.0) -> None:
         self.activation = as_activation(activation)
         self.bias = as_float(bias)
         self.log_scale = log_of_positive(scale, "scale")
@@ -35,7 +32,8 @@ class DiagonalLayer(eqx.Module):
         """The shape that its parameters broadcast to: () if all coordinates are treated alike."""
         return jnp.broadcast_shapes(*map(jnp.shape, self._per_coordinate()))
 
-    def _per_coordinate(self) -> list[Array]:
+    def _per_coordinate(self) -> list[PyTree]:
+        """Its arrays; or inside `eqx.tree_at`, the placeholders for them."""
         own = jax.tree.leaves(self.activation) if isinstance(self.activation, LeakyAffine) else []
         return [self.bias, self.log_scale, *own]
 
@@ -45,7 +43,7 @@ class DiagonalLayer(eqx.Module):
         where = DiagonalLayer._per_coordinate
         return {i: eqx.tree_at(where, self, [a[i] for a in full]) for i in np.ndindex(self.shape)}
 
-    def broadcast(self, x: ArrayLike) -> Array:
+    def broadcast(self, x: Numbers) -> Array:
         """`x` as floats, in the shape that the layer returns."""
         x = as_float(x)
         return jnp.broadcast_to(x.astype(x.dtype), jnp.broadcast_shapes(x.shape, self.shape))
@@ -57,7 +55,7 @@ class DiagonalLayer(eqx.Module):
     def __hash__(self) -> int:
         return id(self)  # so that `jax.jit` takes it as a function; arrays have no hash
 
-    def __call__(self, x: ArrayLike, grid: None = None) -> Array:
+    def __call__(self, x: Numbers, grid: LayerDomain = None) -> Array:
         return self.activation(self.before(self.broadcast(x)))
 
     def inverse(self) -> "DiagonalLayer":
@@ -78,7 +76,7 @@ class Inverse(eqx.Module):
     layer: DiagonalLayer
 
     def __call__(self, y: Array) -> Array:
-        def solve(residual: Callable[[Array], Array], guess: Array) -> Array:
+        def solve(residual: Function, guess: Array) -> Array:
             # Floats of one sign are ordered as their bits are, so each halving settles one bit.
             bits = jnp.finfo(y.dtype).bits
             sign = jnp.where(residual(guess) > 0, -1, 1).astype(y.dtype)
@@ -91,14 +89,14 @@ class Inverse(eqx.Module):
             code = lax.fori_loop(0, bits - 1, refine, jnp.zeros(y.shape, f"int{bits}"))
             return jnp.where(sign * residual(number(code + 1)) >= 0, number(code), jnp.nan)
 
-        def divide(linear: Callable[[Array], Array], tangent: Array) -> Array:
+        def divide(linear: Function, tangent: Array) -> Array:
             return tangent / linear(jnp.ones_like(tangent))
 
         y = self.layer.broadcast(y)
         return lax.custom_root(lambda x: self.layer(x) - y, jnp.zeros_like(y), solve, divide)
 
 
-def as_diagonal(S: Any) -> DiagonalLayer | None:
+def as_diagonal(S: object) -> DiagonalLayer | None:
     """S as a `DiagonalLayer`, if it is certain to be one."""
     if not isinstance(S, Layer):
         return S if isinstance(S, DiagonalLayer) else None
@@ -111,7 +109,7 @@ def as_diagonal(S: Any) -> DiagonalLayer | None:
     return DiagonalLayer(S.activation, S.b, scale) if np.all(np.asarray(scale) > 0) else None
 
 
-def require_diagonal(S: Any, purpose: str) -> DiagonalLayer:
+def require_diagonal(S: object, purpose: str) -> DiagonalLayer:
     if (layer := as_diagonal(S)) is None:
         raise InputError(f"{purpose} needs a DiagonalLayer, not a {type(S).__name__}.")
     return layer

@@ -1,7 +1,5 @@
 """Iterates of a diagonal layer, by whichever of a loop and the closed form is faster."""
 
-from typing import Any
-
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -10,7 +8,7 @@ from jaxtyping import Array
 from ._activations import LeakyAffine, like
 from ._closed_form import closed_form, in_u
 from ._diagonal import DiagonalLayer
-from ._loops import repeat
+from ._loops import Depth, repeat
 
 # The depths from which the closed form is the faster way to a value, and to derivatives.
 _CLOSED_VALUE, _CLOSED_DERIVATIVES = 96, 20
@@ -19,7 +17,7 @@ _FUSED = 4
 
 
 @eqx.filter_jit
-def iterate_diagonal(S: DiagonalLayer, x: Array, n: Any) -> Array:
+def iterate_diagonal(S: DiagonalLayer, x: Array, n: Depth) -> Array:
     if not isinstance(S.activation, LeakyAffine):
         # Arrays that σ closes over become leaves, so that derivatives reach them.
         S = eqx.tree_at(lambda S: S.activation, S, eqx.filter_closure_convert(S.activation, x))
@@ -34,7 +32,7 @@ def _spoil_infinities(y: Array) -> Array:
 
 
 @eqx.filter_custom_jvp
-def _loop(parts: tuple[DiagonalLayer, Array], n: Any) -> Array:
+def _loop(parts: tuple[DiagonalLayer, Array], n: Depth) -> Array:
     S, x = parts
     if not isinstance(sigma := S.activation, LeakyAffine) or n < 2:
         return repeat(lambda x, _: S(x), x, None, n)
@@ -62,7 +60,7 @@ def _loop_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     changes = {name: like(change, x) for name, change in changes.items() if change is not None}
     scale = jnp.exp(like(S.log_scale, x))
 
-    def step(state: tuple[Array, dict], _: Any) -> tuple[Array, dict]:
+    def step(state: tuple[Array, dict], _: None) -> tuple[Array, dict]:
         y, partials = state
         z, slope = jax.jvp(S.activation, (S.before(y),), (jnp.ones_like(y),))
         direct = {"x": 0, "bias": 1, "scale": scale * y}

@@ -3,14 +3,19 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from jaxtyping import ArrayLike
 
 from .._errors import InputError
+from .._types import AnyArray
 from ._indicators import Indicators
 
 _MOST_POINTS = 1000
+
+# A metric space may hold objects of any kind.
+Point: TypeAlias = Any
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -21,8 +26,8 @@ class Molecule:
     5.0
     """
 
-    points: Sequence[Any]
-    weights: Sequence[float]
+    points: Sequence[Point] | AnyArray
+    weights: Sequence[float] | AnyArray
 
     def __post_init__(self) -> None:
         if not 0 < len(self.points) == len(self.weights):
@@ -37,7 +42,9 @@ class Molecule:
     def __sub__(self, other: "Molecule") -> "Molecule":
         return self + -1 * other
 
-    def norm(self, metric: Callable[[Any, Any], float] | None = None, base: Any = None) -> float:
+    def norm(
+        self, metric: Callable[[Point, Point], float] | None = None, base: Point = None
+    ) -> float:
         """The largest Σ αᵢ f(xᵢ) over 1-Lipschitz f that vanish at the base point.
 
         It equals the cost of moving the positive mass onto the negative, with the base point
@@ -61,7 +68,7 @@ class Molecule:
         order = np.argsort(places)
         return float(np.abs(np.cumsum(masses[order]))[:-1] @ np.diff(places[order]))
 
-    def barycentre(self) -> Any:
+    def barycentre(self) -> ArrayLike | Callable:
         """ρ(Σ αᵢ δ(xᵢ)) = Σ αᵢ xᵢ, for points that are arrays or functions."""
         terms = list(zip(self.weights, self.points, strict=True))
         if callable(self.points[0]):
@@ -74,7 +81,7 @@ class Molecule:
         return Indicators(np.sign(r[:, 0]) * self.weights, np.minimum(r, 0), np.maximum(r, 0))
 
 
-def dirac(point: Any) -> Molecule:
+def dirac(point: Point) -> Molecule:
     """δ(point): the isometric embedding of the metric space in its free space."""
     return Molecule([point], [1.0])
 

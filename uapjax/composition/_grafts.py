@@ -1,23 +1,24 @@
 """Heads that do one thing on a box, and another on its image under Sⁿ."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, Float
 
 from .._errors import InputError, require_positive
 from .._frozen import AbstractFrozen
+from .._types import AnyArray, Function, LayerLike, Numbers
 from ..neurons._activations import as_activation
+from ..neurons._operators import LayerDomain
 from ._diagonal import DiagonalLayer, require_diagonal
 from ._iterate import first_depth, iterate
 
 _LIMIT = 2**16
 
 
-def escape_time(S: Any, lower: ArrayLike, upper: ArrayLike) -> int:
+def escape_time(S: LayerLike, lower: Numbers, upper: Numbers) -> int:
     """The least n for which Sⁿ carries the box [lower, upper] off itself, for an increasing S.
 
     >>> from uapjax.composition import example_7
@@ -28,7 +29,7 @@ def escape_time(S: Any, lower: ArrayLike, upper: ArrayLike) -> int:
     return _clearing_depth(S, corners, corners)
 
 
-def _corners(S: DiagonalLayer, lower: ArrayLike, upper: ArrayLike) -> Float[Array, "2 *m"]:
+def _corners(S: DiagonalLayer, lower: Numbers, upper: Numbers) -> Float[Array, "2 *m"]:
     corners = jnp.stack(jnp.broadcast_arrays(S.broadcast(lower), S.broadcast(upper)))
     if not np.all(corners[0] <= corners[1]):
         raise InputError("The box's lower corner must not exceed its upper one.")
@@ -38,13 +39,13 @@ def _corners(S: DiagonalLayer, lower: ArrayLike, upper: ArrayLike) -> Float[Arra
     return corners
 
 
-def _gaps(image: Any, taken: Any) -> np.ndarray:
+def _gaps(image: AnyArray, taken: AnyArray) -> np.ndarray:
     """How far a box lies above (first row) and below another, in each coordinate."""
     image, taken = np.reshape(image, (2, -1)), np.reshape(taken, (2, -1))
     return np.stack([image[0] - taken[1], taken[0] - image[1]])
 
 
-def _clearing_depth(S: Any, corners: Array, taken: Any) -> int:
+def _clearing_depth(S: LayerLike, corners: Array, taken: AnyArray) -> int:
     depth = first_depth(lambda image: (_gaps(image, taken) > 0).any(), S, corners, limit=_LIMIT)
     if depth > _LIMIT:
         raise InputError(
@@ -77,22 +78,24 @@ class Escape(AbstractFrozen):
 class Grafted(eqx.Module):
     """A continuous h that is `base` on a box B, and such that h∘Sⁿ is `patch` there."""
 
-    base: Any = eqx.field(converter=as_activation)
-    patch: Any = eqx.field(converter=as_activation)
+    base: Function = eqx.field(converter=as_activation)
+    patch: Function = eqx.field(converter=as_activation)
     escape: Escape
 
     @property
     def depth(self) -> int:
         return self.escape.depth
 
-    def __call__(self, y: ArrayLike, grid: None = None) -> Array:
+    def __call__(self, y: Numbers, grid: LayerDomain = None) -> Array:
         y = self.escape.layer.broadcast(y)
         weight = self.escape.weight(y)
         base = self.base(jnp.where(weight < 1, y, 0))  # far out, the base may overflow
         return (1 - weight) * base + weight * self.patch(self.escape.pull_back(y))
 
 
-def graft(S: Any, head: Callable, target: Callable, radius: float, *, margin: int = 0) -> Grafted:
+def graft(
+    S: LayerLike, head: Function, target: Function, radius: float, *, margin: int = 0
+) -> Grafted:
     """Corollaries 1 and 4, exactly: h = head and h∘Sⁿ = target on [−radius, radius]^m.
 
     n is `h.depth`: the box's escape time, plus `margin` steps that make the ramp gentler. Both
@@ -109,7 +112,7 @@ def graft(S: Any, head: Callable, target: Callable, radius: float, *, margin: in
 
 
 def visiting(
-    S: Any, start: Callable, targets: Sequence[Callable], radius: float, *, margin: int = 0
+    S: LayerLike, start: Function, targets: Sequence[Function], radius: float, *, margin: int = 0
 ) -> tuple[Grafted, list[int]]:
     """Theorem 1: one g that is `start` on the box, and depths nᵢ with g∘S^nᵢ = targets[i] there."""
     require_positive(radius=radius, targets=len(targets))

@@ -1,20 +1,22 @@
 """Networks whose growth at infinity is controlled, and the distances that judge them."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, Scalar
+from jaxtyping import Array, Scalar
 
 from .._errors import InputError, require_positive
+from .._types import Function, Numbers
 from ..neurons._activations import as_activation
+from ..neurons._operators import LayerDomain
 from ..spaces import Grid, Lp, Space
 from ..spaces._transform import as_float
 
 
-def _length(x: ArrayLike) -> Scalar:
+def _length(x: Numbers) -> Scalar:
     """The Euclidean norm, with a finite gradient at zero."""
     return Lp()(as_float(x).ravel(), Grid())
 
@@ -30,8 +32,8 @@ class GrowthControlled(eqx.Module):
     resolution; an `Operator` brings its own.
     """
 
-    model: Any = eqx.field(converter=as_activation)
-    omega: Any = eqx.field(converter=as_activation)
+    model: Callable[..., Array] = eqx.field(converter=as_activation)
+    omega: Function = eqx.field(converter=as_activation)
     radius: float = eqx.field(static=True)
     level: float = eqx.field(static=True, default=0.0)
     grid: Grid | None = None
@@ -48,7 +50,7 @@ class GrowthControlled(eqx.Module):
             return _length(x)
         return Lp()(x, self.grid.resized(*x.shape[: self.grid.ndim]))
 
-    def __call__(self, x: ArrayLike, grid: None = None) -> Array:
+    def __call__(self, x: Numbers, grid: LayerDomain = None) -> Array:
         r, f = self._distance(as_float(x)), self.model(x)
         room = 1 - (jnp.minimum(r, self.radius) / self.radius) ** 2
         inside = room > 1e-3  # beyond this the bump is e⁻¹⁰⁰⁰
@@ -68,15 +70,13 @@ class Power(eqx.Module):
         return r**self.exponent
 
 
-def weighted_norm(
-    f: Callable[[Array], Array], omega: Callable[[Array], Array], points: Float[ArrayLike, "n ..."]
-) -> Scalar:
+def weighted_norm(f: Function, omega: Function, points: Annotated[Numbers, "n ..."]) -> Scalar:
     """sup |f(x)| / (ω(|x|) + 1) over the points: a lower bound for the norm."""
     return jnp.max(jax.vmap(lambda x: _length(f(x)) / (omega(_length(x)) + 1))(as_float(points)))
 
 
 def d_ucc(
-    f: Callable, g: Callable, size: int = 1, *, terms: int = 24, points: int = 4096
+    f: Function, g: Function, size: int = 1, *, terms: int = 24, points: int = 4096
 ) -> Scalar:
     """Σ 2⁻ᵏ sₖ / (1 + sₖ), where sₖ = sup |f − g| on [−k, k]^size. Both take vectors.
 

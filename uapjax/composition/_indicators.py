@@ -1,14 +1,15 @@
 import heapq
 import itertools
-from typing import Self
+from typing import Annotated, Self
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Scalar
+from jaxtyping import Array, Float, Scalar
 
 from .._errors import InputError, require_positive
 from .._frozen import AbstractFrozen
+from .._types import Numbers
 from ..spaces._transform import as_float
 
 
@@ -20,7 +21,7 @@ class Indicators(AbstractFrozen):
     upper: Float[Array, "boxes m"] = eqx.field(converter=as_float)
 
     @classmethod
-    def tree(cls, x: Float[ArrayLike, "n *m"], y: Float[ArrayLike, " n"], leaves: int) -> Self:
+    def tree(cls, x: Annotated[Numbers, "n *m"], y: Annotated[Numbers, " n"], leaves: int) -> Self:
         """A regression tree: it keeps making the split that lowers the squared error most."""
         require_positive(leaves=leaves)
         values = np.asarray(y, float)
@@ -40,7 +41,7 @@ class Indicators(AbstractFrozen):
         *_, groups, lowers, uppers = zip(*heap, strict=True)
         return cls(np.array([values[g].mean() for g in groups]), np.stack(lowers), np.stack(uppers))
 
-    def __call__(self, x: ArrayLike, grid: None = None) -> Scalar:
+    def __call__(self, x: Numbers, grid: None = None) -> Scalar:
         x = as_float(x).reshape(1, self.lower.shape[1])
         return jnp.sum(self.heights * jnp.all((self.lower <= x) & (x < self.upper), axis=1))
 

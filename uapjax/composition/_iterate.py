@@ -1,6 +1,5 @@
 import bisect
 from collections.abc import Callable
-from typing import Any
 
 import equinox as eqx
 import jax
@@ -11,18 +10,19 @@ from jax.core import Tracer
 from jaxtyping import Array, ArrayLike, PyTree
 
 from .._errors import InputError
+from .._types import LayerLike, Numbers
 from ._activations import LeakyAffine
 from ._closed_form import closed_log_jacobian
 from ._diagonal import DiagonalLayer, as_diagonal, require_diagonal
 from ._elementwise import iterate_diagonal
-from ._loops import nan_unless, repeat
-from ._stack import Stack
+from ._loops import Depth, nan_unless, repeat
+from ._stack import Repeatable, Stack
 
 # A stack this short is unrolled, which spares its gradient the copies that a loop makes.
 _UNROLLED = 8
 
 
-def iterate(S: Any, x: PyTree, n: int | ArrayLike, *args: Any, orbit: bool = False) -> PyTree:
+def iterate(S: Repeatable, x: PyTree, n: Numbers, *args: PyTree, orbit: bool = False) -> PyTree:
     """Sⁿ(x): apply `x = S(x, *args)` n times, or the first n layers of a `Stack`.
 
     n may be traced. A negative n inverts a `DiagonalLayer`. With `orbit`, all n + 1 states come
@@ -57,7 +57,7 @@ def iterate(S: Any, x: PyTree, n: int | ArrayLike, *args: Any, orbit: bool = Fal
     return result
 
 
-def _apply(S: Any, x: PyTree, n: Any, args: tuple) -> PyTree:
+def _apply(S: Repeatable, x: PyTree, n: Depth, args: tuple) -> PyTree:
     valid = n >= 0
     if isinstance(S, DiagonalLayer):
         x = jax.tree.map(lambda leaf: iterate_diagonal(S, leaf, n), x)
@@ -70,11 +70,11 @@ def _apply(S: Any, x: PyTree, n: Any, args: tuple) -> PyTree:
     return x if isinstance(n, int) else nan_unless(valid, x)
 
 
-def _orbit(S: Any, x: PyTree, n: Any, args: tuple) -> PyTree:
+def _orbit(S: Repeatable, x: PyTree, n: Depth, args: tuple) -> PyTree:
     if not isinstance(n, int):
         raise InputError("An orbit has n + 1 states, so n cannot be traced; make it static.")
 
-    def step(x: PyTree, layer: Any) -> tuple[PyTree, PyTree]:
+    def step(x: PyTree, layer: PyTree) -> tuple[PyTree, PyTree]:
         if isinstance(S, DiagonalLayer):
             return jax.tree.map(S, x), x
         return (layer if isinstance(S, Stack) else S)(x, *args), x
@@ -83,7 +83,7 @@ def _orbit(S: Any, x: PyTree, n: Any, args: tuple) -> PyTree:
     return jax.tree.map(lambda states, last: jnp.concat([states, last[None]]), states, last)
 
 
-def _check_overflow(S: Any, x: PyTree, n: int, args: tuple, result: PyTree) -> None:
+def _check_overflow(S: Repeatable, x: PyTree, n: int, args: tuple, result: PyTree) -> None:
     if not _finite(result) and _finite(x):
         depth = safe_depth(S, x, *args, limit=n)
         dtype = next(leaf.dtype for leaf in jax.tree.leaves(result) if not _finite(leaf))
@@ -97,7 +97,7 @@ def _finite(x: PyTree) -> bool:
     return all(np.isfinite(a).all() for a in jax.tree.leaves(x) if eqx.is_inexact_array_like(a))
 
 
-def safe_depth(S: Any, x: PyTree, *args: Any, limit: int = 2**20) -> int:
+def safe_depth(S: Repeatable, x: PyTree, *args: PyTree, limit: int = 2**20) -> int:
     """The largest n, up to `limit`, for which Sⁿ(x) is finite in the type of x.
 
     >>> from uapjax.composition import example_7
@@ -108,7 +108,9 @@ def safe_depth(S: Any, x: PyTree, *args: Any, limit: int = 2**20) -> int:
     return first_depth(lambda y: not _finite(y), S, x, *args, limit=limit) - 1
 
 
-def first_depth(holds: Callable[[PyTree], Any], S: Any, x: PyTree, *args: Any, limit: int) -> int:
+def first_depth(
+    holds: Callable[[PyTree], ArrayLike], S: Repeatable, x: PyTree, *args: PyTree, limit: int
+) -> int:
     """The least n at which Sⁿ(x) has a property that it then keeps, or else `limit` + 1."""
     at = jax.jit(lambda x, n: iterate(S, x, n, *args))
     test = lambda n: bool(holds(at(x, n)))
@@ -118,7 +120,7 @@ def first_depth(holds: Callable[[PyTree], Any], S: Any, x: PyTree, *args: Any, l
     return bisect.bisect(range(min(upper, limit) + 1), False, key=test)
 
 
-def log_jacobian(S: Any, x: ArrayLike, n: int | ArrayLike) -> Array:
+def log_jacobian(S: LayerLike, x: Numbers, n: Depth) -> Array:
     """log |dSⁿ/dx| in each coordinate of a diagonal layer; their sum is log |det DSⁿ(x)|."""
     layer = require_diagonal(S, "log_jacobian")
     if not isinstance(n, Tracer) and np.asarray(n) < 0:

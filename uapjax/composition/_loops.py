@@ -9,16 +9,20 @@ import equinox.internal as eqxi
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import ArrayLike, PyTree
+from jaxtyping import ArrayLike, Integer, PyTree
+
+from .._types import AnyArray
 
 Step = Callable[[PyTree, PyTree], PyTree]
+# A number of steps: a Python integer if it is static, and an array if it is traced.
+Depth = int | Integer[AnyArray, ""]
 
 # Past either of these, a gradient recomputes states in place of storing them all.
 _MOST_STORED_STEPS, _MOST_STORED_BYTES = 512, 2**29
 _MOST_TRACED_STEPS = 4096
 
 
-def repeat(step: Step, x: PyTree, layers: PyTree, n: Any, unroll: int = 1) -> PyTree:
+def repeat(step: Step, x: PyTree, layers: PyTree, n: Depth, unroll: int = 1) -> PyTree:
     """Apply `step(x, layer)` n times; `layers` is None, or has at least n on a leading axis."""
     if not isinstance(n, int):
         return _repeat_traced(lambda x, i: step(x, jax.tree.map(lambda a: a[i], layers)), x, n)

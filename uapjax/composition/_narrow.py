@@ -1,14 +1,14 @@
 """Ordinary feed-forward heads for Corollary 4: a shallow one, and its deep narrow equal."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Annotated
 
 import equinox as eqx
 import jax
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from .._errors import InputError
+from .._types import Function, LayerLike, Numbers
 from ..neurons import Chain, Dense, Layer
 from ..spaces._transform import as_float
 from ._activations import LeakyAffine
@@ -18,11 +18,11 @@ from ._stack import Stack
 
 
 def shallow_head(
-    S: Any,
+    S: LayerLike,
     n: int,
-    head: Callable[[Array], Array],
-    target: Callable[[Array], Array],
-    points: Float[ArrayLike, "samples m"],
+    head: Function,
+    target: Function,
+    points: Annotated[Numbers, "samples m"],
     *,
     width: int = 512,
     key: PRNGKeyArray,
@@ -91,5 +91,5 @@ class DeepNarrow(eqx.Module):
             Layer(last, c - last @ shift),
         )
 
-    def __call__(self, x: Float[Array, " m"], grid: None = None) -> Float[Array, " n"]:
+    def __call__(self, x: Annotated[Array, "... m"], grid: None = None) -> Float[Array, "... n"]:
         return self.last(iterate(self.middle, self.first(x), len(self.middle)))

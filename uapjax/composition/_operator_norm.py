@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +9,7 @@ import numpy as np
 from jaxtyping import Array
 
 from .._errors import InputError, require_positive
+from .._types import LayerLike
 from ._activations import LeakyAffine
 from ._diagonal import DiagonalLayer, require_diagonal
 from ._iterate import iterate, log_jacobian
@@ -20,7 +20,9 @@ LogDensity = Callable[[Array], Array]
 _POINTS, _LARGEST = 20_001, 1e100
 
 
-def composition_norm(S: Any, n: int, log_density: LogDensity | None = None, p: float = 1) -> float:
+def composition_norm(
+    S: LayerLike, n: int, log_density: LogDensity | None = None, p: float = 1
+) -> float:
     """‖Φⁿ‖ on L^p(μ) = [ess sup q(x) / (q(Sⁿx) |det DSⁿ(x)|)]^(1/p); infinite if unbounded.
 
     S is a diagonal layer. μ has the density q = exp(log_density) in each coordinate of `S.shape`,

@@ -1,5 +1,5 @@
-from collections.abc import Callable, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Sequence
+from typing import Self
 
 import equinox as eqx
 import jax
@@ -13,7 +13,7 @@ class Stack(eqx.Module):
     `layers` is one layer whose arrays have an extra leading axis, as `jax.vmap` over keys makes.
     """
 
-    layers: Any
+    layers: PyTree
 
     @classmethod
     def of(cls, layers: Sequence[Callable[..., PyTree]]) -> Self:
@@ -22,9 +22,13 @@ class Stack(eqx.Module):
     def __len__(self) -> int:
         return len(jax.tree.leaves(self.layers)[0])
 
-    def __getitem__(self, index: ArrayLike | slice) -> Any:
+    def __getitem__(self, index: ArrayLike | slice) -> PyTree:
         """One layer; or, for a slice, those layers still stacked."""
         return jax.tree.map(lambda leaf: leaf[index], self.layers)
 
-    def __iter__(self) -> Any:
+    def __iter__(self) -> Iterator[PyTree]:
         return (self[i] for i in range(len(self)))
+
+
+# What `iterate` repeats: a map from a state to the next, or a `Stack` of such maps.
+Repeatable = Callable[..., PyTree] | Stack

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import cast
 
 import equinox as eqx
 import jax
@@ -11,6 +11,7 @@ from jaxtyping import PRNGKeyArray
 
 from .._errors import InputError
 from .._random import host_generator
+from .._types import LayerLike
 from ._activations import LeakyAffine
 from ._diagonal import DiagonalLayer, as_diagonal
 from ._iterate import iterate
@@ -32,7 +33,9 @@ class Verdict:
     """Two points with one image."""
 
 
-def check_layer(S: Any, size: int | None = None, *, key: PRNGKeyArray | None = None) -> Verdict:
+def check_layer(
+    S: LayerLike, size: int | None = None, *, key: PRNGKeyArray | None = None
+) -> Verdict:
     """Decide whether composing with S is transitive on C(R^size).
 
     A `DiagonalLayer` is transitive if it is injective and some coordinate has no fixed point; for
@@ -56,9 +59,9 @@ def check_layer(S: Any, size: int | None = None, *, key: PRNGKeyArray | None = N
     return Verdict(False, exact, "S has a fixed point.", fixed_point=np.asarray(fixed))
 
 
-def _affine_fixed_points(S: DiagonalLayer) -> np.ndarray:
+def _affine_fixed_points(S: DiagonalLayer) -> np.ndarray | np.floating:
     """A fixed point in each coordinate, or NaN."""
-    sigma = S.activation
+    sigma = cast(LeakyAffine, S.activation)
     parts = (sigma.log_below, sigma.log_above, sigma.offset, S.bias, S.log_scale)
     below, above, offset, bias, log_scale = (np.asarray(part, float) for part in parts)
     d = np.exp(log_scale) * offset + bias
@@ -74,7 +77,7 @@ def _affine_fixed_points(S: DiagonalLayer) -> np.ndarray:
     return (u - bias) / np.exp(log_scale)
 
 
-def _on_numpy(line: DiagonalLayer) -> Callable[[Any], np.ndarray]:
+def _on_numpy(line: DiagonalLayer) -> Callable[..., np.ndarray]:
     return lambda t: np.asarray(eqx.filter_jit(line)(np.asarray(t, float)))
 
 
@@ -109,7 +112,7 @@ def collision(S: DiagonalLayer) -> tuple[np.ndarray, np.ndarray] | None:
     return None
 
 
-def _collision_on_line(f: Callable[[Any], np.ndarray]) -> tuple[Any, Any] | None:
+def _collision_on_line(f: Callable[..., np.ndarray]) -> tuple | None:
     from scipy import optimize
 
     y = f(_LINE)
@@ -131,12 +134,12 @@ def _collision_on_line(f: Callable[[Any], np.ndarray]) -> tuple[Any, Any] | None
     return t[near], optimize.brentq(lambda s: f(s) - y[near], t[i], t[far])
 
 
-def _general(S: Callable, size: int, generator: np.random.Generator) -> Verdict:
+def _general(S: LayerLike, size: int, generator: np.random.Generator) -> Verdict:
     from scipy import optimize
 
     f, jacobian = jax.jit(lambda x: S(x)), jax.jit(jax.jacfwd(lambda x: S(x)))
 
-    def solve(start: np.ndarray, shift: float, image: Any) -> np.ndarray | None:
+    def solve(start: np.ndarray, shift: float, image: float | np.ndarray) -> np.ndarray | None:
         """An x with S(x) = shift·x + image."""
         residual = lambda x: np.asarray(f(x)) - shift * x - image
         slope = lambda x: np.asarray(jacobian(x)) - shift * np.eye(size)

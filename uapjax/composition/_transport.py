@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, Float, PyTree
 
 from .._errors import InputError
+from .._types import AnyArray, Function, Numbers
 from ..neurons._activations import as_activation
+from ..neurons._operators import LayerDomain
 from ..spaces import AbstractBasis, Where
 from ..spaces._transform import as_float
 from ._iterate import iterate
@@ -25,11 +27,11 @@ class Transported(eqx.Module):
     between the new ones.
     """
 
-    features: Any = eqx.field(converter=as_activation)
-    network: Any = eqx.field(converter=as_activation)
-    readout: Any = eqx.field(converter=as_activation)
+    features: Callable[[PyTree], Array] = eqx.field(converter=as_activation)
+    network: Function = eqx.field(converter=as_activation)
+    readout: Callable[[Array], PyTree] = eqx.field(converter=as_activation)
 
-    def __call__(self, x: Any, grid: None = None) -> Any:
+    def __call__(self, x: PyTree, grid: LayerDomain = None) -> PyTree:
         return self.readout(self.network(self.features(x)))
 
 
@@ -40,7 +42,7 @@ class Expansion(eqx.Module):
     embeddings, which are not constructive.
     """
 
-    network: Any = eqx.field(converter=as_activation)
+    network: Function = eqx.field(converter=as_activation)
     basis: AbstractBasis
 
     def __call__(self, where: Where) -> Array:
@@ -48,7 +50,7 @@ class Expansion(eqx.Module):
         return self.basis.synthesise(jax.vmap(self.network)(k).reshape(self.basis.shape), where)
 
 
-def weighted_shift(sequence: Float[Array, " n"]) -> Float[Array, " n"]:
+def weighted_shift(sequence: Float[AnyArray, " n"]) -> Float[Array, " n"]:
     """Twice the left shift, which has a dense orbit on ℓ¹."""
     return 2 * jnp.pad(sequence[1:], (0, 1))
 
@@ -64,7 +66,7 @@ class ShiftOrbit(eqx.Module):
     gap: int = eqx.field(static=True)
 
     @classmethod
-    def of(cls, targets: Sequence[ArrayLike], gap: int) -> Self:
+    def of(cls, targets: Sequence[Numbers], gap: int) -> Self:
         """The seed for these coefficient vectors, each of length at most `gap`."""
         if not targets or max(map(np.size, targets)) > gap:
             raise InputError(f"Give one or more targets, none longer than the gap of {gap}.")

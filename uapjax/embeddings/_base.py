@@ -1,21 +1,25 @@
 import abc
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeAlias
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
 from .._errors import InputError
 from .._frozen import AbstractFrozen
 from .._host import as_floats, in_chunks
-from ..spaces import Grid
+from .._types import AnyArray, Indexed
+from ..spaces import Grid, Mesh
 
 # How many numbers the samples of one chunk may expand to.
 _CHUNK_VALUES = 2**22
+
+# Where an input is sampled: a grid or None; or for a `Joint`, a tuple with an entry for each part.
+Grids: TypeAlias = PyTree[Grid | Mesh]
 
 
 class AbstractEmbedding(AbstractFrozen):
@@ -29,14 +33,14 @@ class AbstractEmbedding(AbstractFrozen):
     def size(self) -> int: ...
 
     @abc.abstractmethod
-    def functionals(self, x: Any, grid: Grid | None = None) -> Float[Array, " size"]:
+    def functionals(self, x: PyTree, grid: Grids = None) -> Float[Array, " size"]:
         """φ(x) for one input. `grid` is where a function is sampled, if its shape cannot tell."""
 
     def squash(self, phi: Array) -> Array:
         """An increasing map of the functionals into [0, 1]."""
         return 0.5 + jnp.arctan(phi) / jnp.pi
 
-    def __call__(self, x: Any, grid: Grid | None = None) -> Float[Array, " size"]:
+    def __call__(self, x: PyTree, grid: Grids = None) -> Float[Array, " size"]:
         return self.squash(self.functionals(x, grid)) / jnp.arange(1, self.size + 1)
 
     @property
@@ -44,26 +48,26 @@ class AbstractEmbedding(AbstractFrozen):
         """The most, in ℓ², that the coordinates past `size` can add: (Σ_{i > size} i⁻²)^½."""
         return math.sqrt(math.pi**2 / 6 - math.fsum(i**-2 for i in range(1, self.size + 1)))
 
-    def stacked(self, samples: Any, grid: Grid | None = None) -> np.ndarray:
+    def stacked(self, samples: Indexed, grid: Grids = None) -> np.ndarray:
         """Many inputs as one array."""
         return as_floats(samples, "x")
 
     def coordinates(
-        self, samples: Any, grid: Grid | None = None
+        self, samples: Indexed, grid: Grids = None
     ) -> Float[np.ndarray, "samples size"]:
         """The functionals of many inputs."""
         x = self.stacked(samples, grid)
         chunk = _CHUNK_VALUES // (x[0].size * min(self.size, 16) + self.size)
         return in_chunks(lambda part: _mapped(self, part, grid), x, chunk)
 
-    def images(self, samples: Any) -> Float[np.ndarray, "samples size"]:
+    def images(self, samples: Indexed) -> Float[np.ndarray, "samples size"]:
         """H of many inputs."""
         squashed = np.asarray(jax.vmap(self.squash)(jnp.asarray(self.coordinates(samples))))
         return squashed / np.arange(1, self.size + 1, dtype=squashed.dtype)
 
 
 @eqx.filter_jit
-def _mapped(embedding: AbstractEmbedding, x: Array, grid: Grid | None) -> Array:
+def _mapped(embedding: AbstractEmbedding, x: PyTree, grid: Grids) -> Array:
     return jax.vmap(lambda sample: embedding.functionals(sample, grid))(x)
 
 
@@ -84,14 +88,14 @@ class Joint(AbstractEmbedding):
     def size(self) -> int:
         return sum(part.size for part in self.parts)
 
-    def _paired(self, x: Sequence[Any]) -> list[tuple[AbstractEmbedding, Any]]:
+    def _paired(self, x: Sequence | AnyArray) -> list[tuple[AbstractEmbedding, PyTree]]:
         if len(x) != len(self.parts):
             raise InputError(
                 f"Each input must be a tuple of {len(self.parts)} parts, not {len(x)}."
             )
         return list(zip(self.parts, x, strict=True))
 
-    def functionals(self, x: Sequence[Any], grid: Grid | None = None) -> Float[Array, " size"]:
+    def functionals(self, x: Sequence | AnyArray, grid: Grids = None) -> Float[Array, " size"]:
         grids = grid if isinstance(grid, tuple) else [None] * len(self.parts)
         given = zip(self._paired(x), grids, strict=True)
         return jnp.concat([part.functionals(item, own) for (part, item), own in given])
@@ -101,14 +105,14 @@ class Joint(AbstractEmbedding):
         return jnp.concat([part.squash(piece) for part, piece in self._paired(pieces)])
 
     def coordinates(
-        self, samples: Any, grid: Grid | None = None
+        self, samples: Indexed, grid: Grids = None
     ) -> Float[np.ndarray, "samples size"]:
         columns = self._paired(list(zip(*samples, strict=True)))
         return np.concatenate([part.coordinates(list(items)) for part, items in columns], axis=1)
 
 
 def unseparated(
-    embedding: AbstractEmbedding, samples: Any, tolerance: float = 1e-6
+    embedding: AbstractEmbedding, samples: Sequence | AnyArray, tolerance: float = 1e-6
 ) -> list[tuple[int, int]]:
     """Pairs of distinct samples whose images under H are within `tolerance` in ℓ².
 
@@ -117,7 +121,7 @@ def unseparated(
     """
     from scipy.spatial import KDTree
 
-    def content(x: Any) -> tuple:
+    def content(x: PyTree) -> tuple:
         return tuple((np.shape(a), np.asarray(a).tobytes()) for a in jax.tree.leaves(x))
 
     distinct = np.array(

@@ -1,16 +1,20 @@
-from collections.abc import Callable, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Collection, Hashable
+from typing import Self, cast
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float, PyTree
 
 from .._errors import InputError, require_positive
+from .._types import AnyArray, Indexed
 from ..spaces import Grid
 from ..spaces._transform import as_float
 from ._base import AbstractEmbedding
+
+# The distance between two inputs, which may be objects of any kind.
+Metric = Callable[..., ArrayLike]
 
 
 class Distances(AbstractEmbedding):
@@ -21,18 +25,18 @@ class Distances(AbstractEmbedding):
     """
 
     array: Array | None
-    objects: tuple[Any, ...] = eqx.field(static=True)
-    metric: Callable[[Any, Any], Any] = eqx.field(static=True)
+    objects: tuple[Hashable, ...] = eqx.field(static=True)
+    metric: Metric = eqx.field(static=True)
 
-    def __init__(self, anchors: Any, metric: Callable[[Any, Any], Any]) -> None:
+    def __init__(self, anchors: Collection | AnyArray, metric: Metric) -> None:
         require_positive(anchors=len(anchors))
-        numeric = eqx.is_array(anchors) and anchors.dtype.kind in "biuf"
-        self.array = as_float(anchors) if numeric else None
+        numeric = isinstance(anchors, AnyArray) and anchors.dtype.kind in "biuf"
+        self.array = as_float(cast(AnyArray, anchors)) if numeric else None
         self.objects = () if numeric else tuple(map(_hashable, anchors))
         self.metric = metric
 
     @classmethod
-    def spread(cls, samples: Any, metric: Callable[[Any, Any], Any], size: int) -> Self:
+    def spread(cls, samples: Indexed, metric: Metric, size: int) -> Self:
         """Up to `size` anchors among the samples, each the farthest from those before it."""
         require_positive(size=size)
 
@@ -52,7 +56,7 @@ class Distances(AbstractEmbedding):
     def size(self) -> int:
         return len(self.objects if self.array is None else self.array)
 
-    def functionals(self, x: Any, grid: Grid | None = None) -> Float[Array, " size"]:
+    def functionals(self, x: PyTree, grid: Grid | None = None) -> Float[Array, " size"]:
         if self.array is None:
             return jnp.asarray(self.coordinates([x])[0])
         return as_float(jax.vmap(lambda anchor: self.metric(as_float(x), anchor))(self.array))
@@ -61,7 +65,7 @@ class Distances(AbstractEmbedding):
         return phi / (1 + phi)
 
     def coordinates(
-        self, samples: Any, grid: Grid | None = None
+        self, samples: Indexed, grid: Grid | None = None
     ) -> Float[np.ndarray, "samples size"]:
         if self.array is not None:
             return super().coordinates(samples)
@@ -72,14 +76,14 @@ class Distances(AbstractEmbedding):
         )
 
 
-def _hashable(anchor: Any) -> Any:
+def _hashable(anchor: PyTree) -> Hashable:
     """Arrays and lists become tuples, since the static part of a pytree must compare by value."""
     anchor = anchor.tolist() if isinstance(anchor, np.ndarray | np.generic | jax.Array) else anchor
     anchor = frozenset(anchor) if isinstance(anchor, set) else anchor
     return tuple(map(_hashable, anchor)) if isinstance(anchor, list | tuple) else anchor
 
 
-def edit_distance(a: Sequence[Any], b: Sequence[Any]) -> int:
+def edit_distance(a: Collection, b: Collection) -> int:
     """The Levenshtein distance: the fewest insertions, deletions and substitutions from a to b.
 
     >>> edit_distance("kitten", "sitting")

@@ -1,20 +1,22 @@
 """Embeddings of functions on a grid, of shape (*grid) or (*grid, channels)."""
 
 import math
-from typing import Any, Self
+from typing import Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree, Real
 
 from .._host import as_floats, in_chunks
+from .._types import Indexed, Numbers
 from ..spaces import (
     AbstractBasis,
     Grid,
     Space,
     Tensor,
+    Where,
     derivative,
     fill_gaps,
     interpolate,
@@ -37,7 +39,7 @@ class AbstractFieldEmbedding(AbstractEmbedding):
     grid: Grid = eqx.field(kw_only=True)
     channels: int = eqx.field(static=True, default=1, kw_only=True)
 
-    def field(self, u: Any, grid: Grid | None) -> tuple[Float[Array, "*grid channels"], Grid]:
+    def field(self, u: Numbers, grid: Grid | None) -> tuple[Float[Array, "*grid channels"], Grid]:
         """A sample with a channel axis, and its grid."""
         if isinstance(u, np.ndarray) and np.isnan(u).any():
             u = self.stacked(u[None], grid)[0]
@@ -45,7 +47,7 @@ class AbstractFieldEmbedding(AbstractEmbedding):
         u = u[..., None] if u.ndim == self.grid.ndim else u
         return u, Space(self.grid, self.channels, "last").holding(u.shape, grid).grid
 
-    def stacked(self, samples: Any, grid: Grid | None = None) -> np.ndarray:
+    def stacked(self, samples: Indexed, grid: Grid | None = None) -> np.ndarray:
         x = as_floats(samples, "x")
         return filled(x, grid or self.grid.resized(*x.shape[1 : 1 + self.grid.ndim]))
 
@@ -67,7 +69,7 @@ class Coefficients(AbstractFieldEmbedding):
     def size(self) -> int:
         return math.prod(self.basis.shape) * self.channels
 
-    def functionals(self, x: Any, grid: Grid | None = None) -> Float[Array, " size"]:
+    def functionals(self, x: Numbers, grid: Grid | None = None) -> Float[Array, " size"]:
         return self.basis.analyse(*self.field(x, grid)).ravel()
 
 
@@ -81,7 +83,7 @@ class Sensors(AbstractFieldEmbedding):
 
     where: Grid | Float[Array, "sensors ndim"]
 
-    def __init__(self, where: Any, *, grid: Grid, channels: int = 1) -> None:
+    def __init__(self, where: Where, *, grid: Grid, channels: int = 1) -> None:
         self.where = where if isinstance(where, Grid) else as_points(where, grid.ndim)
         self.grid, self.channels = grid, channels
 
@@ -91,7 +93,7 @@ class Sensors(AbstractFieldEmbedding):
             self.where.size if isinstance(self.where, Grid) else len(self.where)
         ) * self.channels
 
-    def functionals(self, x: Any, grid: Grid | None = None) -> Float[Array, " size"]:
+    def functionals(self, x: Numbers, grid: Grid | None = None) -> Float[Array, " size"]:
         return interpolate(*self.field(x, grid), self.where).ravel()
 
 
@@ -112,7 +114,7 @@ class Principal(AbstractFieldEmbedding):
         grid: Grid,
         size: int,
         order: int = 0,
-        gains: Any = 1.0,
+        gains: float | Real[np.ndarray, " channels"] = 1.0,
     ) -> Self:
         """At most `size` components.
 
@@ -145,7 +147,7 @@ class Principal(AbstractFieldEmbedding):
     def size(self) -> int:
         return self.directions.shape[1]
 
-    def functionals(self, x: Any, grid: Grid | None = None) -> Float[Array, " size"]:
+    def functionals(self, x: PyTree, grid: Grid | None = None) -> Float[Array, " size"]:
         jet = _jet(*self.field(x, grid), self.grid, self.order)
         return jnp.matmul(jet.ravel() - self.mean, self.directions, precision=EXACT)
 

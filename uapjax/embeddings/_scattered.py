@@ -1,7 +1,7 @@
 """Embeddings of inputs with any number of rows. A row with NaN in it counts as absent."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
+from typing import cast
 
 import equinox as eqx
 import jax
@@ -11,13 +11,14 @@ from jaxtyping import Array, Float
 
 from .._errors import InputError
 from .._host import padded
+from .._types import Function, Indexed, Numbers
 from ..neurons._activations import as_activation
 from ..spaces import AbstractIntervalBasis, Grid, Tensor
 from ..spaces._transform import EXACT, as_float
 from ._base import AbstractEmbedding
 
 
-def _rows(x: Any, columns: int, meaning: str) -> Array:
+def _rows(x: Numbers, columns: int, meaning: str) -> Array:
     x = as_float(x)
     x = x[:, None] if x.ndim == 1 else x
     if x.ndim != 2 or x.shape[1] != columns:
@@ -32,11 +33,11 @@ class Integrals(AbstractEmbedding):
     each row ends in the point's mass; otherwise ν is the cloud's empirical distribution.
     """
 
-    tests: Any
+    tests: Function
     ndim: int = eqx.field(static=True)
     weighted: bool = eqx.field(static=True)
 
-    def __init__(self, tests: Callable[[Array], Array], ndim: int, weighted: bool = False) -> None:
+    def __init__(self, tests: Function, ndim: int, weighted: bool = False) -> None:
         self.tests = (
             Tensor(tests) if isinstance(tests, AbstractIntervalBasis) else as_activation(tests)
         )
@@ -46,10 +47,10 @@ class Integrals(AbstractEmbedding):
     def size(self) -> int:
         return jax.eval_shape(lambda points: self.tests(points), jnp.zeros((1, self.ndim))).shape[1]
 
-    def stacked(self, samples: Any, grid: Grid | None = None) -> np.ndarray:
-        return padded(samples)
+    def stacked(self, samples: Indexed, grid: Grid | None = None) -> np.ndarray:
+        return padded(cast(Sequence, samples))
 
-    def functionals(self, x: Any, grid: Grid | None = None) -> Float[Array, " size"]:
+    def functionals(self, x: Numbers, grid: Grid | None = None) -> Float[Array, " size"]:
         x = _rows(x, self.ndim + self.weighted, "coordinates, then a mass if weighted")
         present = ~jnp.isnan(x).any(axis=1)
         x = jnp.where(present[:, None], x, x[jnp.argmax(present)][None])
@@ -71,10 +72,10 @@ class Path(AbstractEmbedding):
     def size(self) -> int:
         return len(self.times) * self.channels
 
-    def stacked(self, samples: Any, grid: Grid | None = None) -> np.ndarray:
-        return padded(samples)
+    def stacked(self, samples: Indexed, grid: Grid | None = None) -> np.ndarray:
+        return padded(cast(Sequence, samples))
 
-    def functionals(self, x: Any, grid: Grid | None = None) -> Float[Array, " size"]:
+    def functionals(self, x: Numbers, grid: Grid | None = None) -> Float[Array, " size"]:
         x = _rows(x, 1 + self.channels, "a time, then the values")
 
         def channel(values: Array) -> Array:

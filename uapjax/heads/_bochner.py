@@ -2,7 +2,7 @@
 
 import abc
 import math
-from typing import Any, Self
+from typing import Self
 
 import equinox as eqx
 import jax
@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from .._frozen import Frozen
+from .._types import AnyArray, LayerLike
 from ..neurons import mlp
 from ..spaces import POD, AbstractBasis, AbstractIntervalBasis, Grid, Tensor, Where, interpolate
 from ..spaces._local import points_in
@@ -27,7 +28,9 @@ class AbstractHead(eqx.Module):
     def size(self) -> int: ...
 
     @abc.abstractmethod
-    def __call__(self, c: Float[Array, " size"], where: Where) -> Float[Array, "... channels"]: ...
+    def __call__(
+        self, c: Float[AnyArray, " size"], where: Where
+    ) -> Float[Array, "... channels"]: ...
 
     @property
     def keeps_zeros(self) -> bool:
@@ -57,7 +60,7 @@ class BasisHead(AbstractHead):
                     return True
         return False
 
-    def __call__(self, c: Float[Array, " size"], where: Where) -> Float[Array, "... channels"]:
+    def __call__(self, c: Float[AnyArray, " size"], where: Where) -> Float[Array, "... channels"]:
         return self.basis.synthesise(c.reshape(*self.basis.shape, self.channels), where)
 
 
@@ -88,7 +91,7 @@ class PODHead(AbstractHead):
         dual = np.asarray(self.basis.functions) * self.basis.grid.weights[..., None, None]
         return np.tensordot(fields - np.asarray(self.mean.value), dual, dual.ndim - 1) / self._gain
 
-    def __call__(self, c: Float[Array, " size"], where: Where) -> Float[Array, "... channels"]:
+    def __call__(self, c: Float[AnyArray, " size"], where: Where) -> Float[Array, "... channels"]:
         grid = self.basis.grid
         return interpolate(
             self.mean.value + self.basis.synthesise(self._gain * c, grid), grid, where
@@ -98,7 +101,7 @@ class PODHead(AbstractHead):
 class LearnedHead(AbstractHead):
     """The v_m are a network of the position, as in a DeepONet's trunk, and so is an added v₀."""
 
-    trunk: Any
+    trunk: LayerLike
     grid: Grid
     vectors: int = eqx.field(static=True)
 
@@ -121,7 +124,7 @@ class LearnedHead(AbstractHead):
     def size(self) -> int:
         return self.vectors
 
-    def __call__(self, c: Float[Array, " size"], where: Where) -> Float[Array, "... channels"]:
+    def __call__(self, c: Float[AnyArray, " size"], where: Where) -> Float[Array, "... channels"]:
         points = where.points if isinstance(where, Grid) else points_in(self.grid, where)
         place = jnp.asarray(self.grid.positions(points), c.dtype)
         vectors = jax.vmap(self.trunk)(place.reshape(-1, place.shape[-1]))

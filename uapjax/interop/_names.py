@@ -1,5 +1,4 @@
 from collections.abc import Mapping
-from typing import Any
 
 import equinox as eqx
 import jax
@@ -12,7 +11,7 @@ def named(tree: PyTree) -> dict[str, Array]:
     return {_name(path): leaf for path, leaf in leaves if eqx.is_array(leaf)}
 
 
-def _name(path: tuple[Any, ...]) -> str:
+def _name(path: jax.tree_util.KeyPath) -> str:
     return jax.tree_util.keystr(path, simple=True, separator="/")
 
 

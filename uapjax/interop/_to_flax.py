@@ -1,5 +1,3 @@
-from typing import Any
-
 import jax.numpy as jnp
 from jaxtyping import PyTree
 
@@ -30,8 +28,8 @@ class ToNNX(nnx.Module):
         )
 
     @property
-    def model(self) -> Any:
+    def model(self) -> PyTree:
         return self.outline({name: variable[...] for name, variable in self.arrays.items()})
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: PyTree, **kwargs: PyTree) -> PyTree:
         return self.model(*args, **kwargs)

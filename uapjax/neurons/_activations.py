@@ -2,18 +2,21 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, TypeVar, cast
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.core import Tracer
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, Float, PyTree
 
 from .._errors import InputError
 from .._frozen import AbstractFrozen
+from .._types import Activation, AnyArray, Function, Numbers
 from ..spaces._transform import EXACT, as_float
+
+_Part = TypeVar("_Part", bound=Callable | eqx.Module | None)
 
 
 @jax.custom_jvp
@@ -45,25 +48,25 @@ def _ramp_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Arr
 class Pointwise(eqx.Module):
     """A function of one number, applied to each coordinate."""
 
-    function: Callable[[Array], Array] = eqx.field(static=True)
+    function: Callable[[PyTree], PyTree] = eqx.field(static=True)
 
-    def __call__(self, x: Array) -> Array:
+    def __call__(self, x: PyTree) -> PyTree:
         return self.function(x)
 
 
-def as_activation(activation: Any) -> Any:
+def as_activation(activation: _Part) -> _Part | Pointwise:
     """Wrap a plain function, so that a layer's leaves are all arrays and `jax.jit` takes it."""
     if activation is None or isinstance(activation, eqx.Module):
-        return activation
+        return cast(_Part, activation)
     return Pointwise(activation)
 
 
 class Gated(eqx.Module):
     """(a, b) ↦ a · gate(b) on the two halves of the last axis, so that features can multiply."""
 
-    gate: Any = eqx.field(default=jnp.tanh, converter=as_activation)
+    gate: Activation = eqx.field(default=jnp.tanh, converter=as_activation)
 
-    def __call__(self, x: Float[Array, "... 2*n"]) -> Float[Array, "... n"]:
+    def __call__(self, x: Float[AnyArray, "... n"]) -> Float[Array, "... n//2"]:
         values, gates = jnp.split(x, 2, axis=-1)
         return values * self.gate(gates)
 
@@ -95,7 +98,7 @@ class AbstractSeparating(AbstractFrozen):
     def directions(self) -> Float[Array, "terms D"]:
         return jnp.atleast_2d(self.z)
 
-    def __call__(self, x: Float[ArrayLike, "... D"]) -> Float[Array, "... D"]:
+    def __call__(self, x: Annotated[Numbers, "... D"]) -> Float[Array, "... D"]:
         t = jnp.matmul(as_float(x), self.psi, precision=EXACT)
         return jnp.matmul(self.profile(t), self.directions, precision=EXACT)
 
@@ -110,7 +113,7 @@ class RankOne(AbstractSeparating):
 class FiniteRank(AbstractSeparating):
     """`x ↦ Σ_j profiles[j](⟨ψ, x⟩) z[j]`. `check_activation` tests whether it separates."""
 
-    profiles: tuple[Callable[[Array], Array], ...] = eqx.field(
+    profiles: tuple[Function, ...] = eqx.field(
         static=True, converter=lambda profiles: tuple(profiles)
     )
 

@@ -1,9 +1,10 @@
 import dataclasses
-from collections.abc import Callable
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Float, PRNGKeyArray
+
+from .._types import Activation
 
 _FAR, _FARTHER, _TOLERANCE = 1e8, 1e12, 1e-3
 
@@ -20,7 +21,7 @@ class ActivationReport:
 
 
 def check_activation(
-    activation: Callable[[Array], Array], size: int, *, key: PRNGKeyArray, rays: int = 512
+    activation: Activation, size: int, *, key: PRNGKeyArray, rays: int = 512
 ) -> ActivationReport:
     """Test σ on R^size along random rays λx, as λ grows.
 

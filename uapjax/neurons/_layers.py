@@ -1,6 +1,6 @@
 import itertools
-from collections.abc import Callable, Sequence
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Self
 
 import equinox as eqx
 import jax
@@ -8,10 +8,17 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from .._errors import require_positive
-from ..spaces import Grid
+from .._types import Activation, LayerLike
 from ..spaces._transform import as_float
 from ._activations import as_activation, gelu
-from ._operators import AbstractLinear, Dense, as_linear, broadcast_last, random_weights
+from ._operators import (
+    AbstractLinear,
+    Dense,
+    LayerDomain,
+    as_linear,
+    broadcast_last,
+    random_weights,
+)
 
 
 class Layer(eqx.Module):
@@ -19,14 +26,14 @@ class Layer(eqx.Module):
 
     A: AbstractLinear = eqx.field(converter=as_linear)
     b: Float[Array, "..."] = eqx.field(converter=as_float)
-    activation: Any = eqx.field(default=None, converter=as_activation)
+    activation: Activation | None = eqx.field(default=None, converter=as_activation)
 
     @classmethod
     def dense(
         cls,
         inputs: int,
         outputs: int,
-        activation: Callable[[Array], Array] | None = None,
+        activation: Activation | None = None,
         *,
         key: PRNGKeyArray,
         gain: float = 1.0,
@@ -36,7 +43,7 @@ class Layer(eqx.Module):
             Dense.random(inputs, outputs, key=key, gain=gain), jnp.zeros(outputs), activation
         )
 
-    def __call__(self, x: Array, grid: Grid | None = None) -> Array:
+    def __call__(self, x: Array, grid: LayerDomain = None) -> Array:
         y = self.A(x, grid)
         y = y + broadcast_last(self.b, y)
         return y if self.activation is None else self.activation(y)
@@ -45,12 +52,12 @@ class Layer(eqx.Module):
 class Chain(eqx.Module):
     """Layers applied in order."""
 
-    layers: tuple[Any, ...]
+    layers: tuple[LayerLike, ...]
 
-    def __init__(self, *layers: Callable[..., Array]) -> None:
+    def __init__(self, *layers: LayerLike) -> None:
         self.layers = layers
 
-    def __call__(self, x: Array, grid: Grid | None = None) -> Array:
+    def __call__(self, x: Array, grid: LayerDomain = None) -> Array:
         for layer in self.layers:
             x = layer(x, grid)
         return x
@@ -58,7 +65,7 @@ class Chain(eqx.Module):
 
 def mlp(
     sizes: Sequence[int],
-    activation: Callable[[Array], Array] = gelu,
+    activation: Activation = gelu,
     *,
     key: PRNGKeyArray,
     scale: float = 1.0,
@@ -81,17 +88,17 @@ def mlp(
 class Residual(eqx.Module):
     """x ↦ x + layer(x)."""
 
-    layer: Any
+    layer: LayerLike
 
-    def __call__(self, x: Array, grid: Grid | None = None) -> Array:
+    def __call__(self, x: Array, grid: LayerDomain = None) -> Array:
         return x + self.layer(x, grid)
 
 
 class Parallel(eqx.Module):
     """x ↦ first(x) + second(x), on vectors."""
 
-    first: Any
-    second: Any
+    first: LayerLike
+    second: LayerLike
 
     def __call__(self, x: Array, grid: None = None) -> Array:
         return self.first(x) + self.second(x)

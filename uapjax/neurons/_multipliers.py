@@ -14,10 +14,10 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from .._errors import InputError
-from ..spaces import Grid, Mesh, Tensor
+from ..spaces import Grid, Tensor
 from ..spaces._transform import EXACT, as_float
 from ._modes import Modes, mode_counts, on_modes
-from ._operators import AbstractLinear, Dense, check_width, random_weights
+from ._operators import AbstractLinear, Dense, LayerDomain, check_width, random_weights
 
 
 class Multiplier(AbstractLinear):
@@ -38,7 +38,7 @@ class Multiplier(AbstractLinear):
         shape = (frequencies, parts, inputs, outputs)
         return cls(basis, random_weights(key, shape, gain / (parts * inputs) ** 0.5))
 
-    def __call__(self, x: Array, grid: Grid | None = None) -> Array:
+    def __call__(self, x: Array, grid: LayerDomain = None) -> Array:
         frequencies, _, inputs, outputs = self.symbol.shape
         check_width(x, inputs)
         matrices = self.symbol.reshape(frequencies, -1, outputs)
@@ -63,7 +63,7 @@ class FactoredMultiplier(AbstractLinear):
         symbol = random_weights(keys[0], (frequencies, parts, inputs), 0.1 / parts**0.5)
         return cls(basis, symbol, Dense.random(inputs, outputs, key=keys[1], gain=5.0))
 
-    def __call__(self, x: Array, grid: Grid | None = None) -> Array:
+    def __call__(self, x: Array, grid: LayerDomain = None) -> Array:
         def multiply(turned: list[Array]) -> Array:
             terms = [c * self.symbol[:, turn, None] for turn, c in enumerate(turned)]
             return self.mixing(sum(terms[1:], terms[0]))
@@ -95,7 +95,7 @@ def _with_quarter_turn(c: Modes) -> list[Array]:
 
 
 def _on_modes(
-    multiply: Callable[[list[Array]], Array], basis: Tensor, x: Array, grid: Grid | Mesh | None
+    multiply: Callable[[list[Array]], Array], basis: Tensor, x: Array, grid: LayerDomain
 ) -> Array:
     if grid is None:
         raise InputError("A multiplier acts on a field; pass its grid: A(u, grid).")

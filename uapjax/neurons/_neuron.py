@@ -1,23 +1,23 @@
-from collections.abc import Callable
-from typing import Any, Self
+from typing import Annotated, Self
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Scalar
+from jaxtyping import Array, Float, PRNGKeyArray, Scalar
 
 from .._errors import InputError, require_positive
+from .._types import Activation, Numbers
 from ..spaces._transform import EXACT, as_float
 from ._activations import AbstractSeparating, as_activation
 from ._operators import AbstractLinear, as_linear, check_width, random_weights
 
 
 def neuron(
-    ell: Float[ArrayLike, " D"],
-    A: Float[ArrayLike, "D inputs"] | AbstractLinear,
-    b: Float[ArrayLike, " D"],
-    x: Float[ArrayLike, " inputs"],
-    activation: Callable[[Array], Array],
+    ell: Annotated[Numbers, " D"],
+    A: Annotated[Numbers, "D inputs"] | AbstractLinear,
+    b: Annotated[Numbers, " D"],
+    x: Annotated[Numbers, " inputs"],
+    activation: Activation,
 ) -> Scalar:
     """The neuron ⟨ℓ, σ(Ax + b)⟩, on coefficient vectors.
 
@@ -58,14 +58,14 @@ class Neurons(eqx.Module):
     ell: Float[Array, "width D outputs"]
     A: Float[Array, "depth width D D"]
     b: Float[Array, "depth width D"]
-    activation: Any = eqx.field(converter=as_activation)
+    activation: Activation = eqx.field(converter=as_activation)
 
     @classmethod
     def random(
         cls,
         size: int,
         outputs: int,
-        activation: Callable[[Array], Array],
+        activation: Activation,
         *,
         width: int,
         depth: int = 1,
@@ -81,7 +81,7 @@ class Neurons(eqx.Module):
             activation,
         )
 
-    def __call__(self, x: Float[Array, " D"], grid: None = None) -> Float[Array, " outputs"]:
+    def __call__(self, x: Annotated[Array, " D"], grid: None = None) -> Float[Array, " outputs"]:
         check_width(x, self.A.shape[-1])
         if isinstance(self.activation, AbstractSeparating):
             return self._collapsed(x, self.activation)

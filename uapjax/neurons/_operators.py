@@ -1,7 +1,7 @@
 """Linear operators that act on the last axis: a vector's coefficients, or a field's channels."""
 
 import abc
-from typing import Any, Self
+from typing import Annotated, Self
 
 import equinox as eqx
 import jax
@@ -10,8 +10,12 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from .._errors import InputError
-from ..spaces import Grid
+from .._types import Numbers
+from ..spaces import Grid, Mesh
 from ..spaces._transform import as_float
+
+# Where a layer's input is sampled. A vector has None.
+LayerDomain = Grid | Mesh | None
 
 
 class AbstractLinear(eqx.Module):
@@ -22,7 +26,7 @@ class AbstractLinear(eqx.Module):
     """
 
     @abc.abstractmethod
-    def __call__(self, x: Array, grid: Grid | None = None) -> Array: ...
+    def __call__(self, x: Array, grid: LayerDomain = None) -> Array: ...
 
     def __add__(self, other: "AbstractLinear") -> "Sum":
         return Sum(self, other)
@@ -31,7 +35,7 @@ class AbstractLinear(eqx.Module):
         return Product(self, other)
 
 
-def as_linear(A: Any) -> AbstractLinear:
+def as_linear(A: AbstractLinear | Numbers) -> AbstractLinear:
     """An operator as it is, or a matrix as a `Dense` one."""
     return A if isinstance(A, AbstractLinear) else Dense(A)
 
@@ -50,14 +54,14 @@ def broadcast_last(vector: Array, x: Array) -> Array:
 
 
 class Identity(AbstractLinear):
-    def __call__(self, x: Array, grid: Grid | None = None) -> Array:
+    def __call__(self, x: Array, grid: LayerDomain = None) -> Array:
         return x
 
 
 class Diagonal(AbstractLinear):
     diagonal: Float[Array, " D"] = eqx.field(converter=as_float)
 
-    def __call__(self, x: Array, grid: Grid | None = None) -> Array:
+    def __call__(self, x: Array, grid: LayerDomain = None) -> Array:
         return broadcast_last(self.diagonal, x) * x
 
 
@@ -71,7 +75,7 @@ class Dense(AbstractLinear):
         """Entries of variance gain² / inputs."""
         return cls(random_weights(key, (outputs, inputs), gain / inputs**0.5))
 
-    def __call__(self, x: Array, grid: Grid | None = None) -> Array:
+    def __call__(self, x: Array, grid: LayerDomain = None) -> Array:
         outputs, inputs = self.matrix.shape
         check_width(x, inputs)
         return (x.reshape(-1, inputs) @ self.matrix.T).reshape(*x.shape[:-1], outputs)
@@ -83,7 +87,7 @@ class LowRank(AbstractLinear):
     left: Float[Array, "rank outputs"] = eqx.field(converter=as_float)
     right: Float[Array, "rank inputs"] = eqx.field(converter=as_float)
 
-    def __call__(self, x: Array, grid: Grid | None = None) -> Array:
+    def __call__(self, x: Array, grid: LayerDomain = None) -> Array:
         return Dense(self.right)(x) @ self.left
 
 
@@ -95,7 +99,7 @@ class Sparse(AbstractLinear):
     inputs: int = eqx.field(static=True)
 
     @classmethod
-    def of(cls, matrix: Float[Any, "outputs inputs"]) -> Self:
+    def of(cls, matrix: Annotated[Numbers, "outputs inputs"]) -> Self:
         """Keep the non-zero entries of a matrix. Rows with fewer are padded with zeros."""
         matrix = np.asarray(matrix)
         count = max(1, np.count_nonzero(matrix, axis=1).max())
@@ -103,7 +107,7 @@ class Sparse(AbstractLinear):
         values = np.take_along_axis(matrix, columns, axis=1)
         return cls(as_float(values), jnp.asarray(columns), matrix.shape[1])
 
-    def __call__(self, x: Array, grid: Grid | None = None) -> Array:
+    def __call__(self, x: Array, grid: LayerDomain = None) -> Array:
         check_width(x, self.inputs)
         picked = x[..., self.columns]
         return jnp.sum(broadcast_last(self.values, picked) * picked, axis=-1)
@@ -113,7 +117,7 @@ class Sum(AbstractLinear):
     first: AbstractLinear
     second: AbstractLinear
 
-    def __call__(self, x: Array, grid: Grid | None = None) -> Array:
+    def __call__(self, x: Array, grid: LayerDomain = None) -> Array:
         return self.first(x, grid) + self.second(x, grid)
 
 
@@ -121,7 +125,7 @@ class Product(AbstractLinear):
     outer: AbstractLinear
     inner: AbstractLinear
 
-    def __call__(self, x: Array, grid: Grid | None = None) -> Array:
+    def __call__(self, x: Array, grid: LayerDomain = None) -> Array:
         return self.outer(self.inner(x, grid), grid)
 
 

@@ -39,7 +39,8 @@ class Stencil(AbstractLinear):
         shape = (*map(len, offsets), inputs)
         return cls(random_weights(key, (*shape, outputs), np.prod(shape) ** -0.5), offsets)
 
-    def __call__(self, x: Array, grid: Grid | None = None) -> Array:
+    # Unlike the other operators, a stencil has no meaning on a mesh.
+    def __call__(self, x: Array, grid: Grid | None = None) -> Array:  # pyright: ignore[reportIncompatibleMethodOverride]
         if grid is None or grid.ndim != len(self.offsets):
             raise InputError(
                 f"This stencil needs a grid with {len(self.offsets)} axes: A(u, grid)."

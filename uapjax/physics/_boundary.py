@@ -3,13 +3,13 @@
 import abc
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 from .._errors import InputError
+from .._types import Numbers
 from ..spaces import Grid, Space, derivative
 from ..spaces._local import interpolate_axis
 
@@ -18,7 +18,7 @@ _ENDS = {"lower": (0,), "upper": (1,), None: (0, 1)}
 
 @dataclasses.dataclass(frozen=True)
 class AbstractCondition(abc.ABC):
-    value: float | Callable[[Array, Grid], Any] = 0.0
+    value: Numbers | Callable[[Array, Grid], Numbers] = 0.0
     _: dataclasses.KW_ONLY
     axis: int | None = None
     end: str | None = None

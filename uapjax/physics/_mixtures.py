@@ -1,16 +1,15 @@
-from typing import Any
-
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from .._errors import InputError, require_positive
 from .._host import as_floats, check_finite
 from .._random import host_generator
+from .._types import Indexed
 
 _MOST_VALUES = 2**31
 
 
-def mixtures(inputs: Any, count: int, *, key: PRNGKeyArray) -> np.ndarray:
+def mixtures(inputs: Indexed, count: int, *, key: PRNGKeyArray) -> np.ndarray:
     """More inputs from a few: Gaussian combinations of them, with their mean and covariance.
 
     Linear constraints that every input meets are kept, but bounds such as positivity are not.

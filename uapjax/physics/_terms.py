@@ -1,13 +1,12 @@
-from typing import Any
-
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array
 
+from .._types import Numbers
 from ..spaces import Grid, derivative
 from ..spaces._transform import as_float
 
 
-def laplacian(u: Float[ArrayLike, "..."], grid: Grid, coefficient: Any = None) -> Array:
+def laplacian(u: Numbers, grid: Grid, coefficient: Numbers | None = None) -> Array:
     """Δu or, with a coefficient a that is shaped like u, ∇·(a∇u); both of fourth order.
 
     The latter is (Δ(au) + aΔu − uΔa) / 2, whose stencil is symmetric and conserves flux, even if a

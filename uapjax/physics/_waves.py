@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
 from .._errors import InputError
+from .._types import AnyArray
 from ..spaces import Axis, Grid
 from ..spaces._transform import along_each
 
@@ -74,7 +75,7 @@ def smooth(z: Float[Array, "*grid channels"], grid: Grid) -> Float[Array, "*grid
 
 
 def minimise(
-    value_and_grad: Callable[[Any], tuple[Any, Any]],
+    value_and_grad: Callable[[np.ndarray], tuple[float | AnyArray, AnyArray]],
     start: np.ndarray,
     steps: int,
     enough: Callable[[float], bool],
@@ -88,7 +89,7 @@ def minimise(
         finite = np.isfinite(loss) and np.isfinite(gradient).all()
         return (float(loss), gradient) if finite else (_HUGE, np.zeros_like(z))
 
-    def check(intermediate_result: Any) -> None:
+    def check(intermediate_result: optimize.OptimizeResult) -> None:
         if enough(intermediate_result.fun):
             raise StopIteration
 

@@ -5,13 +5,14 @@ same functions at every resolution. `refinement` multiplies the solver's points 
 """
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from .._errors import require_counts
+from .._types import Count
 from ..spaces import Grid, Pairs
 from ._periodic import (
     Law,
@@ -24,6 +25,9 @@ from ._periodic import (
 )
 from ._trajectories import Trajectories
 
+if TYPE_CHECKING:
+    from exponax import BaseStepper
+
 _MOST_CURVE, _MOST_FIELD, _MOST_REFINEMENT = 8192, 1024, 8
 _BURGERS_VISCOSITY = 0.1 / (2 * math.pi)
 
@@ -34,7 +38,7 @@ def burgers(
     *,
     key: PRNGKeyArray,
     viscosity: float = _BURGERS_VISCOSITY,
-    refinement: int = 1,
+    refinement: Count = 1,
 ) -> Pairs:
     """u(0) ↦ u(1) for ∂ₜu + u ∂ₓu = ν ∂ₓ²u on the periodic unit interval.
 
@@ -89,7 +93,7 @@ def kuramoto_sivashinsky(
     frames: int = 20,
     dt: float = 1.0,
     length: float = 60.0,
-    refinement: int = 1,
+    refinement: Count = 1,
 ) -> Trajectories:
     """∂ₜu + u ∂ₓu + ∂ₓ²u + ∂ₓ⁴u = 0 on a periodic interval, with mean zero.
 
@@ -118,7 +122,7 @@ def navier_stokes(
     key: PRNGKeyArray,
     frames: int = 20,
     viscosity: float = 1e-3,
-    refinement: int = 1,
+    refinement: Count = 1,
 ) -> Trajectories:
     """The vorticity of ∂ₜw + u·∇w = ν Δw + f on the unit torus, at times 1, 2, …
 
@@ -128,7 +132,7 @@ def navier_stokes(
     check_sizes(samples, resolution, frames, 2, _MOST_FIELD)
     require_between("viscosity", viscosity, 1e-4, 1)
 
-    def build(points: int, step: float) -> Any:
+    def build(points: int, step: float) -> "BaseStepper":
         phase = 2 * np.pi * Grid(points, points, layout="periodic").points.sum(axis=-1)
         return vorticity_stepper(step, viscosity, 0.1 * (np.sin(phase) + np.cos(phase)))
 
@@ -139,12 +143,14 @@ def navier_stokes(
     return Trajectories(x, Grid(resolution, resolution, layout="periodic"), 1.0)
 
 
-def vorticity_stepper(step: float, viscosity: float, forcing: Float[np.ndarray, "n n"]) -> Any:
+def vorticity_stepper(
+    step: float, viscosity: float, forcing: Float[np.ndarray, "n n"]
+) -> "BaseStepper":
     """Exponax's Navier-Stokes stepper on the unit torus, with any steady forcing."""
     import exponax
 
     class Forced(exponax.stepper.NavierStokesVorticity):
-        def _build_nonlinear_fun(self, derivative_operator: Any) -> Any:
+        def _build_nonlinear_fun(self, derivative_operator: Array) -> Any:
             convection = super()._build_nonlinear_fun(derivative_operator)
             source = jnp.asarray(np.fft.rfft2(forcing)[None], jnp.complex64)
             return lambda w: convection(w) + source
@@ -156,7 +162,8 @@ def vorticity_stepper(step: float, viscosity: float, forcing: Float[np.ndarray, 
     )
 
 
-def _refined(solver: Solver, refinement: int) -> Solver:
+def _refined(solver: Solver, refinement: Count) -> Solver:
+    refinement = cast(int, refinement)
     require_counts(refinement=refinement)
     require_between("refinement", refinement, 1, _MOST_REFINEMENT)
     return solver.refined(refinement)

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from os import cpu_count
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from .._errors import InputError, require_counts
 from .._random import host_generator
 from ..composition import iterate
+
+if TYPE_CHECKING:
+    from exponax import BaseStepper
 
 _MOST_VALUES = 2**31
 # Points solved at once: few enough to stay in cache.
@@ -48,7 +51,7 @@ class Law(NamedTuple):
 class Solver(NamedTuple):
     """`build(points, step)` gives an exponax stepper, which takes `steps` to cover `dt`."""
 
-    build: Callable[[int, float], Any]
+    build: Callable[[int, float], "BaseStepper"]
     points: int
     dt: float
     steps: int

@@ -1,14 +1,16 @@
 import abc
 import bisect
-from typing import Any, ClassVar
+from types import ModuleType
+from typing import Annotated, ClassVar, cast
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, Float, Real
 
 from .._errors import InputError, require_positive
 from .._frozen import AbstractFrozen
+from .._types import ArrayT, Numbers
 from ._grid import Axis, Grid, as_bounds
 from ._local import as_points
 from ._transform import EXACT, along_each, as_float
@@ -16,7 +18,7 @@ from ._transform import EXACT, along_each, as_float
 # A grid resolves orthonormal functions if sampling shrinks no combination of them below this.
 _RESOLVED = 0.1
 
-Where = Grid | Float[ArrayLike, "n ndim"]
+Where = Grid | Annotated[Numbers, "n ndim"]
 
 
 class AbstractBasis(AbstractFrozen):
@@ -28,14 +30,14 @@ class AbstractBasis(AbstractFrozen):
         """The shape of one function's coefficients."""
 
     @abc.abstractmethod
-    def analyse(self, u: Float[ArrayLike, "..."], grid: Grid) -> Array:
+    def analyse(self, u: Numbers, grid: Grid) -> Array:
         """The coefficients of the best approximation to `u`, in the grid's L² norm."""
 
     @abc.abstractmethod
-    def synthesise(self, coefficients: Float[ArrayLike, "..."], where: Where) -> Array:
+    def synthesise(self, coefficients: Numbers, where: Where) -> Array:
         """Σ c_k e_k, on a grid or at a list of points."""
 
-    def project(self, u: Float[ArrayLike, "..."], grid: Grid) -> Array:
+    def project(self, u: Numbers, grid: Grid) -> Array:
         """The projection Π_D u onto the span of these functions."""
         return self.synthesise(self.analyse(u, grid), grid)
 
@@ -54,7 +56,7 @@ class AbstractIntervalBasis(AbstractBasis):
         require_positive(size=self.size)
 
     @abc.abstractmethod
-    def on_unit_interval(self, t: Float[Any, "n 1"], xp: Any) -> Float[Any, "n size"]:
+    def on_unit_interval(self, t: Float[ArrayT, "n 1"], xp: ModuleType) -> Float[ArrayT, "n size"]:
         """The functions at points of [0, 1]. `xp` is `numpy` or `jax.numpy`, to match `t`."""
 
     @property
@@ -65,11 +67,11 @@ class AbstractIntervalBasis(AbstractBasis):
     def length(self) -> float:
         return float(self.bounds[1] - self.bounds[0])
 
-    def __call__(self, t: Float[Any, " n"]) -> Float[Any, "n size"]:
+    def __call__(self, t: Real[ArrayT, " n"]) -> Float[ArrayT, "n size"]:
         """The functions at points of the interval; in float64 NumPy for NumPy points."""
         unit = (t[:, None] - self.bounds[0]) / self.length
         values = self.on_unit_interval(unit, t.__array_namespace__())
-        return values / self.length**0.5 if self.orthonormal else values
+        return cast(ArrayT, values / self.length**0.5 if self.orthonormal else values)
 
     def analysis(
         self, axis: Axis, weights: np.ndarray | None = None
@@ -98,10 +100,10 @@ class AbstractIntervalBasis(AbstractBasis):
         solved = np.linalg.solve(gram[:kept, :kept], sampled[:, :kept].T * root)
         return np.pad(solved, ((0, self.size - kept), (0, 0)))
 
-    def analyse(self, u: Float[ArrayLike, "..."], grid: Grid) -> Array:
+    def analyse(self, u: Numbers, grid: Grid) -> Array:
         return Tensor(self).analyse(u, grid)
 
-    def synthesise(self, coefficients: Float[ArrayLike, "..."], where: Where) -> Array:
+    def synthesise(self, coefficients: Numbers, where: Where) -> Array:
         return Tensor(self).synthesise(coefficients, where)
 
 
@@ -126,7 +128,7 @@ class Tensor(AbstractBasis):
             )
         return list(zip(self.factors, grid.axes, strict=True))
 
-    def __call__(self, points: Float[ArrayLike, "n ndim"]) -> Float[Array, "n functions"]:
+    def __call__(self, points: Annotated[Numbers, "n ndim"]) -> Float[Array, "n functions"]:
         """All the products at each point, in row-major order."""
         points = as_points(points, len(self.factors))
         values = jnp.ones((len(points), 1), points.dtype)
@@ -134,12 +136,12 @@ class Tensor(AbstractBasis):
             values = (values[:, :, None] * factor(t)[:, None]).reshape(len(t), -1)
         return values
 
-    def analyse(self, u: Float[ArrayLike, "..."], grid: Grid) -> Array:
+    def analyse(self, u: Numbers, grid: Grid) -> Array:
         u = as_float(u)
         grid.check(u.shape)
         return along_each([factor.analysis(axis) for factor, axis in self.paired(grid)], u)
 
-    def synthesise(self, coefficients: Float[ArrayLike, "..."], where: Where) -> Array:
+    def synthesise(self, coefficients: Numbers, where: Where) -> Array:
         c = as_float(coefficients)
         if c.shape[: len(self.shape)] != self.shape:
             raise InputError(

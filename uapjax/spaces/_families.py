@@ -3,13 +3,15 @@
 import abc
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from types import ModuleType
+from typing import ClassVar
 
 import equinox as eqx
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from .._errors import InputError
+from .._types import ArrayT
 from ._basis import AbstractIntervalBasis, Tensor
 from ._grid import Grid, per_axis
 
@@ -28,7 +30,7 @@ class AbstractWaves(AbstractIntervalBasis):
         """Angular frequencies in the domain's units: −e_k″ = wavenumber² e_k."""
         return self.waves()[0] / self.length
 
-    def on_unit_interval(self, t: Float[Any, "n 1"], xp: Any) -> Float[Any, "n size"]:
+    def on_unit_interval(self, t: Float[ArrayT, "n 1"], xp: ModuleType) -> Float[ArrayT, "n size"]:
         frequency, phase = (xp.asarray(part[None], dtype=t.dtype) for part in self.waves())
         return xp.where(frequency == 0, 1.0, math.sqrt(2) * xp.cos(frequency * t - phase))
 
@@ -60,7 +62,7 @@ class Legendre(AbstractIntervalBasis):
 
     orthonormal: ClassVar[bool] = True
 
-    def on_unit_interval(self, t: Float[Any, "n 1"], xp: Any) -> Float[Any, "n size"]:
+    def on_unit_interval(self, t: Float[ArrayT, "n 1"], xp: ModuleType) -> Float[ArrayT, "n size"]:
         s = 2 * t - 1
         p = [xp.ones_like(s), s]
         for k in range(1, self.size - 1):
@@ -77,7 +79,7 @@ class BSpline(AbstractIntervalBasis):
         if not 1 <= self.degree < self.size:
             raise InputError(f"`degree` must be from 1 to {self.size - 1}, not {self.degree}.")
 
-    def on_unit_interval(self, t: Float[Any, "n 1"], xp: Any) -> Float[Any, "n size"]:
+    def on_unit_interval(self, t: Float[ArrayT, "n 1"], xp: ModuleType) -> Float[ArrayT, "n size"]:
         # Cox-de Boor on the knots −degree, …, size, starting from the hats.
         s = t * (self.size - self.degree) - xp.arange(-self.degree, self.size - 1)[None]
         b = xp.maximum(0, 1 - xp.abs(s - 1))
@@ -87,7 +89,7 @@ class BSpline(AbstractIntervalBasis):
         return b
 
 
-def basis_for(grid: Grid, modes: int | Sequence[int]) -> Tensor:
+def basis_for(grid: Grid, modes: int | Sequence[int] | Int[np.ndarray, " ndim"]) -> Tensor:
     """The basis that suits a grid: Fourier on its periodic axes and cosine on the others.
 
     `modes` counts the frequencies on each axis, zero included. A Fourier axis has a cosine and a

@@ -1,15 +1,16 @@
 """Interpolation and differentiation by local polynomials, on even and uneven grids."""
 
 import math
-from typing import Any
+from typing import Annotated
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.core import Tracer
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, Float, Int
 
 from .._errors import InputError
+from .._types import ArrayT, Numbers
 from ._grid import Axis, Grid
 from ._transform import along, as_float
 
@@ -18,7 +19,9 @@ _DENSE_POINTS = 256
 _TRIGONOMETRIC_POINTS, _LONG_POINTS = 32, 8192
 
 
-def _neighbours(axis: Axis, t: Any, count: int) -> tuple[Int[Any, "n count"], Any]:
+def _neighbours(
+    axis: Axis, t: Float[ArrayT, " n"], count: int
+) -> tuple[Int[ArrayT, "n near"], Float[ArrayT, "n near"]]:
     """The `count` grid points around each coordinate, and their offsets from it."""
     xp = t.__array_namespace__()
     points, count = xp.asarray(axis.points), min(count, axis.size)
@@ -31,7 +34,9 @@ def _neighbours(axis: Axis, t: Any, count: int) -> tuple[Int[Any, "n count"], An
     return index, points[index] + turns * axis.length - t[:, None]
 
 
-def _interpolation(axis: Axis, t: Any) -> tuple[Any, Any]:
+def _interpolation(
+    axis: Axis, t: Float[ArrayT, " n"]
+) -> tuple[Int[ArrayT, "n near"], Float[ArrayT, "n near"]]:
     """Lagrange weights: cubic; on an even periodic axis, of degree 7, or trigonometric if short."""
     xp = t.__array_namespace__()
     if axis.periodic and not axis.uneven and axis.size <= _TRIGONOMETRIC_POINTS:
@@ -77,9 +82,7 @@ def interpolate_axis(u: Array, grid: Grid, axis: int, t: Float[np.ndarray, " n"]
     return _apply(*_interpolation(grid.axes[axis], t), u, axis)
 
 
-def interpolate(
-    u: Float[ArrayLike, "..."], grid: Grid, where: Grid | Float[ArrayLike, "n ndim"]
-) -> Array:
+def interpolate(u: Numbers, grid: Grid, where: Grid | Annotated[Numbers, "n ndim"]) -> Array:
     """The values of `u`, sampled on `grid`, on another grid or at a list of points.
 
     >>> grid = Grid(5)
@@ -102,7 +105,7 @@ def interpolate(
     return values.reshape(len(points), *u.shape[grid.ndim :])
 
 
-def points_in(grid: Grid, points: Any) -> Float[Array, "n ndim"]:
+def points_in(grid: Grid, points: Numbers) -> Float[Array, "n ndim"]:
     """As `as_points`, and refusing any that are known to lie outside the grid's box."""
     points = as_points(points, grid.ndim)
     for axis, t in zip(
@@ -115,7 +118,7 @@ def points_in(grid: Grid, points: Any) -> Float[Array, "n ndim"]:
     return points
 
 
-def as_points(points: Any, ndim: int) -> Float[Array, "n ndim"]:
+def as_points(points: Numbers, ndim: int) -> Float[Array, "n ndim"]:
     """Points as rows of coordinates. In one dimension, a flat list is accepted."""
     points = as_float(points)
     points = points[:, None] if points.ndim == 1 and ndim == 1 else points
@@ -133,7 +136,7 @@ def coarsening(axis: Axis, coarse: Axis) -> tuple[np.ndarray, np.ndarray]:
     return sample + fitted - fitted @ back @ sample, back
 
 
-def restrict(u: Float[ArrayLike, "..."], grid: Grid, onto: Grid) -> Array:
+def restrict(u: Numbers, grid: Grid, onto: Grid) -> Array:
     """The function on `onto` whose interpolant is nearest to `u` in L².
 
     Unlike point values, this does not alias fine detail onto a coarse grid. What the samples
@@ -162,7 +165,7 @@ def _averaged(u: Array, axis: Axis, i: int, run: int) -> tuple[Array, Axis]:
     return jnp.moveaxis(means, 0, i), Axis(len(centroids), axis.layout, axis.bounds, centroids)
 
 
-def derivative(u: Float[ArrayLike, "..."], grid: Grid, axis: int = 0, order: int = 1) -> Array:
+def derivative(u: Numbers, grid: Grid, axis: int = 0, order: int = 1) -> Array:
     """A partial derivative in the domain's units, by differences of fourth order at every point.
 
     The stencil wraps around a periodic axis and is one-sided at the ends of any other.

@@ -3,14 +3,16 @@
 import abc
 import itertools
 from collections import Counter
+from typing import Annotated
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, Scalar
+from jaxtyping import Array, Float, Scalar
 
 from .._errors import InputError
+from .._types import Numbers
 from ._domain import AbstractDomain
 from ._grid import Grid
 from ._local import derivative
@@ -19,7 +21,7 @@ from ._transform import as_float
 
 class AbstractNorm(eqx.Module):
     @abc.abstractmethod
-    def __call__(self, u: Float[ArrayLike, "..."], grid: AbstractDomain) -> Scalar: ...
+    def __call__(self, u: Numbers, grid: AbstractDomain) -> Scalar: ...
 
 
 class Lp(AbstractNorm):
@@ -36,7 +38,7 @@ class Lp(AbstractNorm):
         if not 1 <= self.p < float("inf"):
             raise InputError(f"Lp needs 1 ≤ p < ∞, not {self.p}. For p = ∞ use Sup().")
 
-    def __call__(self, u: Float[ArrayLike, "..."], grid: AbstractDomain) -> Scalar:
+    def __call__(self, u: Numbers, grid: AbstractDomain) -> Scalar:
         scale, squares = _scaled_squares(u, grid)
         weights = jnp.asarray(grid.weights.ravel(), squares.dtype)
         return scale * _power(jnp.sum(weights * _power(squares, self.p / 2)), 1 / self.p)
@@ -45,7 +47,7 @@ class Lp(AbstractNorm):
 class Sup(AbstractNorm):
     """The largest |u| on the grid, which is a lower bound for the supremum."""
 
-    def __call__(self, u: Float[ArrayLike, "..."], grid: AbstractDomain) -> Scalar:
+    def __call__(self, u: Numbers, grid: AbstractDomain) -> Scalar:
         scale, squares = _scaled_squares(u, grid)
         return scale * _power(jnp.max(squares), 0.5)
 
@@ -60,7 +62,7 @@ class Sobolev(AbstractNorm):
         if not isinstance(self.order, int) or self.order < 0:
             raise InputError(f"The Sobolev order must be a whole number ≥ 0, not {self.order}.")
 
-    def jet(self, u: Float[ArrayLike, "..."], grid: Grid) -> Float[Array, "... derivatives"]:
+    def jet(self, u: Numbers, grid: Grid) -> Float[Array, "... derivatives"]:
         """u and its derivatives, stacked on a new last axis."""
         parts = []
         for order in range(self.order + 1):
@@ -71,11 +73,11 @@ class Sobolev(AbstractNorm):
                 parts.append(part)
         return jnp.stack(parts, axis=-1)
 
-    def __call__(self, u: Float[ArrayLike, "..."], grid: AbstractDomain) -> Scalar:
+    def __call__(self, u: Numbers, grid: AbstractDomain) -> Scalar:
         return Lp(self.p)(self.jet(u, Grid(*grid.axes)), grid)
 
 
-def _scaled_squares(u: ArrayLike, grid: AbstractDomain) -> tuple[Scalar, Float[Array, " points"]]:
+def _scaled_squares(u: Numbers, grid: AbstractDomain) -> tuple[Scalar, Float[Array, " points"]]:
     """s and |u / s|² at each point, with s chosen so that powers neither overflow nor vanish."""
     u = as_float(u)
     grid.check(u.shape)
@@ -90,11 +92,11 @@ def _power(x: Array, exponent: float) -> Array:
 
 
 def bochner_norm(
-    values: Float[ArrayLike, "samples ..."],
+    values: Annotated[Numbers, "samples ..."],
     grid: Grid,
     norm: AbstractNorm = Lp(),  # noqa: B008
     p: float = 2,
-    weights: Float[ArrayLike, " samples"] | None = None,
+    weights: Annotated[Numbers, " samples"] | None = None,
 ) -> Scalar:
     """The L^p(μ; E) norm of F from its values F(xᵢ) ∈ E, where μ has the given weights.
 

@@ -1,10 +1,11 @@
-from typing import Self
+from typing import Annotated, Self
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, Float
 
 from .._errors import InputError
+from .._types import Numbers
 from ._basis import AbstractBasis, Where
 from ._grid import Grid
 from ._local import interpolate
@@ -26,7 +27,7 @@ class POD(AbstractBasis):
     grid: Grid
 
     @classmethod
-    def of(cls, samples: Float[ArrayLike, "samples ..."], grid: Grid, size: int) -> Self:
+    def of(cls, samples: Annotated[Numbers, "samples ..."], grid: Grid, size: int) -> Self:
         """The leading `size` functions, or fewer if the rest hold no energy.
 
         Subtract the mean first for principal components.
@@ -48,14 +49,14 @@ class POD(AbstractBasis):
     def shape(self) -> tuple[int, ...]:
         return self.functions.shape[-1:]
 
-    def analyse(self, u: Float[ArrayLike, "..."], grid: Grid) -> Array:
+    def analyse(self, u: Numbers, grid: Grid) -> Array:
         u = interpolate(u, grid, self.grid)
         columns = self.functions.reshape(-1, *self.shape)
         weights = jnp.asarray(_root_weights(self.grid, len(columns))[:, None] ** 2, u.dtype)
         dual = (columns * weights).reshape(self.functions.shape)
         return jnp.tensordot(jnp.moveaxis(dual, -1, 0), u, dual.ndim - 1, precision=EXACT)
 
-    def synthesise(self, coefficients: Float[ArrayLike, "..."], where: Where) -> Array:
+    def synthesise(self, coefficients: Numbers, where: Where) -> Array:
         u = jnp.tensordot(self.functions, as_float(coefficients), 1, precision=EXACT)
         return interpolate(u, self.grid, where)
 

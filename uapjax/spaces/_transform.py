@@ -4,19 +4,21 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, Float, Real
+
+from .._types import Numbers
 
 # Accelerators otherwise round the factors of a float32 product to 10 bits or fewer.
 EXACT = lax.Precision.HIGHEST
 
 
-def as_float(u: ArrayLike) -> Array:
+def as_float(u: Numbers) -> Array:
     """A JAX array of floats; integers and booleans take the default float type."""
     u = jnp.asarray(u)
     return u if jnp.issubdtype(u.dtype, jnp.inexact) else u.astype(float)
 
 
-def along(matrix: Float[np.ndarray, "new old"], u: Array, axis: int) -> Array:
+def along(matrix: Real[np.ndarray, "new old"], u: Array, axis: int) -> Array:
     """Apply a matrix along one axis of `u`.
 
     Earlier axes become the batch of the product and later ones its columns, so that no array is
