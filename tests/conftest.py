@@ -3,13 +3,17 @@ import signal
 import tempfile
 from pathlib import Path
 
+import chex
 import hypothesis
 import jax
 import numpy as np
 import pytest
+import typechecking
 
 import uapjax as ux
-from uapjax.cli import main
+
+# This is early enough, since `uapjax` imports its packages only when they are first used.
+typechecking.install()
 
 LIGHT = "--xla_backend_optimization_level=1 --xla_cpu_parallel_codegen_split_count=1"
 if jax.__version_info__ < (0, 11):  # later releases abort on this flag
@@ -53,6 +57,13 @@ def x64():
 
 
 @pytest.fixture
+def max_traces():
+    """`chex.assert_max_traces`, with its counts starting from zero."""
+    chex.clear_trace_counter()
+    return chex.assert_max_traces
+
+
+@pytest.fixture
 def public_data():
     if "UAPJAX_DATA" not in os.environ:
         pytest.skip("UAPJAX_DATA is not set")
@@ -75,6 +86,8 @@ def heat():
 
 @pytest.fixture
 def run(capsys, tmp_path, monkeypatch):
+    from uapjax.cli import main
+
     monkeypatch.chdir(tmp_path)
 
     def run(line, status=0):

@@ -1,0 +1,33 @@
+import importlib
+import subprocess
+import sys
+
+import jax.numpy as jnp
+import pytest
+import typechecking
+from jaxtyping import TypeCheckError
+
+from uapjax.heads import BasisHead
+from uapjax.neurons import Sparse
+from uapjax.spaces import Cosine
+
+
+@pytest.mark.parametrize("name", typechecking.CHECKED)
+def test_each_listed_module_exists_and_is_checked(name):
+    # The hook adds this import to each module that it rewrites.
+    assert "jaxtyping" in vars(importlib.import_module(name))
+
+
+def test_a_wrong_type_is_caught():
+    with pytest.raises(TypeCheckError, match="channels"):
+        BasisHead(Cosine(3), channels="two")
+
+
+def test_shapes_that_disagree_are_caught():
+    with pytest.raises(TypeCheckError, match="columns"):
+        Sparse(jnp.ones((3, 2)), jnp.zeros((4, 2), int), inputs=5)
+
+
+def test_the_library_does_not_import_the_checker():
+    program = "import sys, uapjax.composition, uapjax.heads; assert 'beartype' not in sys.modules"
+    subprocess.run([sys.executable, "-c", program], check=True)
