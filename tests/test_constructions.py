@@ -1,3 +1,4 @@
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -100,7 +101,7 @@ def test_one_orbit_visits_every_target(S):
 def test_corollary_4_with_a_deep_narrow_head(key, x64):
     S, x = ux.DiagonalLayer(example_7()), np.linspace(-5, 5, 3000)[:, None]
     head = DeepNarrow.of(shallow_head(S, 5, jnp.cos, sin3, x, key=key), radius=16)
-    assert head.middle[0].b.shape == (4,)
+    chex.assert_shape(head.middle[0].b, (4,))
     np.testing.assert_allclose(jax.vmap(head)(x), np.cos(x), atol=0.01)
     np.testing.assert_allclose(jax.vmap(ux.compose(head, S, 5))(x), sin3(x), atol=0.01)
 
@@ -109,7 +110,7 @@ def test_corollary_4_with_a_deep_narrow_head(key, x64):
 def test_deep_narrow_equals_shallow(width, key, rng, x64):
     shallow, x = mlp([3, width, 2], example_7(), key=key), rng.uniform(-4, 4, (40, 3))
     narrow = DeepNarrow.of(shallow, 4)
-    assert narrow.first.b.shape == (3 + 2 + 2,)
+    chex.assert_shape(narrow.first.b, (3 + 2 + 2,))
     np.testing.assert_allclose(narrow(x), shallow(x), atol=1e-11)
 
 

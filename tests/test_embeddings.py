@@ -1,3 +1,4 @@
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -93,6 +94,21 @@ def test_distances_for_arrays_and_strings():
     H = Distances.spread(["ab", "abc", "xyzw", "ab"], edit_distance, 9)
     assert H.objects == ("ab", "xyzw", "abc")
     np.testing.assert_allclose(H.functionals("b"), [1, 4, 2])
+
+
+def test_chunks_and_later_calls_share_one_compilation(max_traces, monkeypatch, rng):
+    @max_traces(n=1)
+    def metric(a, b):
+        return jnp.abs(a - b).sum()
+
+    # Chunks of four samples, which do not divide the ten.
+    monkeypatch.setattr("uapjax.embeddings._base._CHUNK_VALUES", 36)
+    for _ in range(2):
+        anchors, samples = rng.normal(size=(3, 2)), rng.normal(size=(10, 2))
+        found = Distances(anchors, metric).coordinates(samples)
+        chex.assert_shape(found, (10, 3))
+        expected = np.abs(samples[:, None] - anchors[None]).sum(axis=-1)
+        np.testing.assert_allclose(found, expected, rtol=1e-5)
 
 
 def test_the_diagnostic_finds_what_a_truncation_merges():

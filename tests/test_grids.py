@@ -1,3 +1,4 @@
+import chex
 import jax
 import numpy as np
 import pytest
@@ -35,7 +36,7 @@ def test_options_apply_axis_by_axis(axes):
     sizes, layouts = zip(*axes, strict=True)
     grid = Grid(*sizes, layout=",".join(layouts), bounds=[(0, i + 1) for i in range(len(axes))])
     assert [(axis.size, axis.layout) for axis in grid.axes] == axes
-    assert grid.points.shape == (*sizes, len(axes))
+    chex.assert_shape(grid.points, (*sizes, len(axes)))
     assert grid.weights.sum() == pytest.approx(np.prod(np.arange(1, len(axes) + 1)))
 
 
@@ -112,3 +113,16 @@ def test_norms_at_extreme_scales_and_zero(norm, rng):
     for scale in (1e-25, 1e25):
         assert norm(scale * u, grid) / scale == pytest.approx(float(norm(u, grid)), rel=1e-5)
     np.testing.assert_array_equal(jax.grad(norm)(0 * u, grid), 0)
+
+
+def test_equal_grids_and_new_points_do_not_recompile(max_traces):
+    @jax.jit
+    @max_traces(n=1)
+    def values(u, grid, points):
+        return interpolate(u, grid, points)
+
+    for place in (0.3, 0.8):
+        grid = Grid(9)
+        found = values(grid.points**2, grid, np.array([[place]]))
+        chex.assert_shape(found, (1, 1))
+        np.testing.assert_allclose(found, place**2, rtol=1e-5)

@@ -218,6 +218,19 @@ def test_the_program_does_not_grow_with_n(kind):
     assert lines(1000**2) <= 1.1 * lines(32**2)
 
 
+@pytest.mark.parametrize("kind", ["identity", "curved", "dense"])
+def test_new_parameters_and_traced_depths_do_not_recompile(kind, max_traces):
+    @jax.jit
+    @max_traces(n=1)
+    def run(S, x, n):
+        return ux.iterate(S, x, n)
+
+    x = jnp.ones(3)
+    for bias, n in [(0.5, 2), (-0.3, 7)]:
+        S = LAYERS[kind](bias * jnp.ones(3))
+        np.testing.assert_allclose(run(S, x, n), loop(S, x, n), rtol=1e-4)
+
+
 def test_a_bounded_head_cannot_hide_an_overflow():
     assert np.isnan(jax.jit(ux.compose(jnp.tanh, ux.DiagonalLayer(example_7()), 905))(0.0))
 
