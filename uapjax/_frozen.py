@@ -1,13 +1,13 @@
 import weakref
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import equinox as eqx
 import jax
 from jax.core import Tracer
 from jaxtyping import PyTree
 
-# By their ids, the parts that a transformed function has made from its own traced arrays.
-_MADE_IN_A_TRACE = weakref.WeakValueDictionary[int, "AbstractFrozen"]()
+# By their ids, the parts that a constructor made. JAX rebuilds a traced argument without one.
+_CONSTRUCTED = weakref.WeakValueDictionary[int, "AbstractFrozen"]()
 
 
 class AbstractFrozen(eqx.Module):
@@ -16,16 +16,18 @@ class AbstractFrozen(eqx.Module):
     Arrays that you differentiate and then build such a part from keep their gradient.
     """
 
-    def __check_init__(self) -> None:
-        if _is_traced(vars(self)):
-            _MADE_IN_A_TRACE[id(self)] = self
-
     if not TYPE_CHECKING:
+
+        def __new__(cls, *args: object, **kwargs: object) -> Self:
+            # This must come first, since `__init__` and converters already read the fields.
+            self = super().__new__(cls, *args, **kwargs)
+            _CONSTRUCTED[id(self)] = self
+            return self
 
         def __getattribute__(self, name: str) -> Any:
             value = super().__getattribute__(name)
             is_field = name in type(self).__dataclass_fields__
-            if is_field and _is_traced(value) and id(self) not in _MADE_IN_A_TRACE:
+            if is_field and id(self) not in _CONSTRUCTED and _is_traced(value):
                 return jax.tree.map(_without_gradient, value)
             return value
 
