@@ -140,12 +140,17 @@ class Scaling:
         return np.stack(slopes, axis=-1) * np.array(self.deviation, u.dtype)[firsts]
 
     @property
-    def logarithmic(self) -> tuple[bool, ...]:
-        """For each standardised channel, whether it is without units."""
+    def gains(self) -> Float[np.ndarray, " standardised"]:
+        """How much an error counts in each standardised channel, with a mean square of one.
+
+        On any scale but the linear one, an error times the deviation is already relative.
+        """
         if not self.scales:
-            return (False,) * len(self.mean)
+            return np.ones(len(self.mean))
         repeats = [1 + (scale.kind == "size") for scale in self.scales]
-        return tuple(np.repeat([scale.kind != "linear" for scale in self.scales], repeats).tolist())
+        relative = np.repeat([scale.kind != "linear" for scale in self.scales], repeats)
+        gains = np.where(relative, self.deviation, 1)
+        return gains / (np.sqrt(np.mean(gains**2)) or 1)
 
 
 def _forward(scales: tuple[Scale, ...], u: Any, grid: Domain) -> Any:

@@ -22,22 +22,27 @@ class Target:
         self.y = quantity.fields(given[1])[:]
         self.head = PODHead.of(self.y, self.grid, _VECTORS)
         self.coefficients = self.head.coefficients(self.y)
+        # Tuning sees each channel as the reported error does.
+        self.gains, self.scored = quantity.scaling.gains, self.coefficients
+        if np.ptp(self.gains):
+            weighed = self.y * self.gains
+            self.scored = PODHead.of(weighed, self.grid, 2 * _SCORED).coefficients(weighed)
         self.weights = data.weights * relative_weights(quantity, given[1][:])
         # Outside the domain any values will do, so only gaps need solving for.
         samples = data.zero_outside(index)
         self.observed = ~np.isnan(quantity.encode(samples[:])).reshape(len(self.y), -1)
 
     def score(self, regression: Regression, some: np.ndarray) -> float:
-        return regression.tune(self.coefficients[some, :_SCORED])[0]
+        return regression.tune(self.scored[some, :_SCORED])[0]
 
     def solve(self, regression: Regression) -> tuple[PODHead, np.ndarray, float]:
         """The head, the weights that give its coefficients, and the leave-one-out error."""
         head, coefficients, observed = self.head, self.coefficients, self.observed
-        error, penalty = regression.tune(coefficients[:, : 2 * _SCORED])
+        error, penalty = regression.tune(self.scored[:, : 2 * _SCORED])
         if not observed.all():
             mean = self.y.mean(axis=0)
             y = regression.completed((self.y - mean).reshape(len(observed), -1), observed, penalty)
-            error, penalty = regression.tune(y, observed)
+            error, penalty = regression.tune(y * np.tile(self.gains, self.grid.size), observed)
             y = regression.completed(y, observed, penalty).reshape(self.y.shape)
             head = PODHead.of(np.concatenate([y, -y]) + mean, self.grid, _VECTORS)
             coefficients = head.coefficients(y + mean)

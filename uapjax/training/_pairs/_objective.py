@@ -36,13 +36,11 @@ class Term(eqx.Module):
         """An error on a logarithmic scale is already relative, and is measured as it is."""
         scaling, is_field = quantity.scaling, quantity.grid.ndim > 0
         loss = loss or Loss(relative=is_field, power=2 if alone and not is_field else 1)
-        ones = (1.0,) * quantity.channels
+        gains = tuple(scaling.gains.tolist())
         if not scaling.scales:
             zero = scaling.encode(np.zeros(quantity.channels))
-            return cls(loss, quantity.grid, tuple((-zero).tolist()), ones)
-        gains = np.where(scaling.logarithmic, scaling.deviation, 1)
-        gains = tuple((gains / (np.sqrt(np.mean(gains**2)) or 1)).tolist())
-        return cls(Loss(loss.norm, False, loss.power), quantity.grid, (0.0,) * len(ones), gains)
+            return cls(loss, quantity.grid, tuple((-zero).tolist()), gains)
+        return cls(Loss(loss.norm, False, loss.power), quantity.grid, (0.0,) * len(gains), gains)
 
     def __call__(self, prediction: Array, y: Array) -> Float[Array, " batch"]:
         """Losses, scaled so that an error of one deviation on a typical target costs about one."""
