@@ -127,6 +127,14 @@ def test_structured_operators_are_their_matrices(rng):
         assert ux.neuron(ell, A, b, point, sigma) == pytest.approx(float(expected), abs=1e-4)
 
 
+@pytest.mark.parametrize(
+    "domain", [None, ux.spaces.Nodes(5, 1), ux.spaces.Mesh(jnp.zeros((5, 1)), jnp.ones(5))]
+)
+def test_a_stencil_refuses_points_that_are_not_a_grid(domain):
+    with pytest.raises(ux.InputError, match="needs a grid"):
+        Stencil(np.ones((2, 1, 1)), [(0, 0.1)])(jnp.ones((5, 1)), domain)
+
+
 @pytest.mark.parametrize("shape", [(20, 31), (64, 45)])
 def test_stencil_offsets_are_lengths_not_cells(shape):
     grid = ux.Grid(*shape, layout="periodic,closed")

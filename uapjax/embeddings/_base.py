@@ -13,13 +13,13 @@ from .._errors import InputError
 from .._frozen import AbstractFrozen
 from .._host import as_floats, in_chunks
 from .._types import AnyArray, Indexed
-from ..spaces import Grid, Mesh
+from ..spaces import Domain, Mesh
 
 # How many numbers the samples of one chunk may expand to.
 _CHUNK_VALUES = 2**22
 
-# Where an input is sampled: a grid or None; or for a `Joint`, a tuple with an entry for each part.
-Grids: TypeAlias = PyTree[Grid | Mesh]
+# Where an input is sampled: a domain or None; for a `Joint`, a tuple with one for each part.
+Grids: TypeAlias = PyTree[Domain | Mesh]
 
 
 class AbstractEmbedding(AbstractFrozen):

@@ -2,9 +2,8 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PyTree
 
-from ..spaces import Grid, Several
 from ..spaces._transform import as_float
-from ._base import AbstractEmbedding
+from ._base import AbstractEmbedding, Grids
 
 
 class Standardised(AbstractEmbedding):
@@ -21,8 +20,8 @@ class Standardised(AbstractEmbedding):
     def size(self) -> int:
         return self.embedding.size
 
-    def functionals(self, x: PyTree, grid: Several[Grid] | None = None) -> Float[Array, " size"]:
-        return self.gains * self.embedding.functionals(x, grid) + self.shifts  # pyright: ignore[reportArgumentType]
+    def functionals(self, x: PyTree, grid: Grids = None) -> Float[Array, " size"]:
+        return self.gains * self.embedding.functionals(x, grid) + self.shifts
 
 
 class FromCube(eqx.Module):

@@ -4,6 +4,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from .._types import AnyArray
 from ..spaces import Where
 from ._bochner import AbstractHead
 
@@ -18,6 +19,6 @@ class SequenceHead(AbstractHead):
     def size(self) -> int:
         return len(self.places)
 
-    def __call__(self, c: Float[Array, " size"], where: Where | None = None) -> Array:
+    def __call__(self, c: Float[AnyArray, " size"], where: Where | None = None) -> Array:
         sequence = jnp.zeros(math.prod(self.shape), c.dtype)
         return sequence.at[self.places].set(c, unique_indices=True).reshape(self.shape)

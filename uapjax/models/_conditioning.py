@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from .._types import LayerLike
 from ..composition import Stack
 from ..neurons import Chain, Layer, gelu, mlp
 
@@ -55,7 +56,7 @@ class _Modulated(eqx.Module):
 class ConditionedLayers(eqx.Module):
     """Dense layers on coordinates, each of which also receives those at the places `numbers`."""
 
-    layers: tuple[Layer, ...]
+    layers: tuple[LayerLike, ...]
     numbers: tuple[int, ...] = eqx.field(static=True)
 
     @classmethod

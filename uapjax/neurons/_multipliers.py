@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from .._errors import InputError
-from ..spaces import Grid, Tensor
+from ..spaces import Grid, Mesh, Tensor
 from ..spaces._transform import EXACT, as_float
 from ._modes import Modes, mode_counts, on_modes
 from ._operators import AbstractLinear, Dense, LayerDomain, check_width, random_weights
@@ -97,8 +97,8 @@ def _with_quarter_turn(c: Modes) -> list[Array]:
 def _on_modes(
     multiply: Callable[[list[Array]], Array], basis: Tensor, x: Array, grid: LayerDomain
 ) -> Array:
-    if grid is None:
-        raise InputError("A multiplier acts on a field; pass its grid: A(u, grid).")
+    if not isinstance(grid, Grid | Mesh):
+        raise InputError("A multiplier acts on a field; pass its grid or `Mesh`: A(u, grid).")
     if isinstance(grid, Grid):
         return on_modes(lambda c: multiply(_with_quarter_turn(c)), basis, as_float(x), grid)
     if mode_counts(basis)[1] == 2:

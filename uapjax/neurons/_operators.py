@@ -11,11 +11,11 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from .._errors import InputError
 from .._types import Numbers
-from ..spaces import Grid, Mesh
+from ..spaces import Domain, Mesh
 from ..spaces._transform import as_float
 
 # Where a layer's input is sampled. A vector has None.
-LayerDomain = Grid | Mesh | None
+LayerDomain = Domain | Mesh | None
 
 
 class AbstractLinear(eqx.Module):

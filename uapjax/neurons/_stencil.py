@@ -10,7 +10,7 @@ from .._errors import InputError
 from ..spaces import Grid
 from ..spaces._local import interpolate_axis
 from ..spaces._transform import as_float
-from ._operators import AbstractLinear, check_width, random_weights
+from ._operators import AbstractLinear, LayerDomain, check_width, random_weights
 
 
 class Stencil(AbstractLinear):
@@ -39,11 +39,11 @@ class Stencil(AbstractLinear):
         shape = (*map(len, offsets), inputs)
         return cls(random_weights(key, (*shape, outputs), np.prod(shape) ** -0.5), offsets)
 
-    # Unlike the other operators, a stencil has no meaning on a mesh.
-    def __call__(self, x: Array, grid: Grid | None = None) -> Array:  # pyright: ignore[reportIncompatibleMethodOverride]
-        if grid is None or grid.ndim != len(self.offsets):
+    def __call__(self, x: Array, grid: LayerDomain = None) -> Array:
+        if not isinstance(grid, Grid) or grid.ndim != len(self.offsets):
             raise InputError(
-                f"This stencil needs a grid with {len(self.offsets)} axes: A(u, grid)."
+                f"This stencil needs a grid with {len(self.offsets)} axes: A(u, grid). "
+                "On scattered points, use a multiplier."
             )
         grid.check(x.shape)
         check_width(x, self.weights.shape[-2])

@@ -4,10 +4,10 @@ from typing import Any, Generic, Self, cast
 
 import jax
 import numpy as np
-from jaxtyping import ArrayLike
 from typing_extensions import TypeVar
 
 from ..._errors import InputError
+from ..._types import Numbers
 from .._grid import Grid, per_axis
 from .._mesh import Domain
 from ._codebook import Codebook
@@ -202,7 +202,7 @@ class Space(Generic[_Domain]):
     def on(self, grid: _Other) -> "Space[_Other]":
         return cast("Space[_Other]", dataclasses.replace(self, grid=grid))
 
-    def at(self, where: Domain | ArrayLike) -> "Space[Domain]":
+    def at(self, where: Domain | Numbers) -> "Space[Domain]":
         """This space on a domain, or at a list of points, which is laid out as a curve is."""
         return self.on(where if isinstance(where, Domain) else Grid(max(np.shape(where)[0], 2)))
 
