@@ -9,7 +9,7 @@ from typer import Option
 import uapjax as ux
 
 from . import _options
-from ._options import Data, Float64, Key, Model, Plot, Reading, Targets
+from ._options import Data, Extrapolate, Float64, Key, Model, Plot, Reading, Targets
 
 # A law is judged on about this many bytes of a larger file, and drawn from this many samples.
 _MOST_JUDGED, _DRAWN = 2**28, 64
@@ -27,6 +27,7 @@ def evaluate(
         Path | None, Option(help="For a law: its training file, to look for copied samples.")
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    extrapolate: Extrapolate = False,
     plot: Plot = None,
     float64: Float64 = False,
     *,
@@ -43,11 +44,13 @@ def evaluate(
     if training and (paired or isinstance(fitted, ux.dynamics.Stepper)):
         raise ux.InputError("--training is for models from --generative; leave it out.")
     pairs = lambda **more: ux.read(data, targets, input=input, target=target, **reading, **more)
-    if paired:
-        result, figure = (_operator if operator else _conditional)(fitted, pairs)
+    if operator:
+        result, figure = _operator(fitted, pairs, extrapolate)
+    elif paired:
+        result, figure = _conditional(fitted, pairs)
     elif isinstance(fitted, ux.dynamics.Stepper):
         found = _options.trajectories(data, input, fitted, trajectories=True, **reading)
-        result, figure = _stepper(fitted, found)
+        result, figure = _stepper(fitted, found, extrapolate)
     else:
         real = _functions(data, input, fitted.space, reading)
         result, figure = _law(
@@ -57,9 +60,12 @@ def evaluate(
     _options.draw(plot, figure)
 
 
-def _operator(model: "ux.models.Operator", pairs: Callable[..., "ux.Pairs"]) -> Scored:
+def _operator(
+    model: "ux.models.Operator", pairs: Callable[..., "ux.Pairs"], extrapolate: bool
+) -> Scored:
     data = pairs(like=model)
-    return ux.evaluate(model, data), lambda: ux.plot.predictions(model, data.loaded())
+    errors = ux.evaluate(model, data, extrapolate=extrapolate)
+    return errors, lambda: ux.plot.predictions(model, data.loaded())
 
 
 def _conditional(law: Any, pairs: Callable[..., "ux.Pairs"]) -> Scored:
@@ -84,9 +90,11 @@ def _functions(path: Path, key: str | None, space: "ux.spaces.Space", reading: R
     return found.values[:: -(-found.values.nbytes // _MOST_JUDGED)]
 
 
-def _stepper(model: Any, found: "ux.io.Functions") -> Scored:
+def _stepper(model: Any, found: "ux.io.Functions", extrapolate: bool) -> Scored:
     grid = _options.own_grid(found.space, model.space)
-    result = ux.dynamics.evaluate(model, found.values, found.parameters, grid=grid)
+    result = ux.dynamics.evaluate(
+        model, found.values, found.parameters, grid=grid, extrapolate=extrapolate
+    )
     return result, lambda: rollout_figure(model, found)
 
 
@@ -107,5 +115,5 @@ def rollout_figure(model: Any, found: "ux.io.Functions") -> Any:
     """The first few trajectories beside their rollouts."""
     x, given = found.values[:4], None if found.parameters is None else found.parameters[:4]
     past, truth = x[:, : model.history], x[:, model.history :]
-    predicted = model.rollout(past, truth.shape[1], given, grid=found.space.grid)
+    predicted = model.rollout(past, truth.shape[1], given, grid=found.space.grid, extrapolate=True)
     return ux.plot.rollout(predicted, truth, found.space, initial=past[:, -1])

@@ -20,6 +20,9 @@ Key = Annotated[str | None, Option(help="The arrays' names; by default, those in
 Resolution = Annotated[
     str | None, Option(help="Points per output axis; or one count per axis, with commas.")
 ]
+Extrapolate = Annotated[
+    bool, Option("--extrapolate", help="Go on with inputs that are far from the training data.")
+]
 Plot = Annotated[Path | None, Option(help="A picture to write: .png, .pdf or .svg.")]
 Float64 = Annotated[bool, Option("--float64", help="Compute in double precision.")]
 Reading = dict[str, Any]

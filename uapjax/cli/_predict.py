@@ -1,6 +1,8 @@
 import dataclasses
 import math
 import shutil
+import sys
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
@@ -10,7 +12,7 @@ from typer import Option
 import uapjax as ux
 
 from . import _options
-from ._options import Data, Float64, Key, Model, Out, Plot, Reading, Resolution
+from ._options import Data, Extrapolate, Float64, Key, Model, Out, Plot, Reading, Resolution
 
 if TYPE_CHECKING:
     import numpy as np
@@ -48,6 +50,7 @@ def predict(
         float | None,
         Option(help="Such as 0.9: add 'lower' and 'upper', or 'lower_u' and so on by name."),
     ] = None,
+    extrapolate: Extrapolate = False,
     plot: Plot = None,
     float64: Float64 = False,
     *,
@@ -65,7 +68,7 @@ def predict(
         if coverage is not None:
             raise ux.InputError("A trajectory model has no error bands; leave out --coverage.")
         found = _options.trajectories(data, input, fitted, trajectories=None, **reading)
-        outputs, missing = _rollout(fitted, found, out, resolution, rollout or 1), 0
+        outputs, missing = _rollout(fitted, found, out, resolution, rollout or 1, extrapolate), 0
     elif rollout is not None:
         raise ux.InputError("--rollout needs a model from `fit --model trajectory`.")
     else:
@@ -75,7 +78,7 @@ def predict(
                 "shape. Write .npz or .h5, which have an array for each."
             )
         found = ux.io.read_inputs(data, input, like=fitted.domain, **reading)
-        outputs = _outputs(fitted, found, out, resolution, coverage)
+        outputs = _outputs(fitted, found, out, resolution, coverage, extrapolate)
         missing = _not_observed(fitted.domain, found)
     ux.io.write(out, outputs.arrays, outputs.spaces, found.ids)
     gaps = f", from inputs with {missing:,} values not observed" if missing else ""
@@ -97,6 +100,7 @@ def _outputs(
     out: Path,
     resolution: str | None,
     coverage: float | None,
+    extrapolate: bool,
 ) -> Outputs:
     domain, codomain, inputs = model.domain, model.codomain, model.domain.take(found.values)
     pairs = [] if model.embedding else list(zip(found.space.factors, domain.factors, strict=True))
@@ -119,7 +123,8 @@ def _outputs(
     for space, trained in zip(refined.factors, codomain.factors, strict=True):
         space = space if space.grid == trained.grid else _options.rearranged(space, columns=())
         spaces.append(ux.io.dated_after(space, found.space, domain))
-    values = computed(lambda x: model.predict(x, grid=grid, onto=onto))
+    _report(model.novelty(found.values, grid=grid).check(extrapolate), bands=coverage is not None)
+    values = computed(lambda x: model.predict(x, grid=grid, onto=onto, extrapolate=True))
     if model.codebook is not None:
         labels = ux.spaces.Space.of(values[0].shape[1:], None, codomain.name, None)
         spaces = [dataclasses.replace(labels, arrangement=spaces[0].arrangement)]
@@ -127,13 +132,18 @@ def _outputs(
     if coverage is None:
         figure = lambda: ux.plot.outputs(model, some(slice(_MOST_DRAWN)), onto=onto)
         return Outputs(dict(zip(named, values, strict=True)), named, figure)
-    values += computed(lambda x: model.predict_bands(x, coverage)[0])
-    values += computed(lambda x: model.predict_bands(x, coverage)[1])
+    values += computed(lambda x: model.predict_bands(x, coverage, extrapolate=True)[0])
+    values += computed(lambda x: model.predict_bands(x, coverage, extrapolate=True)[1])
     named |= _bounds("lower", spaces) | _bounds("upper", spaces)
     if len(named) < len(values):
         raise ux.InputError("A target has the name of a bound; rename it, and fit again.")
     figure = lambda: ux.plot.bands(model, some(slice(_MOST_DRAWN)), coverage=coverage)
     return Outputs(dict(zip(named, values, strict=True)), named, figure)
+
+
+def _report(novelty: "ux.models.Novelty", bands: bool = False) -> None:
+    if novelty.unusual.any():
+        print(f"warning: {novelty.caution(bands)}", file=sys.stderr)
 
 
 def _resized(side: "ux.spaces.Side", resolution: str | None) -> dict[str, "ux.spaces.Domain"]:
@@ -163,18 +173,27 @@ def _rollout(
     out: Path,
     resolution: str | None,
     steps: int,
+    extrapolate: bool,
 ) -> Outputs:
+    import numpy as np
+
     x, given, grid = found.values, found.parameters, _options.own_grid(found.space, model.space)
     own = model.space.holding(found.space.shape, grid)
     space = own if resolution is None else own.on(_options.resized(own.grid, resolution))
     if found.has_time and x.shape[1] > model.history:
         print(f"starting from the first {model.history} of each sample's {x.shape[1]} states")
 
+    def first(rows: "Rows") -> "np.ndarray":
+        return x[rows][:, : model.history] if found.has_time else x[rows]
+
     def roll(rows: "Rows") -> list["np.ndarray"]:
-        initial = x[rows][:, : model.history] if found.has_time else x[rows]
-        future = model.rollout(initial, steps, None if given is None else given[rows], grid=grid)
+        initial, parameters = first(rows), None if given is None else given[rows]
+        with warnings.catch_warnings(action="ignore"):  # they are counted below, for all parts
+            future = model.rollout(initial, steps, parameters, grid=grid, extrapolate=extrapolate)
         return [future if space == own else _resampled(future, own, space)]
 
+    starts = np.concatenate([first(slice(i, i + 16)).copy() for i in range(0, len(x), 16)])
+    _report(model.novelty(starts, given, grid=grid).check(extrapolate))
     (y,) = _computed(roll, [x], [space], out, steps)
     dated = ux.io.dated_after(space, found.space, model.space, frames=model.history)
     figure = lambda: ux.plot.rollout(y[:1], None, space)

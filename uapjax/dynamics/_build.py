@@ -7,9 +7,9 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from .._host import Samples, mapped, parts, subset
-from ..models import Operator, build
-from ..spaces import Pairs, Scaling, Space, scales_of_numbers
+from .._host import Samples, mapped, parts, spread, subset
+from ..models import Operator, Seen, build
+from ..spaces import Pairs, Quantity, Scaling, Space, scales_of_numbers
 from ._constraints import Constraints
 from ._data import Windows, parameter_space
 from ._objective import given_for
@@ -71,6 +71,21 @@ def with_network(
     if given is not None and given.ndim == 2 and not as_stated:
         pairs = pairs.replace(domain=dataclasses.replace(pairs.domain, constants=given.shape[1]))
     return dataclasses.replace(stepper, network=build(preset, pairs, key, steps).network)
+
+
+def having_seen(stepper: Stepper, training: Windows, parameters: Samples | None) -> Stepper:
+    """The stepper with a summary of its parameters and states, first and last ones included."""
+    space, numbers, starts = stepper.space, training.few(*_SURVEYED), len(training.starts)
+    some = numbers[spread(len(numbers), 1 + len(numbers) // 4)] // starts * starts
+    windows = training.read(np.union1d(numbers, [some, some + starts - 1]))
+    frames = windows[:, [0, -1]].reshape(-1, *space.shape)
+    seen = Seen.of(frames, Quantity(space, stepper.scaling, is_input=True), space.grid)
+    given, scaling = stepper.parameter_space, stepper.parameter_scaling
+    if parameters is None or given is None or scaling is None:
+        return dataclasses.replace(stepper, seen=seen)
+    rows = parameters[training.rows[spread(len(training.rows), _SURVEYED[0])]]
+    parameters_seen = Seen.of(rows, Quantity(given, scaling, is_input=True), given.grid)
+    return dataclasses.replace(stepper, seen=seen, parameters_seen=parameters_seen)
 
 
 def _nonzero(scaling: Scaling, fallbacks: np.ndarray) -> Scaling:

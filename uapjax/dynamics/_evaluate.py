@@ -1,5 +1,6 @@
 import dataclasses
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float
@@ -8,9 +9,16 @@ from .._errors import InputError, require_counts
 from .._host import parts
 from ..problems import Trajectories
 from ..spaces import Grid, Space
-from ..training import root_mean_squares
+from ..training import ratios, root_mean_squares
 from ._data import checked_parameters, unpacked
 from ._stepper import Stepper
+
+
+class Relative(NamedTuple):
+    """The relative L² error of one quantity's rollouts, and that of persistence."""
+
+    relative_l2: float | None
+    persistence: float | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,11 +35,16 @@ class RolloutErrors:
     rmse: float
     by_step: tuple[float | None, ...]
     persistence_by_step: tuple[float | None, ...]
+    by_quantity: Mapping[str, Relative] = dataclasses.field(default_factory=dict)
+    """Each named part of the state, or else each channel, alone: a large one can hide the rest."""
+    unusual: int = 0
+    """How many samples start from states, or have parameters, unlike those in training."""
 
     @classmethod
-    def of(cls, norms: Float[np.ndarray, "3 samples steps"]) -> Self:
+    def of(cls, found: Float[np.ndarray, "groups 3 samples steps"], space: Space) -> Self:
         """From the result of `frame_norms`."""
-        whole = np.hypot.reduce(norms, axis=2)
+        norms, (whole, *apart) = found[0], np.hypot.reduce(found, axis=3)
+        named = zip(quantities_of(space), apart or [whole], strict=True)
         return cls(
             samples=norms.shape[1],
             relative_l2=_mean_ratio(whole[0], whole[2]),
@@ -39,41 +52,73 @@ class RolloutErrors:
             rmse=float(np.hypot.reduce(whole[0]) / np.sqrt(norms[0].size)),
             by_step=tuple(map(_mean_ratio, norms[0].T, norms[2].T)),
             persistence_by_step=tuple(map(_mean_ratio, norms[1].T, norms[2].T)),
+            by_quantity={
+                name: Relative(_mean_ratio(ours, sizes), _mean_ratio(persistence, sizes))
+                for name, (ours, persistence, sizes) in named
+            },
         )
 
+    def lines_by_quantity(self) -> list[str]:
+        return [
+            f"  {name}: relative L2 {_shown(ours)} (persistence {_shown(persistence)})"
+            for name, (ours, persistence) in self.by_quantity.items()
+            if len(self.by_quantity) > 1
+        ]
+
     def __str__(self) -> str:
-        text = lambda error: "undefined" if error is None else f"{error:.4g}"
         count = len(self.by_step)
         shown = np.unique(np.geomspace(1, count, 10).round()) if count > 10 else range(1, count + 1)
         lines = [
-            f"{n:>6}{text(self.by_step[n - 1]):>12}{text(self.persistence_by_step[n - 1]):>13}"
+            f"{n:>6}{_shown(self.by_step[n - 1]):>12}{_shown(self.persistence_by_step[n - 1]):>13}"
             for n in map(int, shown)
         ]
-        return (
-            f"relative L2 {text(self.relative_l2)} (persistence {text(self.persistence)}), "
-            f"RMSE {self.rmse:.4g}, on {self.samples} rollouts of {count} steps\n"
-            + "\n".join([f"{'step':>6}{'model':>12}{'persistence':>13}", *lines])
+        headline = (
+            f"relative L2 {_shown(self.relative_l2)} (persistence {_shown(self.persistence)}), "
+            f"RMSE {self.rmse:.4g}, on {self.samples} rollouts of {count} steps"
         )
+        headline += f", {self.unusual} from unusual states" if self.unusual else ""
+        header = f"{'step':>6}{'model':>12}{'persistence':>13}"
+        return "\n".join([headline, *self.lines_by_quantity(), header, *lines])
 
     __repr__ = __str__
 
 
+def _shown(error: float | None) -> str:
+    return "undefined" if error is None else f"{error:.4g}"
+
+
 def _mean_ratio(errors: np.ndarray, sizes: np.ndarray) -> float | None:
-    return float(np.mean(errors[sizes > 0] / sizes[sizes > 0])) if sizes.any() else None
+    return float(ratios(errors, sizes).mean()) if sizes.any() else None
+
+
+def quantities_of(space: Space) -> dict[str, slice]:
+    """The channels of each named part of a state; if it has one name, each channel."""
+    if len(space.parts) > 1 or space.array_channels == 1:
+        return space.parts
+    width = space.channels // space.array_channels
+    return {
+        f"{space.name}[{i}]": slice(i * width, (i + 1) * width) for i in range(space.array_channels)
+    }
 
 
 def frame_norms(
     predicted: np.ndarray, frames: np.ndarray, space: Space
-) -> Float[np.ndarray, "3 samples steps"]:
+) -> Float[np.ndarray, "groups 3 samples steps"]:
     """The root mean squares of the error, of persistence's error and of the truth, in each frame.
 
-    `frames` are fields: the given ones, then those that were `predicted`.
+    `frames` are fields: the given ones, then those that were `predicted`. The first group has all
+    channels, and any others are the `quantities_of` the space.
     """
     count, steps = predicted.shape[:2]
     truth, last = frames[:, -steps:].astype(float), frames[:, -steps - 1, None]
-    weights = np.repeat(space.grid.weights.ravel(), truth.shape[-1])
-    norms = lambda u: root_mean_squares(u.reshape(count * steps, -1), weights).reshape(count, steps)
-    found = np.stack([norms(predicted - truth), norms(last - truth), norms(truth)])
+
+    def norms(u: np.ndarray) -> np.ndarray:
+        weights = np.repeat(space.grid.weights.ravel(), u.shape[-1])
+        return root_mean_squares(u.reshape(count * steps, -1), weights).reshape(count, steps)
+
+    apart, fields = list(quantities_of(space).values()), (predicted - truth, last - truth, truth)
+    groups = [slice(None), *apart] if apart[1:] else [slice(None)]
+    found = np.array([[norms(u[..., group]) for u in fields] for group in groups])
     return found * 2**0.5 if space.complex else found
 
 
@@ -84,10 +129,12 @@ def evaluate(
     *,
     steps: int | None = None,
     grid: Grid | None = None,
+    extrapolate: bool = False,
 ) -> RolloutErrors:
     """Roll out from the first frames of each trajectory, at its resolution, and compare the rest.
 
     `x` and `parameters` are as for `fit`. `steps` is by default as many as there are frames for.
+    First frames that `rollout` would refuse are refused, unless `extrapolate` is set.
     """
     if isinstance(x, Trajectories) and not np.isclose(x.dt, model.dt or x.dt, 1e-6, 0):
         raise InputError(
@@ -103,11 +150,14 @@ def evaluate(
             f"A history of {history} and {steps} step(s) need {history + steps} frames, but these "
             f"trajectories have {x.shape[1]}."
         )
+    initial = np.concatenate([part[:, :history].copy() for part in parts(x)])
+    novelty = model.novelty(initial, parameters, grid=grid).check(extrapolate)
     norms, start = [], 0
     for part in parts(x):
         given = None if parameters is None else parameters[start : start + len(part)]
-        predicted = model.rollout(part[:, :history], steps, given, grid=grid)
+        predicted = model.rollout(part[:, :history], steps, given, grid=grid, extrapolate=True)
         fields = map(space.to_field, (predicted, part[:, : history + steps]))
         norms.append(frame_norms(*fields, space=space))
         start += len(part)
-    return RolloutErrors.of(np.concatenate(norms, axis=1))
+    errors = RolloutErrors.of(np.concatenate(norms, axis=2), space)
+    return dataclasses.replace(errors, unusual=int(novelty.unusual.sum()))

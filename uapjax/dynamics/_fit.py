@@ -10,7 +10,7 @@ from ..models import Operator, grid_preset
 from ..problems import Trajectories
 from ..spaces import Grid
 from ..training import Fit, Options, Task, planned_steps, resumed, soap, stages_of, train
-from ._build import untrained, with_network
+from ._build import having_seen, untrained, with_network
 from ._constraints import Constraints
 from ._data import Split, checked_parameters, space_of, unpacked
 from ._objective import Validation, losses, samples_of
@@ -64,7 +64,7 @@ def fit(
         as_stated, steps = options.version == 1, planned_steps(preset, options)
         start = untrained(training, parameters, space, int(history), constraints, dt, as_stated)
         start = with_network(start, preset, training, parameters, steps, as_stated, keys[1])
-        validate, network = Validation(start, held_out, parameters), start.network
+        validate, network = Validation(start, held_out, parameters, as_stated), start.network
         unit = float(np.mean(start.increments.deviation))
         task = Task(
             start,
@@ -80,8 +80,11 @@ def fit(
             if_poor="Train for longer.",
         )
         options = options.or_batch_size(network.batch_size(space.grid, count), count)
+        result = train(task, options.with_key(keys[2]))
         return dataclasses.replace(
-            train(task, options.with_key(keys[2])),
+            result,
+            model=having_seen(result.model, training, parameters),
+            notes=validate.by_quantity(result.model),
             measure=f"validation error over {validate.horizon} time steps:",
             figures={"horizon": validate.horizon},
         )

@@ -11,7 +11,7 @@ from .._host import Samples
 from ..spaces import Stored
 from ..training import Loss
 from ._data import Windows
-from ._evaluate import RolloutErrors, frame_norms
+from ._evaluate import RolloutErrors, frame_norms, quantities_of
 from ._stepper import Stepper
 
 # The most windows, and values, that a model is validated on.
@@ -52,20 +52,43 @@ def samples_of(model: Stepper, windows: Windows, parameters: Samples | None) -> 
 
 
 class Validation:
-    """The error of rollouts on some held-out windows."""
+    """The error of rollouts on some held-out windows.
 
-    def __init__(self, start: Stepper, windows: Windows, parameters: Samples | None) -> None:
-        numbers, self.space = windows.few(*_VALIDATED), start.space
+    Several quantities count alike, each by its error over persistence's, unless they are `pooled`
+    as in checkpoints of format 1. The score is that mean ratio times persistence's mean error.
+    """
+
+    def __init__(
+        self, start: Stepper, windows: Windows, parameters: Samples | None, pooled: bool
+    ) -> None:
+        numbers, self.space, self.pooled = windows.few(*_VALIDATED), start.space, pooled
         self.frames = start.space.to_field(windows.read(numbers))
         self.initial, self.horizon = self.frames[:, : start.history], windows.length - start.history
         self.given = given_for(start, windows, parameters, numbers)
         self.baseline = self._score(np.repeat(self.initial[:, -1:], self.horizon, axis=1))
 
     def __call__(self, model: Stepper) -> float:
-        return self._score(model.run(self.initial, self.given, self.space.grid, self.horizon))
+        return self._score(self._predicted(model))
+
+    def by_quantity(self, model: Stepper) -> list[str]:
+        """A line for each quantity, if there are several."""
+        if len(quantities_of(self.space)) == 1:
+            return []
+        with np.errstate(all="ignore"):
+            return self._errors(self._predicted(model)).lines_by_quantity()
+
+    def _predicted(self, model: Stepper) -> np.ndarray:
+        return model.run(self.initial, self.given, self.space.grid, self.horizon)
+
+    def _errors(self, predicted: np.ndarray) -> RolloutErrors:
+        return RolloutErrors.of(frame_norms(predicted, self.frames, self.space), self.space)
 
     def _score(self, predicted: np.ndarray) -> float:
         if not (np.isfinite(predicted) | np.isnan(self.initial[:, -1:])).all():
             return _OVERFLOW
-        errors = RolloutErrors.of(frame_norms(predicted, self.frames, self.space))
+        errors = self._errors(predicted)
+        moving = np.array([own for own in errors.by_quantity.values() if own.persistence])
+        if len(errors.by_quantity) > 1 and moving.size and not self.pooled:
+            ours, persistence = moving.T
+            return min(float(np.mean(ours / persistence) * np.mean(persistence)), _OVERFLOW)
         return min(errors.rmse if errors.relative_l2 is None else errors.relative_l2, _OVERFLOW)

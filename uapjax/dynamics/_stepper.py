@@ -12,13 +12,16 @@ from .._errors import InputError, require_counts
 from .._frozen import split_parameters
 from .._host import as_inexact, as_numbers, check_finite, on_devices
 from ..composition import iterate
-from ..models import AbstractNetwork
-from ..spaces import Grid, Scaling, Space, fill_gaps
+from ..models import AbstractNetwork, Given, Novelty, Seen
+from ..spaces import Grid, Quantity, Scaling, Space, fill_gaps
 from ._constraints import Constraints
 from ._data import checked_parameters, has_geometry
 
 # The value of the mask's channel outside the domain; with a tenth outside, its variance is near 1.
 _OUTSIDE = 3
+# A rollout has blown up at this many times the greatest standardised value in training or at its
+# start. Without a summary of the training data, that value is taken to be the second number.
+_BLOWN_UP, _USUAL_PEAK = 30, 4.0
 
 
 class Stepper(eqx.Module):
@@ -29,7 +32,8 @@ class Stepper(eqx.Module):
 
     `scaling` standardises the states, and `increments` the changes of standardised states.
     `dt` is the time between frames, if the data told it. If `space` is `masked`, NaN in a state
-    marks places outside the domain, and stays there.
+    marks places outside the domain, and stays there. `seen` and `parameters_seen` summarise the
+    training data, for `novelty`.
     """
 
     network: AbstractNetwork
@@ -41,6 +45,8 @@ class Stepper(eqx.Module):
     parameter_space: Space | None = None
     parameter_scaling: Scaling | None = None
     dt: float | None = eqx.field(static=True, default=None)
+    seen: Seen | None = None
+    parameters_seen: Seen | None = None
 
     def __hash__(self) -> int:
         return id(self)  # so that `jax.jit` takes it as a function; arrays have no hash
@@ -55,11 +61,19 @@ class Stepper(eqx.Module):
         return space.from_field(new[0, 0])
 
     def rollout(
-        self, initial: Any, steps: int, parameters: Any = None, *, grid: Grid | None = None
+        self,
+        initial: Any,
+        steps: int,
+        parameters: Any = None,
+        *,
+        grid: Grid | None = None,
+        extrapolate: bool = False,
     ) -> Float[np.ndarray, "samples steps ..."]:
         """The next `steps` frames of many samples: checked, compiled, and a chunk at a time.
 
         `initial` is (samples, history, *state); with a history of one, (samples, *state) too.
+        States far from those in training are refused, at the start or later, unless `extrapolate`
+        is set.
         """
         require_counts(steps=steps)
         initial = as_numbers(initial, self.space.name)[:]
@@ -74,17 +88,42 @@ class Stepper(eqx.Module):
         given = self.standardised(
             None if parameters is None else parameters[:], len(frames), space.grid
         )
+        if not extrapolate:
+            self.novelty(initial, parameters, grid=grid).check().warn()
         future = self.run(frames, given, space.grid, steps)
-        usable = np.isfinite(future) | np.isnan(frames[:, -1:])
-        finite: Any = usable.reshape(len(frames), steps, -1).all(axis=2)
-        if not finite.all():
-            step = int(finite.all(axis=0).argmin())
-            raise InputError(
-                f"The rollout of sample {finite[:, step].argmin()} overflows at step {step + 1}. "
-                "Check that the states are in the training data's units, take fewer steps, or "
-                "train for longer or with a larger `unroll`."
-            )
+        self._check_bounded(future, frames[:, -1:], extrapolate)
         return space.from_field(future)
+
+    def _check_bounded(self, future: np.ndarray, start: np.ndarray, extrapolate: bool) -> None:
+        def peaks(fields: np.ndarray) -> np.ndarray:
+            with np.errstate(over="ignore", invalid="ignore"):
+                sizes = np.where(np.isnan(start), 0, np.abs(self.scaling.encode(fields)))
+            return sizes.reshape(*fields.shape[:2], -1).max(axis=2)
+
+        usual = _USUAL_PEAK if self.seen is None else self.seen.peak
+        limits = np.inf if extrapolate else _BLOWN_UP * np.maximum(peaks(start), usual)
+        reached = np.concatenate([peaks(future[:, i : i + 1]) for i in range(future.shape[1])], 1)
+        if (failed := ~(reached < limits)).any():
+            step, sample = np.argwhere(failed.T)[0]
+            overflows = not np.isfinite(reached[sample]).all()
+            raise InputError(
+                f"The rollout of sample {sample} "
+                f"{'overflows' if overflows else 'blows up'}: at step {step + 1} it is far outside "
+                "the training data's range. Check that the states are in that data's units, take "
+                "fewer steps, or train for longer or with a larger `unroll`."
+                + ("" if overflows else " If the growth is real, use --extrapolate.")
+            )
+
+    def novelty(self, initial: Any, parameters: Any = None, *, grid: Grid | None = None) -> Novelty:
+        """How unlike the training data each sample's last given frame and its parameters are."""
+        frames, space = self._frames(as_numbers(initial, self.space.name)[:], grid)
+        states = Quantity(space, self.scaling, is_input=True)
+        inputs = [Given(space.from_field(frames[:, -1]), states, self.space.grid, self.seen)]
+        parameters = checked_parameters(parameters, len(frames), space.masked)
+        own = self._parameter_quantity(parameters, len(frames), space.grid)
+        if own and self.parameter_space and parameters is not None:
+            inputs.append(Given(parameters, own, self.parameter_space.grid, self.parameters_seen))
+        return Novelty.of(inputs)
 
     def run(self, frames: np.ndarray, given: Any, grid: Grid, steps: int) -> np.ndarray:
         """`rollout` on fields, unchecked; `given` is from `standardised`."""
@@ -132,6 +171,11 @@ class Stepper(eqx.Module):
 
     def standardised(self, parameters: Any, count: int, grid: Grid) -> Any:
         """The parameters of `count` samples as standardised fields, or vectors; None for none."""
+        if (own := self._parameter_quantity(parameters, count, grid)) is None:
+            return None
+        return own.scaling.encode(own.space.to_field(parameters))
+
+    def _parameter_quantity(self, parameters: Any, count: int, grid: Grid) -> Quantity | None:
         space, scaling = self.parameter_space, self.parameter_scaling
         if space is None or scaling is None:
             if parameters is not None:
@@ -146,7 +190,7 @@ class Stepper(eqx.Module):
             )
         if not space.grid.ndim and isinstance(parameters, np.ndarray):
             check_finite(parameters, "parameters", gaps=False)
-        return scaling.encode(space.to_field(parameters))
+        return Quantity(space, scaling, is_input=True)
 
     def _frames(self, x: Any, grid: Grid | None) -> tuple[Any, Space]:
         """Samples' histories as fields, with the space that they are in."""

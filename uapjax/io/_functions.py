@@ -108,7 +108,10 @@ def _lines(
     arrangement, like, lines = request.arrangement, request.like, []
     strides = _aligned(arrangement.stride, len(axes), time, 1)
     layouts = _aligned(request.layouts or (None,), len(axes), time, None)
-    for i, own in enumerate(_coordinates(request, entry, axes)):
+    found = _coordinates(request, entry, axes)
+    if apart and found[0] is None:
+        found[0] = _times(request, entry.shape[axes[0]])
+    for i, own in enumerate(found):
         size, stride, axis, step = entry.shape[axes[i]], strides[i], None, arrangement.time_step
         t, fell = (
             rising(own.points, size, name) if own else (None, i - apart in arrangement.falling)
@@ -182,6 +185,14 @@ def _coordinates(request: Request, entry: Entry, axes: list[int]) -> list[Any]:
         return own
     named = ([None] * len(axes) + [Coordinates(file[name]) for name in names])[len(names) :]
     return [given or found for given, found in zip(named, own, strict=True)]
+
+
+def _times(request: Request, count: int) -> Coordinates | None:
+    """The times of trajectories' states, if a vector beside them is named so."""
+    for key in () if request.file.is_table else request.file.keys:
+        if key.casefold() in ("t", "time", "times") and request.file.entry(key).shape == (count,):
+            return Coordinates(request.file[key])
+    return None
 
 
 def _axis(size: int, t: Any, layout: str, stride: int, known: Any, name: str) -> Axis:

@@ -1,16 +1,19 @@
 """Presets: short assemblies of the public parts, each built for a data set."""
 
 from ..spaces import Scaling
-from ._bands import Bands
+from ._bands import Bands, described_with, local_squares
 from ._catalogue import PRESETS, build, grid_preset, spelled
 from ._conditioning import ConditionedLayers, Conditioning
 from ._coordinates import deeponet, frechet_network, pca_net, pod_deeponet, quasi_polish_network
 from ._mesh import MeshNetwork, mesh_operator
 from ._networks import AbstractNetwork, CoordinateNetwork, FieldNetwork, Rates
+from ._novelty._seen import Seen
+from ._novelty._verdict import Given, Novelty, changed_constants
 from ._operator import Operator
 from ._packing import PackedNetwork, Packing
 from ._preset import Preset, is_preset
 from ._prior import Prior
+from ._pursuit import BrokenLine, pursuit
 from ._ridge import Matern, Ridge
 from ._spectral import fno, shares_domain, spectral_operator
 from ._vectors import vector_operator
@@ -19,12 +22,15 @@ __all__ = [
     "PRESETS",
     "AbstractNetwork",
     "Bands",
+    "BrokenLine",
     "ConditionedLayers",
     "Conditioning",
     "CoordinateNetwork",
     "FieldNetwork",
+    "Given",
     "Matern",
     "MeshNetwork",
+    "Novelty",
     "Operator",
     "PackedNetwork",
     "Packing",
@@ -33,15 +39,20 @@ __all__ = [
     "Rates",
     "Ridge",
     "Scaling",
+    "Seen",
     "build",
+    "changed_constants",
     "deeponet",
+    "described_with",
     "fno",
     "frechet_network",
     "grid_preset",
     "is_preset",
+    "local_squares",
     "mesh_operator",
     "pca_net",
     "pod_deeponet",
+    "pursuit",
     "quasi_polish_network",
     "shares_domain",
     "spectral_operator",

@@ -1,3 +1,4 @@
+import dataclasses
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -32,6 +33,8 @@ from ..spaces._data._quantity import quantities
 from . import _predictor
 from ._bands import Bands
 from ._networks import AbstractNetwork, Domains
+from ._novelty._seen import Seen
+from ._novelty._verdict import Novelty
 from ._prior import Prior, completed
 
 ByName = Mapping[str, Any]
@@ -56,6 +59,8 @@ class Operator(eqx.Module):
     bands: Several[Bands] | None = None
     outside: Several[Bool[Array, "..."] | None] = None
     """Any points of a target that are outside the domain whatever the input."""
+    seen: Several[Seen] | None = None
+    """A summary of the training inputs, by which `novelty` judges new ones."""
 
     @classmethod
     def around(cls, network: AbstractNetwork, data: Pairs) -> Self:
@@ -71,6 +76,13 @@ class Operator(eqx.Module):
         codes = data.embedding, data.codebook
         spaces = data.domain, data.codomain
         return cls(network, *spaces, *scalings, *codes, together(priors), None, together(outside))
+
+    def having_seen(self, data: Pairs) -> Self:
+        """This model with a summary of the inputs that it was trained on. `fit` adds one."""
+        data = data.loaded().conformed(self.domain, self.codomain)
+        given = zip(data.inputs, self.quantities(data.domain)[0], self.domain.factors, strict=True)
+        seen = [Seen.of(samples, own, known.grid) for (_, samples), own, known in given]
+        return dataclasses.replace(self, seen=together(seen))
 
     def __hash__(self) -> int:
         return id(self)  # so that `jax.jit` takes it as a function; arrays have no hash
@@ -162,18 +174,35 @@ class Operator(eqx.Module):
     # The rest works on the host, on many samples.
 
     def predict(
-        self, x: Any, *, grid: Grid | ByName | None = None, onto: Grid | ByName | None = None
+        self,
+        x: Any,
+        *,
+        grid: Grid | ByName | None = None,
+        onto: Grid | ByName | None = None,
+        extrapolate: bool = False,
     ) -> Any:
         """The outputs for many inputs: checked, compiled, and computed a chunk at a time.
 
         With a codebook they are its nearest words. Meshes come back padded with NaN. `Stored`
         inputs give `Stored` outputs, which are computed as they are read.
-        """
-        return _predictor.predict(self, x, grid, onto)
 
-    def predict_bands(self, x: Any, coverage: float = 0.9) -> tuple[Any, Any]:
-        """Lower and upper bounds. Each quantity lies wholly between them with chance `coverage`."""
-        return _predictor.bands(self, x, coverage)
+        A warning counts any unusual inputs, and a gross mismatch with the training data is
+        refused; see `novelty`. `extrapolate` turns both off.
+        """
+        return _predictor.predict(self, x, grid, onto, extrapolate)
+
+    def predict_bands(
+        self, x: Any, coverage: float = 0.9, *, extrapolate: bool = False
+    ) -> tuple[Any, Any]:
+        """Lower and upper bounds. Each quantity lies wholly between them with chance `coverage`.
+
+        For an unusual input nothing can be promised, so they are infinite.
+        """
+        return _predictor.bands(self, x, coverage, extrapolate)
+
+    def novelty(self, x: Any, *, grid: Domain | ByName | None = None) -> Novelty:
+        """How unlike the training inputs each of many inputs is."""
+        return _predictor.novelty(self, _predictor.checked(self, x), grid)
 
     def inputs(self, x: Any) -> Any:
         """Many inputs as checked arrays, after any embedding."""
@@ -184,6 +213,15 @@ class Operator(eqx.Module):
     ) -> Any:
         """The outputs, or their codes, for the result of `inputs`."""
         return _predictor.outputs(self, x, grid, onto)
+
+    def novelty_of(self, data: Pairs) -> Novelty:
+        """`novelty` for the inputs of pairs that are in this model's spaces."""
+        grids = {space.name: space.grid for space in data.domain.factors}
+        return _predictor.novelty(self, data.x, grids)
+
+    def descriptors(self, x: Any) -> np.ndarray:
+        """A short vector for each of the result of `inputs`, by which bands set their width."""
+        return _predictor.descriptors(self, x)
 
     def run(self, fields: Several[np.ndarray], grid: Domains, onto: Domains) -> Several[np.ndarray]:
         """The network on many standardised fields."""

@@ -9,9 +9,11 @@ import numpy as np
 from jaxtyping import Array
 
 from .._errors import InputError
-from .._host import Stored, check_finite, in_chunks, mapped_together, on_devices
+from .._host import check_finite, in_chunks, mapped_together, on_devices
 from ..spaces import Domain, Several, Side, Space, each, together
 from ._networks import AbstractNetwork, Domains, Fields
+from ._novelty._sketch import Sketch
+from ._novelty._verdict import Given, Novelty
 
 if TYPE_CHECKING:
     from ._operator import Operator
@@ -20,14 +22,39 @@ if TYPE_CHECKING:
 _CHUNK_VALUES = 2**17
 
 
-def predict(model: "Operator", x: Any, grid: object, onto: object) -> Any:
+def predict(model: "Operator", x: Any, grid: Any, onto: Any, extrapolate: bool) -> Any:
     def whole(x: Any) -> Any:
-        y = outputs(model, checked(model, x), grid, onto)
+        y = _outputs(model, x, grid, onto)[0]
         return y if model.codebook is None else model.codebook.words[model.codebook.indices(y)]
 
-    if any(isinstance(u, Stored) for u in (x.values() if isinstance(x, Mapping) else [x])):
-        return mapped_together(whole, x)
-    return whole(x)
+    x = checked(model, x)
+    if not extrapolate:
+        novelty(model, x, grid).check().warn()
+    return mapped_together(whole, x)
+
+
+def novelty(model: "Operator", x: Any, grid: Any) -> Novelty:
+    return Novelty.of(_given(model, x, grid))
+
+
+def descriptors(model: "Operator", x: Any) -> np.ndarray:
+    """The inputs' leading coordinates come first, in turn, and then measures of their sizes."""
+    given = _given(model, x, None)
+    coordinates, sizes = [], [np.zeros((len(given[0].samples), 0))]
+    for samples, quantity, trained, seen in given:
+        if seen is not None:
+            sketch = Sketch.of(samples[:], quantity, trained)
+            coordinates += enumerate(seen.coordinates(sketch).T)
+            sizes.append(sketch.measures())
+    coordinates.sort(key=lambda ranked: ranked[0])
+    return np.column_stack([*(column for _, column in coordinates), *sizes]).astype(float)
+
+
+def _given(model: "Operator", x: Any, grid: Any) -> list[Given]:
+    arrays = model.domain.take(x)
+    domain = model.spaces(model.domain.give([u.shape[1:] for u in arrays]), grid)[0]
+    seen = [None] * len(arrays) if model.seen is None else each(model.seen)
+    return list(map(Given, arrays, model.quantities(domain)[0], each(model.domain.grid), seen))
 
 
 def checked(model: "Operator", x: Any) -> Any:
@@ -109,27 +136,33 @@ def _padded(fields: np.ndarray, domain: Domain) -> np.ndarray:
     return np.pad(fields, [(0, 0), *widths, (0, 0)], constant_values=np.nan)
 
 
-def bands(model: "Operator", x: Any, coverage: float) -> tuple[Any, Any]:
+def bands(model: "Operator", x: Any, coverage: float, extrapolate: bool) -> tuple[Any, Any]:
     if model.bands is None:
         raise InputError(
             "This model has no error bands. Fit with --calibration (`calibration=` in Python), "
             "or pass held-out pairs to `ux.training.calibrate`."
         )
-    widths = [np.asarray(own.half_width(coverage)) for own in each(model.bands)]
+    calibrations, x = each(model.bands), checked(model, x)
+    found = novelty(model, x, None).check(extrapolate)
+    if not extrapolate:
+        found.warn(bands=True)
     trained = {own.name: own.grid for own in model.codomain.factors if not own.mesh}
 
-    def whole(x: Any) -> tuple[Any, Any]:
+    def whole(given: tuple[Any, np.ndarray]) -> tuple[Any, Any]:
+        x, unusual = given
+        described = descriptors(model, x)
         y, codomain = _outputs(model, x, None, trained)
         lower, upper = [], []
-        given = model.quantities(None, codomain)[1], codomain.take(y), widths
-        for quantity, u, width in zip(*given, strict=True):
+        targets = model.quantities(None, codomain)[1], codomain.take(y), calibrations
+        for quantity, u, calibration in zip(*targets, strict=True):
             field = quantity.space.to_field(u)
-            width = (width * quantity.scaling.unit(field, quantity.grid)).astype(field.dtype)
+            width = calibration.half_widths(coverage, field, quantity, described)
+            width[unusual] = np.inf
             lower.append(quantity.space.from_field(field - width))
             upper.append(quantity.space.from_field(field + width))
         return codomain.give(lower), codomain.give(upper)
 
-    return mapped_together(whole, checked(model, x))
+    return mapped_together(whole, (x, found.unusual))
 
 
 @eqx.filter_jit

@@ -119,7 +119,11 @@ def _fit(
     result = train(task, options.with_key(keys[2]))
     residual = float(parts(result.model)[0])
     return dataclasses.replace(
-        result, validation=residual, measure="held-out residual", figures={"residual": residual}
+        result,
+        model=result.model.having_seen(data),
+        validation=residual,
+        measure="held-out residual",
+        figures={"residual": residual},
     )
 
 

@@ -32,11 +32,14 @@ def bands(
     channels = chosen(side, target, channel)
     only_fields = all(side.factors[own.factor].grid.ndim for own in channels)
     x = first(x, count if only_fields else max(count, _INTERVALS))
-    lowers, uppers = map(side.take, model.predict_bands(x, coverage))
+    lowers, uppers = map(side.take, model.predict_bands(x, coverage, extrapolate=True))
+    trained = {own.name: own.grid for own in side.factors if not own.mesh}
+    guesses = side.take(model.outputs(model.inputs(x), onto=trained))
     samples, rows = Sample.each(model.domain, model.inputs(x))[:count], []
     for factor, place, name in channels:
         space, lower, upper = side.factors[factor], lowers[factor][:], uppers[factor][:]
-        arrays, title = [(lower + upper) / 2, (upper - lower) / 2], f"{name}, {level} band"
+        widths = np.where(np.isinf(upper), np.nan, upper - lower) / 2  # none for unusual inputs
+        arrays, title = [guesses[factor][:], widths], f"{name}, {level} band"
         if y is not None:
             arrays.append(_truth(space, first(side.take(y)[factor], len(lower)), lower.shape))
         if not space.grid.ndim:

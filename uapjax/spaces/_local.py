@@ -31,7 +31,7 @@ def _neighbours(axis: Axis, t: Any, count: int) -> tuple[Int[Any, "n count"], An
     return index, points[index] + turns * axis.length - t[:, None]
 
 
-def _interpolation(axis: Axis, t: Any) -> tuple[Any, Any]:
+def interpolation_weights(axis: Axis, t: Any) -> tuple[Any, Any]:
     """Lagrange weights: cubic; on an even periodic axis, of degree 7, or trigonometric if short."""
     xp = t.__array_namespace__()
     if axis.periodic and not axis.uneven and axis.size <= _TRIGONOMETRIC_POINTS:
@@ -74,7 +74,7 @@ def _paired_axes(grid: Grid, onto: Grid) -> list[tuple[Axis, Axis]]:
 
 def interpolate_axis(u: Array, grid: Grid, axis: int, t: Float[np.ndarray, " n"]) -> Array:
     """The values of `u` at the coordinates `t` of one axis."""
-    return _apply(*_interpolation(grid.axes[axis], t), u, axis)
+    return _apply(*interpolation_weights(grid.axes[axis], t), u, axis)
 
 
 def interpolate(
@@ -95,7 +95,7 @@ def interpolate(
     points = points_in(grid, where)
     index, weights = jnp.zeros((len(points), 1), int), jnp.ones((len(points), 1), u.dtype)
     for axis, t in zip(grid.axes, points.T, strict=True):
-        near, factors = _interpolation(axis, t)
+        near, factors = interpolation_weights(axis, t)
         index = (index[:, :, None] * axis.size + near[:, None]).reshape(len(t), -1)
         weights = (weights[:, :, None] * factors[:, None]).reshape(len(t), -1)
     values = jnp.sum(u.reshape(grid.size, -1)[index] * weights[..., None], axis=1)
@@ -126,8 +126,8 @@ def as_points(points: Any, ndim: int) -> Float[Array, "n ndim"]:
 
 def coarsening(axis: Axis, coarse: Axis) -> tuple[np.ndarray, np.ndarray]:
     """The matrices that restrict to a coarser axis and that interpolate back."""
-    sample = _matrix(*_interpolation(axis, coarse.points), axis.size)
-    back = _matrix(*_interpolation(coarse, axis.points), coarse.size)
+    sample = _matrix(*interpolation_weights(axis, coarse.points), axis.size)
+    back = _matrix(*interpolation_weights(coarse, axis.points), coarse.size)
     weighted = back.T * axis.weights
     fitted = np.linalg.pinv(weighted @ back, rtol=0.04, hermitian=True) @ weighted
     return sample + fitted - fitted @ back @ sample, back

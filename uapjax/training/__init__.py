@@ -4,7 +4,7 @@ from .._frozen import split_parameters
 from .._host import device_mesh
 from ._closed_forms._operators import kernel_operator, linear_operator
 from ._evaluation._calibration import calibrate
-from ._evaluation._errors import Errors, QuantityErrors, root_mean_squares
+from ._evaluation._errors import Errors, QuantityErrors, ratios, root_mean_squares
 from ._evaluation._evaluate import conformed, evaluate, predictions
 from ._fit import fit
 from ._loop._budget import Allowance, Budget
@@ -65,6 +65,7 @@ __all__ = [
     "linear_operator",
     "planned_steps",
     "predictions",
+    "ratios",
     "resumed",
     "root_mean_squares",
     "scale_by_soap",

@@ -8,7 +8,7 @@ from jaxtyping import Scalar
 
 from .._errors import InputError
 from .._random import host_generator
-from ..models import Operator, is_preset
+from ..models import Operator, changed_constants, is_preset
 from ..spaces import Pairs
 from ._evaluation._calibration import calibrate, check_calibration
 from ._evaluation._errors import Errors
@@ -27,6 +27,8 @@ from ._selection._splitting import MOST_HELD_OUT, default_share, distinct, few_k
 
 # A model is no better than the mean if it keeps this share of the mean's error.
 _NO_BETTER = 0.95
+# The most samples whose symmetric copies go into a summary of the inputs.
+_SEEN = 1000
 
 
 def fit(
@@ -93,6 +95,9 @@ def _fit(
     generator = host_generator(keys[0])
     data, notes = _merged(data)
     data = _on_scales(how.augment.kept_linear(data) if how.augment else data, model)
+    if isinstance(model, Operator):
+        _check_constants(model, data)
+    seen = how.augment.expand(data.loaded(_SEEN), 2, keys[0]) if how.augment else data
     data, calibrating = split(data, calibration, generator, "calibration")
     if calibration:
         check_calibration(data.codebook, len(calibrating))
@@ -113,8 +118,9 @@ def _fit(
     held_out = held_out.loaded()
     best, candidates, trained = choose(model, data, training, held_out, how, options, keys[1])
     inputs, targets = best.model.quantities()
+    fitted = best.model.having_seen(seen)
     result = Fit(
-        calibrate(best.model, calibrating) if calibration else best.model,
+        calibrate(fitted, calibrating) if calibration else fitted,
         best.errors,
         baseline(best.model, training, held_out),
         trained.history if trained else [],
@@ -141,6 +147,13 @@ def _merged(data: Pairs) -> tuple[Pairs, list[str]]:
     if kinds := few_kinds(data):
         return data, [f"only {kinds} distinct pairs: those held out have copies in training"]
     return data, []
+
+
+def _check_constants(model: Operator, data: Pairs) -> None:
+    """Further training cannot bring back a channel that the model's scaling leaves out."""
+    for (_, samples), quantity in zip(data.inputs, model.quantities(data.domain)[0], strict=True):
+        if mismatch := changed_constants(samples, quantity)[1]:
+            raise InputError(mismatch)
 
 
 def _on_scales(data: Pairs, model: Model) -> Pairs:

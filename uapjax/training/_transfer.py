@@ -95,7 +95,8 @@ def transfer(
     defaults: dict[str, Any] = {"optimiser": soap(0.01, weight_decay=0.0)}
     defaults |= {} if "seconds" in options else {"steps": _STEPS}
     result = fit(data, model, key=keys[3], penalty=penalty, **defaults | options)
-    h, errors = _head(result.model), (result.model.predict(data.x) - data.y).reshape(len(data), -1)
+    h, predicted = _head(result.model), result.model.predict(data.x, extrapolate=True)
+    errors = (predicted - data.y).reshape(len(data), -1)
     reached = None if pretrained is None else float(gaps(h, box).max())
     values = tuple(float(F(h)) for F, _ in constraints)
     within = all(value < C for value, (_, C) in zip(values, constraints, strict=True))

@@ -244,7 +244,7 @@ class Space(Generic[_Domain]):
 
     def from_field(self, u: Any) -> Any:
         if self.complex:
-            u = u[..., 0::2] + 1j * u[..., 1::2]
+            u = _complex(u[..., 0::2], u[..., 1::2])
         if self.block:
             return u.reshape(*u.shape[:-1], *self.block)
         if self.channel_axis == "first":
@@ -274,6 +274,13 @@ class Space(Generic[_Domain]):
         if isinstance(samples, np.ndarray) and not self.masked and np.isnan(samples).any():
             text += f"; {np.isnan(samples).sum():,} of {samples.size:,} values not observed"
         return text
+
+
+def _complex(real: Any, imaginary: Any) -> Any:
+    """Without arithmetic, which would turn an infinite part into NaN."""
+    if isinstance(real, np.ndarray):
+        return np.stack([real, imaginary], axis=-1).view(np.result_type(real, 1j))[..., 0]
+    return jax.lax.complex(real, imaginary)
 
 
 def _split(shape: tuple[int, ...], channel_axis: str | None) -> tuple[int, tuple[int, ...]]:

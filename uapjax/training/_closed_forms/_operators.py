@@ -125,7 +125,7 @@ def _with_gains(metric: Metric, score: Callable[[Metric], float]) -> Metric:
 
 def linear_operator(data: Pairs, *, order: int | None = None) -> Operator:
     """The best affine operator under a ridge penalty; see `kernel_operator`."""
-    return ClosedForm(data, order).linear().model
+    return ClosedForm(data, order).linear().model.having_seen(data)
 
 
 def kernel_operator(data: Pairs, *, order: int | None = None) -> Operator:
@@ -134,7 +134,7 @@ def kernel_operator(data: Pairs, *, order: int | None = None) -> Operator:
     Inputs are compared in L² (`order=0`) or in H¹ or H² (`order=1`, `order=2`); by default, in
     whichever does best. Past 3000 samples a low-rank approximation keeps memory under 1 GB.
     """
-    return ClosedForm(data, order).kernel(refine=True).model
+    return ClosedForm(data, order).kernel(refine=True).model.having_seen(data)
 
 
 def _affine(z: np.ndarray) -> np.ndarray:

@@ -11,6 +11,8 @@ from ..._host import Samples, parts
 from ...spaces import Domain, Product, Side, Space
 
 _MOST_APART = 16
+# A target counts as no smaller than this share of the smallest tenth, or of the median.
+_OF_THE_SMALL, _OF_THE_MEDIAN = 0.05, 1e-6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,10 +23,20 @@ class QuantityErrors:
     over_spread: float | None
     """The RMSE over that of predicting the mean of these targets. Units and offsets leave it be."""
     rmse: float
+    worst_over_spread: float | None = None
+    """`over_spread` of its worst channel, which a larger channel cannot hide."""
 
     def __str__(self) -> str:
-        ratios = f"relative L2 {_shown(self.relative_l2)}, RMSE {self.rmse:.4g}"
-        return f"{ratios} ({_shown(self.over_spread)} of the spread)"
+        return f"relative L2 {_shown(self.relative_l2)}, {self.beside_the_mean}"
+
+    @property
+    def beside_the_mean(self) -> str:
+        """The RMSE, and its ratio to that of predicting the mean."""
+        whole, worst = self.over_spread, self.worst_over_spread
+        if whole is None:
+            return f"RMSE {self.rmse:.4g}"
+        hidden = f", {worst:.3g} in the worst channel" if worst and worst > 1.5 * whole else ""
+        return f"RMSE {self.rmse:.4g} ({whole:.3g} of the mean's{hidden})"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +48,10 @@ class Errors:
 
     samples: int
     relative_l2: float | None
-    """The mean of ‖prediction − target‖ / ‖target‖ over the targets that are not zero."""
+    """The mean of ‖prediction − target‖ / ‖target‖ over the targets that are not zero.
+
+    A target far smaller than nearly all others is divided by a floor instead; see `ratios`.
+    """
     worst_relative_l2: float | None
     rmse: float | None
     """None for several targets in a dictionary, whose units differ."""
@@ -46,6 +61,8 @@ class Errors:
     by_channel: tuple[float | None, ...] = ()
     """`relative_l2` of each channel alone, for fields with 2 to 16: large ones can hide small."""
     by_quantity: Mapping[str, QuantityErrors] = dataclasses.field(default_factory=dict)
+    unusual: int = 0
+    """How many inputs are unlike those that the model was trained on."""
 
     @classmethod
     def of(cls, prediction: Any, target: Any, space: Side) -> "Errors":
@@ -67,17 +84,20 @@ class Errors:
         )
 
     def __str__(self) -> str:
+        samples = f"on {self.samples} samples"
+        samples += f", {self.unusual} with unusual inputs" if self.unusual else ""
         if self.accuracy is not None:
-            return f"accuracy {self.accuracy:.4g}, on {self.samples} samples"
+            return f"accuracy {self.accuracy:.4g}, {samples}"
         text, several = f"relative L2 {_shown(self.relative_l2)}", len(self.by_quantity) > 1
         if self.by_channel and len(self.by_channel) != len(self.by_quantity):
             text += f" (by channel {', '.join(map(_shown, self.by_channel))})"
         if self.zero_targets:
             text += f" ({self.zero_targets} zero targets left out)"
         if not several:
-            return f"{text}, RMSE {_shown(self.rmse)}, on {self.samples} samples"
+            (only,) = self.by_quantity.values()
+            return f"{text}, {only.beside_the_mean}, {samples}"
         lines = [f"  {name}: {errors}" for name, errors in self.by_quantity.items()]
-        return "\n".join([f"{text}, on {self.samples} samples", *lines])
+        return "\n".join([f"{text}, {samples}", *lines])
 
 
 def _shown(error: float | None) -> str:
@@ -90,22 +110,22 @@ def _of_one(prediction: Samples, target: Samples, space: Space[Domain]) -> Error
     named = list(space.parts.values()) if len(space.parts) > 1 else []
     groups = [slice(None), *named, *(slice(i * step, (i + 1) * step) for i in range(apart))]
     prediction = prediction if prediction.ndim == target.ndim else np.asarray(prediction)[None]
-    mean, measured, done = mean_field(target, space), [], 0
+    mean, measured, by_channel, done = mean_field(target, space), [], [], 0
     for part in parts(target):
         guess = prediction[done : done + len(part)] if len(prediction) > 1 else prediction[:]
         truth = space.to_field(part).astype(float)
         fields = space.to_field(guess) - truth, truth, truth - mean
         measured.append([[_norms(u[..., group], space) for u in fields] for group in groups])
+        by_channel.append([_channel_norms(u, space) for u in fields])
         done += len(part)
     norms = np.concatenate(measured, axis=2)
-    whole, *others = map(_summary, norms)
+    channels = np.hypot.reduce(by_channel, axis=0)
+    whole, *others = (_summary(own, channels[:, g]) for own, g in zip(norms, groups, strict=True))
     errors, sizes, _ = norms[0]
     return Errors(
         samples=len(target),
         relative_l2=whole.relative_l2,
-        worst_relative_l2=float(np.max(errors[sizes > 0] / sizes[sizes > 0]))
-        if sizes.any()
-        else None,
+        worst_relative_l2=float(ratios(errors, sizes).max()) if sizes.any() else None,
         rmse=whole.rmse,
         zero_targets=int((sizes == 0).sum()),
         by_channel=tuple(channel.relative_l2 for channel in others[len(named) :]),
@@ -113,15 +133,36 @@ def _of_one(prediction: Samples, target: Samples, space: Space[Domain]) -> Error
     )
 
 
-def _summary(norms: Float[np.ndarray, "3 samples"]) -> QuantityErrors:
-    errors, sizes, _ = norms
+def _summary(
+    norms: Float[np.ndarray, "3 samples"], channels: Float[np.ndarray, "3 channels"]
+) -> QuantityErrors:
+    """From the norms of the errors, of the targets, and of the targets less their mean."""
     with np.errstate(invalid="ignore"):
         rmse, size, spread = root_mean_squares(norms, np.ones(norms.shape[1])).tolist()
-    ratios = errors[sizes > 0] / sizes[sizes > 0]
-    varies = spread > 1e-15 * size
+    relative, varying = ratios(norms[0], norms[1]), channels[2] > 1e-7 * channels[1]
     return QuantityErrors(
-        float(ratios.mean()) if ratios.size else None, rmse / spread if varies else None, rmse
+        float(relative.mean()) if relative.size else None,
+        rmse / spread if spread > 1e-15 * size else None,
+        rmse,
+        float(np.max(channels[0, varying] / channels[2, varying])) if varying.any() else None,
     )
+
+
+def ratios(errors: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Errors over sizes, where those are not zero. With a floor, lest a tiny one swamp all."""
+    errors, sizes = errors[sizes > 0], sizes[sizes > 0]
+    if not sizes.size:
+        return errors
+    small, median = np.quantile(sizes, [0.1, 0.5], method="higher")
+    return errors / np.maximum(sizes, max(_OF_THE_SMALL * small, _OF_THE_MEDIAN * median))
+
+
+def _channel_norms(fields: np.ndarray, space: Space[Domain]) -> Float[np.ndarray, " channels"]:
+    """Each channel's norm over all these samples. Only their ratios mean anything."""
+    fields = np.nan_to_num(fields).reshape(len(fields), -1, fields.shape[-1])
+    peaks = np.abs(fields).max(axis=(0, 1))
+    scaled = fields / np.where(peaks > 0, peaks, 1)
+    return peaks * np.sqrt(np.einsum("spc,spc,p->c", scaled, scaled, space.grid.weights.ravel()))
 
 
 def _norms(fields: np.ndarray, space: Space[Domain]) -> Float[np.ndarray, " samples"]:

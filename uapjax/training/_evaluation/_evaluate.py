@@ -10,11 +10,19 @@ from ...spaces import Pairs
 from ._errors import Errors, mean_field
 
 
-def evaluate(model: Operator, data: Pairs) -> Errors:
+def evaluate(model: Operator, data: Pairs, *, extrapolate: bool = False) -> Errors:
     """The errors of a model on pairs, at their resolution.
 
-    Pairs on the default grid, the closed unit box, take the model's own layouts and bounds.
+    Pairs on the default grid, the closed unit box, take the model's own layouts and bounds. Inputs
+    that `predict` would refuse are refused, unless `extrapolate` is set.
     """
+    data = conformed(model, data)
+    unusual = int(model.novelty_of(data).check(extrapolate).unusual.sum())
+    return dataclasses.replace(errors_on(model, data), unusual=unusual)
+
+
+def errors_on(model: Operator, data: Pairs) -> Errors:
+    """`evaluate`, whatever the inputs are like."""
     data = conformed(model, data)
     return scored(model, data, predictions(model, data))
 

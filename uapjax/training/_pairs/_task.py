@@ -51,7 +51,7 @@ def task_on_pairs(
         usual = losses_on(held_out, model, None)
         gauge = lambda model: float(usual(model).mean())
     task = Task(
-        dataclasses.replace(model, bands=None),
+        dataclasses.replace(model, bands=None, seen=None),
         how.batches.encoded(model, training) if how.batches else batches_of(model, training),
         objective=lambda model, batch: objective(model, batch) + penalty(model),
         validate=lambda model: float(losses(model).mean(dtype=float) + penalty(model)),

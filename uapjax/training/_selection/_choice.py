@@ -15,7 +15,7 @@ from ...models import PRESETS, AbstractNetwork, Operator, Preset, build, shares_
 from ...spaces import Pairs
 from .._closed_forms._operators import MOST_WORK, ClosedForm
 from .._evaluation._errors import Errors
-from .._evaluation._evaluate import evaluate
+from .._evaluation._evaluate import errors_on
 from .._loop._budget import since
 from .._loop._options import Options
 from .._loop._result import Candidate, Fit
@@ -95,7 +95,7 @@ def choose(
         task, options = task_on_pairs(start, plain, held_out, how, options.with_key(keys[1]))
         task = dataclasses.replace(task, give_up=give_up, stages=task.stages if steps else ())
         result = descend(task, options)
-        errors = evaluate(result.model, held_out)
+        errors = errors_on(result.model, held_out)
         found = Candidate(name, result.model, errors, time.monotonic() - began, _note(result))
         return Choice(found, [found], result)
 
@@ -162,7 +162,7 @@ def _closed_forms(
     began, solver, candidates, scores = time.monotonic(), ClosedForm(training, work=work), [], []
     for name in names:
         model, score, note = solver.linear() if name == "linear" else solver.kernel()
-        errors = evaluate(model, held_out)
+        errors = errors_on(model, held_out)
         candidates.append(Candidate(name, model, errors, time.monotonic() - began, note))
         began, scores = time.monotonic(), [*scores, score]
     return candidates[int(np.argmin(scores))], candidates
