@@ -13,6 +13,8 @@ from typing import Any
 
 import numpy as np
 
+_READY = "ready to measure"
+
 
 @dataclasses.dataclass(frozen=True)
 class Row:
@@ -96,6 +98,32 @@ def best_of_rounds(calls: dict[str, tuple], rounds: int = 3) -> dict[str, Any]:
     return {name: min(result[name] for result in results) for name in calls}
 
 
+def in_turns(calls: dict[Any, tuple]) -> dict[Any, Any]:
+    """Each (function, *arguments) returns a measurement to make, in a process of its own.
+
+    All prepare at once, and then they measure one at a time while the others wait.
+    """
+
+    def start(function: Callable[..., Any], *arguments: Any) -> subprocess.Popen:
+        named = function.__module__, function.__name__, json.dumps(arguments)
+        command = [sys.executable, "-m", "benchmarks.measure", *named]
+        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+    processes = {name: start(*call) for name, call in calls.items()}
+    for name, own in processes.items():
+        if _READY not in map(str.strip, own.stdout):
+            raise RuntimeError(f"{name} failed.")
+    return {
+        name: json.loads(own.communicate("\n")[0].splitlines()[-1])
+        for name, own in processes.items()
+    }
+
+
 if __name__ == "__main__":
     module, name, given = sys.argv[1:]
-    print(json.dumps(getattr(__import__(module, fromlist=[name]), name)(*json.loads(given))))
+    result = getattr(__import__(module, fromlist=[name]), name)(*json.loads(given))
+    if callable(result):
+        print(_READY, flush=True)
+        input()
+        result = result()
+    print(json.dumps(result))

@@ -1,18 +1,21 @@
 """neuraloperator's FNO, trained by AdamW with a one-cycle rate that follows the clock.
 
 It gets what uapjax has: standardised data and the relative L² loss; on trajectories, also windows
-from every time offset, and increments as inputs and targets.
+from every time offset, and increments as inputs and targets. On a GPU its whole step is one CUDA
+graph, and its data stays on the card.
 """
 
 import time
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
+from . import pytorch
 from .measure import relative_l2
 
 GIVEN, _PHASES = 10, 10_000
+# The steps that are queued on a GPU between looks at the clock.
+_QUEUED = 16
 
 
 def train(path: str, tests: list[str], settings: dict, seconds: float, seed: int = 0) -> dict:
@@ -21,8 +24,7 @@ def train(path: str, tests: list[str], settings: dict, seconds: float, seed: int
     import torch
     from neuralop.models import FNO
 
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    torch.set_float32_matmul_precision("high" if device == "cuda" else "highest")  # as JAX's
+    device = pytorch.device()
     torch.manual_seed(seed)
 
     def read(path: str) -> list[torch.Tensor]:
@@ -46,24 +48,40 @@ def train(path: str, tests: list[str], settings: dict, seconds: float, seed: int
         features = torch.cat([(x[:, -1:] - x_mean) / x_deviation, x.diff(1, 1) / y_deviation], 1)
         return network(features) * y_deviation + y_mean + (0 if y else x[:, -1:])
 
-    def batches() -> Iterator[Any]:
-        offsets, size = 1 if y else x.shape[1] - history, settings["batch"]
-        while True:
-            for i in torch.randperm(len(x) * offsets).split(size)[: len(x) * offsets // size]:
-                if y:
-                    yield x[i], y[0][i]
-                else:
-                    times = (i % offsets)[:, None] + torch.arange(history + 1)
-                    yield x[(i // offsets)[:, None], times].split(history, 1)
+    offsets, size = 1 if y else x.shape[1] - history, settings["batch"]
+    picked, frames = (torch.arange(count, device=device) for count in (size, history + 1))
 
-    optimiser = torch.optim.AdamW(fno.parameters(), weight_decay=1e-4, foreach=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, settings["rate"], _PHASES)
-    began = None
-    for steps, (inputs, targets) in enumerate(batches()):  # noqa: B007
+    def batches() -> Iterator[torch.Tensor]:
+        while True:
+            order = torch.randperm(len(x) * offsets, device=device)
+            yield from order.split(size)[: len(order) // size]
+
+    def advance() -> None:
+        if y:
+            inputs, targets = x[picked], y[0][picked]
+        else:
+            times = (picked % offsets)[:, None] + frames
+            inputs, targets = x[(picked // offsets)[:, None], times].split(history, 1)
         optimiser.zero_grad()
         errors = (model(inputs, network) - targets).flatten(1).norm(dim=1)
         (errors / targets.flatten(1).norm(dim=1)).mean().backward()
         optimiser.step()
+
+    graph = device == "cuda" and settings.get("graph", True)
+    rate = torch.tensor(settings["rate"], device=device) if graph else settings["rate"]
+    optimiser = torch.optim.AdamW(
+        fno.parameters(), rate, weight_decay=1e-4, foreach=True, capturable=graph
+    )
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimiser, settings["rate"], _PHASES, cycle_momentum=not graph
+    )
+    run, began = pytorch.recorded(advance) if graph else advance, None
+    for steps, batch in enumerate(batches()):
+        picked.copy_(batch)
+        run()
+        if graph and steps % _QUEUED:
+            continue
+        pytorch.wait()
         now = time.perf_counter()
         began = began or now  # the schedule starts after any compilation
         if now >= deadline:

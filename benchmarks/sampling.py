@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 
+from . import pytorch
 from .measure import milliseconds
 
 COUNT, SIZE, WIDTH, MODES = 32, 32, 32, 16
@@ -26,14 +27,16 @@ def neuraloperator() -> float:
     import torch
     from neuralop.models import FNO
 
+    torch.set_default_device(pytorch.device())
     fno = FNO((MODES, MODES), 2, 1, WIDTH, lifting_channel_ratio=0, use_channel_mlp=False).eval()
 
     @torch.inference_mode()
     def sample(steps: int) -> float:
         began, v = time.perf_counter(), torch.randn(COUNT, 1, SIZE, SIZE)
-        for level in torch.linspace(1, 0.01, steps):
+        for level in np.linspace(1, 0.01, steps).tolist():
             noise = fno(torch.cat([v, torch.full_like(v, level)], dim=1))
             v = 0.99 * (v - 0.01 * noise) + 0.1 * level * torch.randn_like(v)
+        pytorch.wait()
         return 1e3 * (time.perf_counter() - began)
 
     sample(5)

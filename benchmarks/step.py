@@ -5,12 +5,14 @@ layer; pdequinox's is linear. `modes` counts both signs, as neuraloperator does.
 """
 
 import functools
+import itertools
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from . import pytorch
 from .measure import Options, Row, geometric_mean, isolated, milliseconds, peak_megabytes
 
 # Batch, grid, width and modes.
@@ -101,26 +103,32 @@ def pdequinox(batch: int, grid: list[int], width: int, modes: int) -> Iterator[S
 
 
 def neuraloperator(
-    batch: int, grid: list[int], width: int, modes: int, compiled: bool = False
+    batch: int, grid: list[int], width: int, modes: int, compiled: bool = False, graph: bool = False
 ) -> Iterator[Side | None]:
     import torch
     from neuralop.models import FNO
 
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    torch.set_float32_matmul_precision("high" if device == "cuda" else "highest")  # as JAX's
+    device = pytorch.device()
+    graph = graph and device == "cuda"
     yield torch.ones(1, device=device)
     x, y = torch.tensor(_fields(batch, grid), device=device)
     model = FNO((modes,) * len(grid), 1, 1, width, lifting_channel_ratio=0, use_channel_mlp=False)
-    optimiser = torch.optim.Adam(model.to(device).parameters(), 1e-3, foreach=True)
+    optimiser = torch.optim.Adam(
+        model.to(device).parameters(), 1e-3, foreach=True, capturable=graph
+    )
     count = sum(p.numel() * (1 + p.is_complex()) for p in model.parameters())
     model = torch.compile(model, dynamic=False) if compiled else model
 
-    def advance() -> float:
+    def update() -> None:
         optimiser.zero_grad()
-        loss = ((model(x) - y) ** 2).mean()
-        loss.backward()
+        ((model(x) - y) ** 2).mean().backward()
         optimiser.step()
-        return loss.item()
+
+    run = pytorch.recorded(update) if graph else update
+
+    def advance() -> None:
+        run()
+        pytorch.wait()
 
     def inference(count: int) -> Callable[[], Any]:
         return torch.no_grad()(lambda: model(x[:count]).ravel()[0].item())
@@ -130,6 +138,21 @@ def neuraloperator(
 
 SIDES = {side.__name__: side for side in (uapjax, neuraloperator, pdequinox)}
 SIDES["torch.compile"] = functools.partial(neuraloperator, compiled=True)
+_ON_A_GPU = {
+    "CUDA graph": functools.partial(neuraloperator, graph=True),
+    "torch.compile and CUDA graph": functools.partial(neuraloperator, compiled=True, graph=True),
+}
+
+
+def label(batch: int, grid: list[int], width: int, modes: int) -> str:
+    return f"batch {batch}, {'×'.join(map(str, grid))}, width {width}, {modes} modes"
+
+
+def prepared(side: str, shape: list) -> Callable[[], float]:
+    """A compiled step, and a call that times it."""
+    _, (advance, *_) = itertools.islice((SIDES | _ON_A_GPU)[side](*shape), 2)
+    advance()
+    return lambda: milliseconds(advance, 0.4)
 
 
 def measured(side: str, shape: list) -> dict[str, float]:
@@ -153,13 +176,12 @@ def rows(options: Options) -> Iterator[Row]:
         "inference, whole batch": [],
     }
     for shape in SHAPES[: _QUICK if options.quick else None]:
-        batch, grid, width, modes = shape
+        batch, shown = shape[0], label(*shape)
         found = {side: isolated(measured, side, shape)[1] for side in sides}
-        label = f"batch {batch}, {'×'.join(map(str, grid))}, width {width}, {modes} modes"
         column = lambda name, found=found: {side: found[side][name] for side in sides}
         for (kind, listed), name in zip(done.items(), ("step", "1", str(batch)), strict=True):
             times = column(name)
-            listed.append(Row(f"FNO {kind}: {label}", "ms", times.pop("uapjax"), times))
+            listed.append(Row(f"FNO {kind}: {shown}", "ms", times.pop("uapjax"), times))
         counts, firsts = (" / ".join(f"{v:.3g}" for v in column(n).values()) for n in _NOTED)
         yield Row(
             **vars(step := done["step"][-1])
