@@ -79,7 +79,8 @@ def test_network_is_a_sum_of_literal_chains(kind, depth, key, rng, x64):
     def fast(*parameters):
         return jnp.sum(jnp.sin(eqx.tree_at(lambda n: (n.ell, n.A, n.b), network, parameters)(x)))
 
-    parameters = network.ell, network.A, network.b
+    drawn = Neurons.random(4, 2, jnp.tanh, width=5, depth=depth, key=key)  # no layer is special
+    parameters = drawn.ell, drawn.A, drawn.b
     both = [jax.jit(jax.value_and_grad(f, range(3)))(*parameters) for f in (literal, fast)]
     assert_trees_close(*both, 1e-11)
 
@@ -125,6 +126,16 @@ def test_structured_operators_are_their_matrices(rng):
     for point in (x, -x):
         expected = ell @ sigma(matrix @ point + b)
         assert ux.neuron(ell, A, b, point, sigma) == pytest.approx(float(expected), abs=1e-4)
+
+
+@pytest.mark.parametrize("depth", [2, 5])
+def test_depth_silences_no_chain_at_the_start(depth, key, rng):
+    network = Neurons.random(4, 1, ux.RankOne(*rng.normal(size=(2, 4))), width=50, depth=depth, key=key)
+    x = rng.normal(size=(40, 4))
+    first = np.einsum("i,nij,sj->sn", network.activation.psi, network.A[0], x)
+    fires = (first + (network.b[0] @ network.activation.psi)[None] > 0).any(axis=0)
+    gradient = jax.grad(lambda network: jax.vmap(network)(jnp.asarray(x)).sum())(network)
+    np.testing.assert_array_equal(np.any(gradient.ell, axis=(1, 2)), fires)
 
 
 @pytest.mark.parametrize(

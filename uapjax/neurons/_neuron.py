@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, Scalar
 from .._errors import InputError, require_positive
 from .._types import Activation, Numbers
 from ..spaces._transform import EXACT, as_float
-from ._activations import AbstractSeparating, as_activation
+from ._activations import AbstractSeparating, RankOne, as_activation
 from ._operators import AbstractLinear, as_linear, check_width, random_weights
 
 
@@ -74,12 +74,15 @@ class Neurons(eqx.Module):
         """`width` chains of `depth` layers on vectors of `size` coefficients."""
         require_positive(size=size, outputs=outputs, width=width, depth=depth)
         keys = jax.random.split(key, 3)
-        return cls(
-            random_weights(keys[0], (width, size, outputs), (width * size) ** -0.5),
-            random_weights(keys[1], (depth, width, size, size), size**-0.5),
-            random_weights(keys[2], (depth, width, size), 0.5),
-            activation,
-        )
+        ell = random_weights(keys[0], (width, size, outputs), (width * size) ** -0.5)
+        A = random_weights(keys[1], (depth, width, size, size), size**-0.5)
+        b = random_weights(keys[2], (depth, width, size), 0.5)
+        if isinstance(activation, RankOne) and activation.psi.shape == (size,):
+            # A random later layer would hold about half of the chains at zero, with no gradient.
+            # These pass on the number that they receive: ⟨ψ, Az⟩ = 1 and ⟨ψ, b⟩ = 0.
+            psi, z = (v / jnp.sum(v**2) for v in (activation.psi, activation.directions[0]))
+            A, b = A.at[1:].set(jnp.outer(psi, z)[None, None]), b.at[1:].set(0)
+        return cls(ell, A, b, activation)
 
     def __call__(self, x: Annotated[Array, " D"], grid: None = None) -> Float[Array, " outputs"]:
         check_width(x, self.A.shape[-1])
