@@ -1,11 +1,17 @@
+import contextlib
 import gc
+import io
+import os
+import signal
 import sys
 import time
 import warnings
+from typing import NoReturn
 
 import typer
 
 from .._errors import InputError
+from .._signals import unwinding
 from ._commands import generate, inspect
 from ._demo import demo
 from ._evaluate import evaluate
@@ -30,15 +36,30 @@ def main(arguments: list[str] | None = None) -> None:
         warnings.showwarning = lambda message, *_: print(f"warning: {message}", file=sys.stderr)
         try:
             app(arguments, prog_name="uapjax", obj=time.monotonic())
-        except (InputError, OSError, MemoryError) as error:
-            print(f"error: {error}", file=sys.stderr)
-            sys.exit(1)
+        except (InputError, OSError) as error:
+            _fail(str(error), error)
+        except (MemoryError, RuntimeError) as error:
+            if isinstance(error, RuntimeError) and "RESOURCE_EXHAUSTED" not in str(error):
+                raise
+            remedy = "Use a lower resolution, --stride, --limit or a smaller --batch-size."
+            _fail(f"Out of memory. {remedy} ({str(error).partition(os.linesep)[0]})", error)
+
+
+def _fail(message: str, error: Exception) -> NoReturn:
+    print(f"error: {message}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+    sys.exit(1)
 
 
 def script() -> None:
-    """`main` as a whole process, which need not search JAX's many objects for cycles so often."""
-    gc.set_threshold(200_000)
+    """`main` as a whole process."""
+    gc.set_threshold(200_000)  # JAX has many objects, and few cycles to search them for
+    if isinstance(sys.stdout, io.TextIOWrapper):  # not every encoding has signs such as ² and ×
+        sys.stdout.reconfigure(errors="backslashreplace")
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # which acts even during a stuck read
     try:
-        main()
+        # The first process of a container is sent only the signals that it handles.
+        with unwinding() if os.getpid() == 1 else contextlib.nullcontext():
+            main()
     finally:
         gc.freeze()

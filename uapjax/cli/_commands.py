@@ -1,3 +1,4 @@
+import filecmp
 from pathlib import Path
 from typing import Annotated
 
@@ -38,10 +39,14 @@ def generate(
     solve = getattr(ux.problems, _PROBLEMS[name])
     data = solve(samples, resolution, key=jax.random.key(seed), **options)
     if isinstance(data, ux.Pairs):
-        ux.io.write_described(out, {"x": (data.x, data.domain), "y": (data.y, data.codomain)})
+        arrays = {"x": (data.x, data.domain), "y": (data.y, data.codomain)}
     else:
         state = ux.spaces.Space(data.grid, arrangement=ux.spaces.Arrangement(time_step=data.dt))
-        ux.io.write_described(out, {"x": (data.x, state)})
+        arrays = {"x": (data.x, state)}
+    with ux.io.replacing(out) as scratch:
+        ux.io.write_described(scratch, arrays)
+        if out.exists() and not filecmp.cmp(scratch, out, shallow=False):  # else nothing is lost
+            ux.io.check_replaceable(out)
     print(f"{data}\nwrote {out}")
 
 

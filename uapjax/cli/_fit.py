@@ -12,6 +12,7 @@ import uapjax as ux
 
 from . import _jobs, _options
 from ._options import Data, Float64, Out, Plot, Reading, Seed, Targets
+from ._saving import save_model
 
 Channels = Annotated[str | None, Option(help="'first' or 'last', if that axis holds channels.")]
 
@@ -147,13 +148,13 @@ def fit(
         "steps": steps,
         "batch_size": batch_size,
     }
-    with _noting(first), ux.training.ProgressBar() if first else contextlib.nullcontext() as bar:
-        options = {"progress": bar, "checkpoints": checkpoints, "bfloat16": bfloat16}
-        result = job.learn(key=jax.random.key(seed), **budget, **options)
+    with _noting(first), checkpoints.guard():
+        with ux.training.ProgressBar() if first else contextlib.nullcontext() as bar:
+            options = {"progress": bar, "checkpoints": checkpoints, "bfloat16": bfloat16}
+            result = job.learn(key=jax.random.key(seed), **budget, **options)
+        if first:
+            save_model(out, result.model, [path for path in (data, targets) if path])
     if first:
-        ux.save(out, result.model)
-        if result.history:  # otherwise no network ran, and any checkpoint is another run's
-            checkpoints.remove()
         print(f"{result}\nwrote {out}")
         _options.draw(plot, lambda: job.figure(result.model))
 
@@ -161,6 +162,7 @@ def fit(
 def _join() -> None:
     import jax
 
+    jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM
     try:
         jax.distributed.initialize()
     except (ValueError, RuntimeError) as error:
@@ -170,7 +172,7 @@ def _join() -> None:
 
 
 def _check_outputs(out: Path, plot: Path | None, *inputs: Path | None) -> None:
-    ux.io.check_output(out, *inputs)
+    ux.io.check_model_output(out, *inputs)
     _options.check_plot(plot, out, *inputs)
     if ux.io.DataFile.reads(out):
         raise ux.InputError(f"{out} is a data file's name; end the model's in .uap.")
@@ -192,6 +194,6 @@ def _noting(aloud: bool) -> Iterator[None]:
     try:
         yield
     except (KeyboardInterrupt, SystemExit) as stop:
-        if aloud:
-            print(*getattr(stop, "__notes__", ()), sep="\n", file=sys.stderr)
+        if aloud and hasattr(stop, "__notes__"):
+            print(*stop.__notes__, sep="\n", file=sys.stderr)
         raise

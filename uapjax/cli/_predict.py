@@ -57,6 +57,7 @@ def predict(
     _options.use_float64(float64)
     formats = [suffix for suffix in ux.io.FORMATS if coverage is None or suffix != ".npy"]
     ux.io.check_output(out, model, data, suffixes=formats)
+    ux.io.check_replaceable(out, model)
     _options.check_plot(plot, model, data, out)
     if coverage is not None and resolution is not None:
         raise ux.InputError("Bands hold at the training resolution; leave out --resolution.")

@@ -35,6 +35,7 @@ def sample(
 
     _options.use_float64(float64)
     ux.io.check_output(out, model, observed, given, suffixes=ux.io.FORMATS)
+    ux.io.check_replaceable(out, model)
     _options.check_plot(plot, model, out, observed, given)
     law = _options.load(model, generative=True)
     read = lambda path, like: path and ux.io.read_functions(path, like=like, lone=True, **reading)

@@ -105,6 +105,7 @@ def _fit(
         chunk=chunk,
         augment=add_noise,
         average=_AVERAGE,
+        data=data,
         if_poor=None,
     )
     return dataclasses.replace(train(task, options.with_key(keys[3])), measure="validation loss")

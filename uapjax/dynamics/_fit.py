@@ -77,6 +77,7 @@ def fit(
             chunk=network.chunk(space.grid),
             stages=stages_of(start, space.grid, unit) if steps else (),
             settings={"history": history, "unroll": unroll, "constraints": repr(constraints)},
+            data=(x, parameters),
             if_poor="Train for longer.",
         )
         options = options.or_batch_size(network.batch_size(space.grid, count), count)

@@ -5,7 +5,8 @@ from ._files import check_output, replacing
 from ._functions import Functions
 from ._inspect import inspect
 from ._labelled._times import dated_after
-from ._model_files._file import load, save
+from ._model_files._file import check_model_output, load, save
+from ._precious import check_replaceable
 from ._read import read
 from ._read_functions import Inputs, read_functions, read_inputs
 from ._signatures import is_model
@@ -16,7 +17,9 @@ __all__ = [
     "DataFile",
     "Functions",
     "Inputs",
+    "check_model_output",
     "check_output",
+    "check_replaceable",
     "dated_after",
     "inspect",
     "is_model",

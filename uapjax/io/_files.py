@@ -3,13 +3,16 @@
 import contextlib
 import importlib.util
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from .._errors import InputError
+from .._signals import unwinding
 
 PathLike = str | os.PathLike[str]
+_WRITABLE = 0o222
 
 
 def check_output(path: PathLike, *inputs: PathLike | None, suffixes: Sequence[str] = ()) -> None:
@@ -22,6 +25,9 @@ def check_output(path: PathLike, *inputs: PathLike | None, suffixes: Sequence[st
         raise InputError(f"Cannot write {path}: it is not an ordinary file. Name a file.")
     if any(_overlap(path, Path(given)) for given in inputs if given):
         raise InputError(f"Writing {path} would overwrite an input; choose another name.")
+    # The bits are checked too, since the superuser may write anything.
+    if path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & _WRITABLE):
+        raise InputError(f"{path} is read-only. Choose another name, or make it writable.")
     try:
         tempfile.TemporaryFile(dir=path.resolve().parent).close()
     except OSError as error:
@@ -56,7 +62,7 @@ def replacing(path: PathLike) -> Iterator[Path]:
     """A scratch path, which replaces `path` only once it is written in full."""
     check_output(path)
     path = Path(path).resolve()
-    with tempfile.TemporaryDirectory(prefix=".uapjax-", dir=path.parent) as folder:
+    with unwinding(), tempfile.TemporaryDirectory(prefix=".uapjax-", dir=path.parent) as folder:
         scratch = Path(folder, path.name)
         yield scratch
         for written in filter(Path.is_file, [scratch, *scratch.rglob("*")]):
@@ -65,6 +71,8 @@ def replacing(path: PathLike) -> Iterator[Path]:
         if path.exists() and (path.is_dir() or scratch.is_dir()):
             _swap(scratch, path, Path(folder, f"old-{path.name}"))
         else:
+            with contextlib.suppress(OSError):  # a private file stays private
+                shutil.copymode(path, scratch)
             scratch.replace(path)
 
 

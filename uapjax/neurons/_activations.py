@@ -13,7 +13,10 @@ from jaxtyping import Array, ArrayLike, Float
 
 from .._errors import InputError
 from .._frozen import AbstractFrozen
+from .._pickling import pickle_activations_by_name
 from ..spaces._transform import EXACT, as_float
+
+pickle_activations_by_name()
 
 
 @jax.custom_jvp

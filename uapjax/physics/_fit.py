@@ -112,6 +112,7 @@ def _fit(
         baseline_name="a constant",
         optimiser=soap(*start.network.rates(count, options.budget.expected_steps())),
         chunk=start.chunk(system.codomain.grid),
+        data=data,
         if_diverged="Check that the equation is finite for every u, or lower the learning rate.",
         if_poor=None,
     )

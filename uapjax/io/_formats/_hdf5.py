@@ -24,6 +24,7 @@ from .._labelled._datasets import PACKING, unpacked
 from .._layouts._pdebench import pdebench
 from .._layouts._rigno import rigno
 from .._layouts._the_well import the_well
+from ._heaps import check_heaps
 from ._netcdf import read_netcdf3, read_netcdf4
 
 _COMPLEX_PARTS = (("real", "imag"), ("real", "imaginary"), ("re", "im"), ("r", "i"))
@@ -47,6 +48,7 @@ def read_hdf5(path: Path) -> Contents:
     nodes: dict[str, Any] = {
         name: file[name] for name, link in links.items() if isinstance(link, h5py.HardLink)
     }
+    check_heaps(path, file, nodes)
     if any(mark in node.attrs for node in (file, *nodes.values()) for mark in _NETCDF_MARKS):
         with file:
             _check_all(path, links, nodes)

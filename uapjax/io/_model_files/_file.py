@@ -1,28 +1,59 @@
 import hashlib
 import json
+import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 import safetensors
 import safetensors.numpy
 
 from ..._errors import InputError
-from .._files import PathLike, parsing, replacing
-from .._signatures import identify, is_model
+from .._files import PathLike, check_output, parsing, replacing
+from .._signatures import MODEL, identify, is_model
 from ._migrations import VERSION, migrate
+from ._sources import KEY, fingerprints, metadata_of
 from ._structure import describe, rebuild
 
 
-def save(path: PathLike, model: Any) -> None:
-    """Write a model to one safetensors file. An existing file is replaced atomically."""
+def save(path: PathLike, model: Any, *, trained_on: Iterable[PathLike] = ()) -> None:
+    """Write a model to one safetensors file, and check that it loads.
+
+    An existing model is replaced atomically, and any other file is refused. The commands never
+    write over the files that the model was `trained_on`.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise InputError("The path comes first, as in `ux.save(path, model)`.")
+    check_model_output(path)
     arrays: dict[str, np.ndarray] = {}
     structure = json.dumps(describe(model, "model", arrays))
     if broken := [name for name, array in arrays.items() if not np.isfinite(array).all()]:
         raise InputError(f"The model has NaN or infinite values in {broken[0]}; it was not saved.")
     metadata = {"uapjax": str(VERSION), "model": structure, "sha256": _digest(structure, arrays)}
+    if sources := fingerprints([trained_on] if isinstance(trained_on, str | Path) else trained_on):
+        metadata[KEY] = sources
     with replacing(path) as scratch:
-        scratch.write_bytes(safetensors.numpy.save(arrays, metadata))
+        try:
+            scratch.write_bytes(safetensors.numpy.save(arrays, metadata))
+            with jax.enable_x64():
+                load(scratch, like=model)
+        except (InputError, safetensors.SafetensorError) as error:
+            reason = error.__cause__ or error
+            raise InputError(f"A file cannot hold this model as it is. ({reason})") from error
+
+
+def check_model_output(path: PathLike, *inputs: PathLike | None) -> None:
+    """As `check_output`, and refusing to put a model in place of a file that is not one."""
+    check_output(path, *inputs)
+    if (path := Path(path)).exists() and (path.is_dir() or path.stat().st_size):
+        metadata = metadata_of(path)
+        if identify(path) is not MODEL or (metadata is not None and "uapjax" not in metadata):
+            raise InputError(
+                f"{path} is not a uapjax model, so it is not replaced by one. Choose another "
+                "name, or delete it first."
+            )
 
 
 def load(path: PathLike, *, like: Any = None) -> Any:

@@ -15,6 +15,7 @@ from ._sanity import check_part
 
 _JAX_ACTIVATIONS = ("elu", "gelu", "leaky_relu", "relu", "sigmoid", "silu", "softplus", "tanh")
 _JAX_FUNCTIONS = ("abs", "arcsinh", "arctan", "cos", "exp", "sin", "sqrt", "square", "zeros_like")
+_NO_MODELS = ("uapjax.training.", "uapjax.problems.", "uapjax.io.", "uapjax.physics.")
 
 
 @functools.cache
@@ -47,7 +48,8 @@ def _name(part: Any) -> str:
 
 def describe(part: Any, path: str, arrays: dict[str, np.ndarray]) -> Any:
     """The JSON form of `part`. Its arrays go into `arrays`, named by their paths."""
-    if isinstance(part, np.generic):
+    _refuse_results(part, path)
+    if isinstance(part, np.generic) and isinstance(part.item(), int | float | str):
         return part.item()
     if isinstance(part, functools.partial):
         return {"partial": describe((part.func, part.args, part.keywords), path, arrays)}
@@ -72,6 +74,14 @@ def describe(part: Any, path: str, arrays: dict[str, np.ndarray]) -> Any:
     if not callable(part):
         raise InputError(f"{path} is a {type(part).__name__}, which a model file cannot hold.")
     return {"object": _name(part)}
+
+
+def _refuse_results(part: object, path: str) -> None:
+    """`load` would ask for a template of these, which nobody has."""
+    kind = type(part)
+    if _is_record(kind) and kind.__module__.startswith(_NO_MODELS):
+        remedy = "Save its `.model`." if hasattr(part, "model") else "Leave it out."
+        raise InputError(f"A model file cannot hold {path}, of type {kind.__name__}. {remedy}")
 
 
 def _describe_array(array: Any, path: str, arrays: dict[str, np.ndarray]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Saving a run's state with Orbax, and finding it again."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -7,14 +8,18 @@ import json
 import os
 import shutil
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from types import TracebackType
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
 
 from ..._errors import InputError, require_positive
+from ..._signals import unwinding
+from ._lock import LOCK, locked
+from ._orbax import read_arrays, write_arrays
 
 VERSION = 2
 _MARK = "uapjax-checkpoints"
@@ -34,27 +39,35 @@ class Saved(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Checkpoints:
-    """Where a run is saved: after each `every` seconds, and on Ctrl-C or SIGTERM.
+    """Where a run is saved: after each `every` seconds, on Ctrl-C or SIGTERM, and at its end.
 
     With `resume`, a run goes on from its checkpoint if it has one. With no `folder`, each
     combination of data and settings has its own in the user's cache, removed when the run ends.
+    A folder serves one run at a time.
     """
 
     folder: str | os.PathLike[str] | None = None
     _: dataclasses.KW_ONLY
     resume: bool = False
     every: float = 60.0
+    _guards: list[contextlib.ExitStack] = dataclasses.field(
+        default_factory=list, init=False, repr=False, compare=False
+    )
 
     def __post_init__(self) -> None:
         require_positive(every=self.every)
+        self._check_folder()
+
+    def _check_folder(self) -> None:
         if self.folder is None or not (folder := Path(self.folder)).exists():
             return
-        if not (folder / _MARK).exists() and (folder.is_file() or any(folder.iterdir())):
+        names = {path.name for path in folder.glob("*")} - {LOCK}
+        if folder.is_file() or (names and _MARK not in names):
             raise InputError(f"{folder} holds other files, so it cannot take checkpoints; move it.")
         if _steps(folder) and not self.resume:
             raise InputError(
-                f"{folder} holds an earlier run. Go on with --resume (`resume=True` in Python), "
-                "or delete that folder to start again."
+                f"{folder} holds an earlier run. If that has stopped, go on with --resume "
+                "(`resume=True` in Python), or delete that folder to start again."
             )
 
     def older_versions(self) -> list[int]:
@@ -71,22 +84,54 @@ class Checkpoints:
 
     def remove(self) -> None:
         """Delete the checkpoints, once the model is safe."""
-        if self.folder is not None and Path(self.folder, _MARK).exists():
-            for step in Path(self.folder).iterdir():  # the mark goes last, in case of a kill
-                if step.is_dir():
-                    shutil.rmtree(step.rename(step.with_name(f"removed-{step.name}")))
-            shutil.rmtree(self.folder)
+        if self.folder and Path(self.folder, _MARK).exists() and not jax.process_index():
+            with locked(Path(self.folder)):
+                _clear(Path(self.folder))
+
+    @contextlib.contextmanager
+    def guard(self) -> Iterator[None]:
+        """A block in which to train one model and save it.
+
+        If the block fails after training has ended, the finished run is written to the folder.
+        Otherwise that is spared, and the checkpoints are removed.
+        """
+        with contextlib.ExitStack() as stack:
+            self._guards.append(stack)
+            stack.callback(self._guards.pop)
+            yield
 
 
 class Store:
-    """The checkpoints of one run. Orbax and the settings are loaded only if they are needed."""
+    """The checkpoints of one run, whose folder is locked within a `with` block.
+
+    Orbax and the settings are loaded only if they are needed.
+    """
 
     def __init__(
         self, options: Checkpoints, settings: Callable[[], Settings], version: int = VERSION
     ) -> None:
-        self.options, self.version, self.used = options, version, False
+        self.options, self.version = options, version
+        self._held, self._claimed = contextlib.ExitStack(), False
         plain = lambda: json.loads(json.dumps(settings(), default=lambda a: np.asarray(a).tolist()))
         self.settings = functools.cache(plain)
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as held:
+            held.enter_context(unwinding())
+            if self.options.folder is not None and not jax.process_index():
+                held.enter_context(locked(self.folder))
+                self.options._check_folder()  # another run may have come and gone by now
+            self._held = held.pop_all()
+        return self
+
+    def __exit__(self, *ending: Any) -> None:
+        self._held.__exit__(*ending)
+
+    def _claim_cache(self) -> None:
+        """A folder in the cache is locked only when it is needed, since its name takes time."""
+        if self.options.folder is None and not (self._claimed or jax.process_index()):
+            self._held.enter_context(locked(self.folder))
+            self._claimed = True
 
     @property
     def folder(self) -> Path:
@@ -97,13 +142,15 @@ class Store:
 
     def save(self, steps: int, saved: Saved) -> bool:
         """Whether it worked. A checkpoint is deleted only when a later one is whole."""
-        self.used, folder = True, self.folder
+        if jax.process_index():
+            return True
+        folder = self.folder
         run = {"version": self.version, "settings": self.settings(), "position": saved.position}
         run["sha256"] = _digest(run, saved.arrays)
-        if jax.process_index() or steps <= max(_steps(folder), default=-1):
-            return True
         try:
-            self._write(folder, steps, saved.arrays, run)
+            self._claim_cache()
+            if steps > max(_steps(folder), default=-1):
+                self._write(folder, steps, saved.arrays, run)
         except Exception as error:  # TensorStore reports a full disk as a ValueError
             reason = str(error).partition("[source")[0]
             warnings.warn(f"No checkpoint could be saved in {folder}: {reason}", stacklevel=2)
@@ -116,8 +163,7 @@ class Store:
             (folder / _MARK).write_text(str(self.version), encoding="ascii")
         named = {str(i): array for i, array in enumerate(arrays) if array.size}
         named["run"] = np.frombuffer(json.dumps(run).encode(), np.uint8)
-        with _checkpointer() as checkpointer:
-            checkpointer.save(folder / str(steps), named)
+        write_arrays(folder / str(steps), named)
         for old in folder.iterdir():
             if old.is_dir() and old.name != str(steps):
                 shutil.rmtree(old)
@@ -126,8 +172,8 @@ class Store:
         """The latest checkpoint, with arrays like these, if the run is to resume and has one."""
         if not self.options.resume:
             return None
-        self.used, folder = True, self.folder
-        if not (steps := _steps(folder)):
+        self._claim_cache()
+        if not (steps := _steps(folder := self.folder)):
             if self.version < VERSION:
                 raise NoSuchRun(f"{folder} has no checkpoint.")
             warnings.warn(f"{folder} has no checkpoint, so training starts anew.", stacklevel=2)
@@ -143,8 +189,7 @@ class Store:
             ) from error
 
     def _read(self, path: Path, like: list[Any]) -> Saved:
-        with _checkpointer() as checkpointer:
-            named = checkpointer.restore(path)
+        named = read_arrays(path)
         run = json.loads(named.pop("run").tobytes())
         if run["version"] > VERSION:
             raise InputError(f"{path} was saved by a newer uapjax; upgrade to resume it.")
@@ -158,9 +203,39 @@ class Store:
         arrays = [np.asarray(named.get(str(i), a), a.dtype) for i, a in enumerate(like)]
         return Saved(arrays, run["position"])
 
-    def finish(self) -> None:
-        if self.used and self.options.folder is None and not jax.process_index():
-            Checkpoints(self.folder, resume=True).remove()
+    def finish(self, steps: int, last: Callable[[], Saved]) -> None:
+        """Training has ended. A folder of the user's keeps the run until its model is safe."""
+        if jax.process_index():
+            return
+        if self.options.folder is None:
+            if self._claimed:
+                _clear(self.folder)
+        elif self.options._guards:
+            guard = self.options._guards[-1]
+            guard.enter_context(self._held.pop_all())
+            guard.push(functools.partial(self._settle, steps, last()))
+        else:
+            self.save(steps, last())
+
+    def _settle(
+        self,
+        steps: int,
+        last: Saved,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if error is None:
+            _clear(self.folder)
+        elif self.save(steps, last):
+            error.add_note(f"Training had ended. {self.note}")
+
+    @property
+    def note(self) -> str:
+        return (
+            f"It is saved in {self.folder}; go on with --resume "
+            "(`checkpoints=Checkpoints(..., resume=True)` in Python)."
+        )
 
 
 def _cache() -> Path:
@@ -169,14 +244,14 @@ def _cache() -> Path:
     return platformdirs.user_cache_path("uapjax")
 
 
-def _checkpointer() -> Any:
-    """All processes hold the same state, so each works alone: the first saves, and all read."""
-    import orbax.checkpoint as ocp
-
-    own = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(own, {own}, f"process-{own}")
-    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
-    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+def _clear(folder: Path) -> None:
+    """In case of a kill, a checkpoint loses its name before its files, and the mark goes last."""
+    for path in list(folder.glob("*")):
+        if path.is_dir():
+            shutil.rmtree(path.rename(path.with_name(f"removed-{path.name}")))
+        elif path.name not in (_MARK, LOCK):
+            path.unlink()
+    (folder / _MARK).unlink(missing_ok=True)
 
 
 def _steps(folder: Path) -> list[int]:

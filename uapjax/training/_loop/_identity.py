@@ -1,5 +1,6 @@
 """What makes two runs the same run, in terms that hold on another machine or library version."""
 
+import hashlib
 import types
 from collections.abc import Iterator
 from typing import Any
@@ -11,16 +12,17 @@ import optax
 from jaxtyping import PyTree
 
 from ..._frozen import split_parameters
-from ..._host import spread
-from ...spaces import Domain, Grid, Nodes, Product, Scaling, Space
+from ..._host import Samples, Stored, parts, spread
+from ...spaces import Domain, Grid, Nodes, Pairs, Product, Scaling, Space
 from ._checkpoints import Settings
 from ._step import start, step
+from ._task import Task
 
 _PROBED = 64
 
 
 def data_settings(model: PyTree, samples: PyTree) -> Settings:
-    """Statistics of all pairs notice a changed value; a probe of some samples, a new order."""
+    """What a refusal can name, and all that version 1 kept."""
     spaces = [space for side in _parts(model, Space | Product) for space in side.factors]
     scalings = _parts(model, Scaling)
     leaves = [] if isinstance(samples, Iterator) else jax.tree.leaves(samples)
@@ -30,6 +32,29 @@ def data_settings(model: PyTree, samples: PyTree) -> Settings:
         "data": ([value for s in scalings for value in (*s.mean, *s.deviation)], 1e-11),
         "data or its order": ([_probe(a[spread(len(a), _PROBED)]) for a in leaves], 1e-5),
     }
+
+
+def value_settings(task: Task) -> Settings:
+    """A digest of every value. A loader's batches are left out, being unknown as yet."""
+    digest = hashlib.sha256()
+    for leaf in jax.tree.leaves(task.samples if task.data is None else task.data):
+        for samples in _arrays(leaf):
+            for part in parts(samples):
+                digest.update(np.ascontiguousarray(part).reshape(-1).view(np.uint8))
+    return {"data's values": (digest.hexdigest()[:16], 0)}
+
+
+def _arrays(leaf: object) -> list[Samples]:
+    if isinstance(leaf, Pairs):
+        # Codes and an embedding's coordinates were computed here, so `data_settings` sees to them.
+        inputs = [] if leaf.embedding else [x for _, x in leaf.inputs]
+        targets = [y for _, y in leaf.targets]
+        if leaf.codebook:
+            targets = [np.asarray(leaf.words).astype(str)]
+        return [*inputs, *targets, leaf.weights]
+    if isinstance(leaf, Iterator):
+        return []
+    return [leaf if isinstance(leaf, Stored) else np.atleast_1d(np.asarray(leaf))]
 
 
 def model_settings(model: PyTree, optimiser: optax.GradientTransformation) -> Settings:

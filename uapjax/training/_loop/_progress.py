@@ -19,6 +19,7 @@ class ProgressBar:
 
     def __enter__(self) -> Self:
         self._display.start()
+        self._display.console.show_cursor()  # a signal may end the process with no tidying up
         return self
 
     def __exit__(self, *exception: object) -> None:

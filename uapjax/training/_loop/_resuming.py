@@ -13,11 +13,13 @@ from collections.abc import Callable
 from ...spaces import Pairs
 from ._checkpoints import NoSuchRun
 from ._options import Options
+from ._preemption import honour_sigterm
 from ._result import Fit, Model, Score
 
 
 def resumed(learn: Callable[[Options], Fit[Model, Score]], options: Options) -> Fit[Model, Score]:
     """`learn(options)`, with the `version` of the checkpoint if it goes on from an older one."""
+    honour_sigterm()
     for version in options.checkpoints.older_versions() if options.checkpoints else ():
         with contextlib.suppress(NoSuchRun):
             if (result := learn(dataclasses.replace(options, version=version))).history:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import signal
 import time
 import warnings
 from collections.abc import Callable
@@ -15,11 +16,12 @@ from jaxtyping import Array, PyTree
 from ..._errors import InputError
 from ..._frozen import split_parameters
 from ..._host import agreed
+from ..._signals import stop
 from ._blocks import Runner
 from ._budget import Budget, Pace, since
 from ._checkpoints import Saved, Store
 from ._feeds import Feed
-from ._signals import stop
+from ._preemption import preempted
 from ._stages import Stage
 from ._step import State
 
@@ -82,6 +84,9 @@ class Run:
 
     def arrays(self) -> list[Array]:
         return jax.tree.leaves((split_parameters(self.best)[0], self.runner.state))
+
+    def snapshot(self) -> Saved:
+        return Saved([np.array(a) for a in self.arrays()], dataclasses.asdict(self.at))
 
     def resume(self) -> None:
         self.compile_seconds = since(self.began)
@@ -170,17 +175,14 @@ class Run:
 
     def keep(self, signals: list[int]) -> None:
         """Save if that is due, and stop if any process had a signal."""
-        number, waited = agreed(signals[0] if signals else 0, time.monotonic() - self.saved)
+        caught = signal.SIGTERM if preempted() else 0
+        number, waited = agreed(signals[0] if signals else caught, time.monotonic() - self.saved)
         note = f"Stopped at step {self.at.steps}."
         every = self.store.options.every if self.store else math.inf
         # A checkpoint in a timed run's last moments would cost more than it could save.
         if self.store and (number or (waited > every and self.budget.remaining() > every / 6)):
-            arrays = [np.array(a) for a in self.arrays()]
-            if self.store.save(self.at.steps, Saved(arrays, dataclasses.asdict(self.at))):
-                note += (
-                    f" It is saved in {self.store.folder}; go on with --resume "
-                    "(`checkpoints=Checkpoints(..., resume=True)` in Python)."
-                )
+            if self.store.save(self.at.steps, self.snapshot()):
+                note += f" {self.store.note}"
             self.saved = time.monotonic()
         if number:
             stop(int(number), note)

@@ -32,6 +32,8 @@ class Task(Generic[Model]):
       does, which is a function of the model.
     - `give_up`: training stops if the validation error is above this at 40% of the budget.
     - `settings`: JSON values, by name, that a resumed run must share.
+    - `data`: the arrays or `Pairs`, held out or not, of which a resumed run must share every value;
+      by default the `samples`. Give them as they were read, since another machine rounds otherwise.
     - `if_diverged`, `if_poor`: what to tell the user if training diverges, or ends above the
       baseline. With None for the latter, that is not a failure.
     """
@@ -53,5 +55,6 @@ class Task(Generic[Model]):
     gauge: Callable[[Model], float] | None = None
     give_up: float = math.inf
     settings: Mapping[str, object] = dataclasses.field(default_factory=dict)
+    data: PyTree = None
     if_diverged: str = "Lower the learning rate."
     if_poor: str | None = "Train for longer, and check the data."

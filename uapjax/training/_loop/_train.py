@@ -1,5 +1,6 @@
 """The training loop: many steps per dispatch, under a budget, keeping the best state."""
 
+import contextlib
 import math
 import time
 import warnings
@@ -14,16 +15,17 @@ from jaxtyping import PyTree
 from ..._errors import InputError
 from ..._frozen import split_parameters
 from ..._host import count_of, device_mesh
+from ..._signals import deferred
 from ._blocks import Runner
 from ._checkpoints import Settings, Store
 from ._feeds import feed_of
-from ._identity import data_settings, model_settings
+from ._identity import data_settings, model_settings, value_settings
 from ._optimiser import keep_average
 from ._options import Options
 from ._precision import in_bfloat16
+from ._preemption import honour_sigterm
 from ._result import Fit
 from ._run import Position, Run, with_parameters
-from ._signals import deferred
 from ._stages import Stage
 from ._step import State
 from ._task import Model, Task
@@ -56,6 +58,7 @@ def warn_of_training(result: Fit[object, object], options: Options, if_diverged:
 
 def descend(task: Task[Model], options: Options) -> Fit[Model, float]:
     """`train`, without its warnings."""
+    honour_sigterm()
     began, mesh, model = time.monotonic(), device_mesh(), task.model
     if not jax.tree.leaves(split_parameters(model)[0]):
         raise InputError("This model has no parameters to train; fit a new one by name.")
@@ -87,6 +90,7 @@ def descend(task: Task[Model], options: Options) -> Fit[Model, float]:
             {name: (value, 0) for name, value in own.items()}
             | {"seconds": (budget.seconds or 0, 1e-9)}
             | data_settings(model, task.samples)
+            | (value_settings(task) if options.version > 1 else {})
             | {"batch size": (batch_size, 0)}
             | model_settings(model, optimiser)
             | {"loss, validation data or starting model": (first, 1e-3)}
@@ -102,13 +106,16 @@ def descend(task: Task[Model], options: Options) -> Fit[Model, float]:
     store = options.checkpoints and Store(options.checkpoints, identity, options.version)
     position = Position(first)
     run = Run(stages, ready, runner, feed, store, options.progress, budget, began, model, position)
-    run.resume()
-    with deferred() as signals:
-        ending = run.through_checks(validated, task.give_up, task.gauge, signals)
-    if store:
-        store.finish()
-    if ending == "diverged" and not run.at.least < first and task.give_up == math.inf:
-        raise InputError("Training diverged at once; use an optimiser with a lower learning rate.")
+    with store or contextlib.nullcontext():
+        run.resume()
+        with deferred() as signals:
+            ending = run.through_checks(validated, task.give_up, task.gauge, signals)
+            if ending == "diverged" and not run.at.least < first and task.give_up == math.inf:
+                raise InputError(
+                    "Training diverged at once; use an optimiser with a lower learning rate."
+                )
+        if store:
+            store.finish(run.at.steps, run.snapshot)
     return Fit(
         run.best,
         run.at.least,

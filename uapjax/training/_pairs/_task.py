@@ -61,6 +61,7 @@ def task_on_pairs(
         augment=thin if training.domain.factors[0].mesh else how.augment,
         stages=stages,
         gauge=gauge,
+        data=(training, held_out),
         settings={
             "symmetries": how.augment and how.augment.describe(),
             "loss": how.loss and [type(how.loss.norm).__name__, how.loss.relative, how.loss.power],
