@@ -4,10 +4,10 @@ from typing import Any, Generic, Self, cast
 
 import jax
 import numpy as np
-from jaxtyping import ArrayLike
 from typing_extensions import TypeVar
 
 from ..._errors import InputError
+from ..._types import Numbers
 from .._grid import Grid, per_axis
 from .._mesh import Domain
 from ._codebook import Codebook
@@ -202,7 +202,7 @@ class Space(Generic[_Domain]):
     def on(self, grid: _Other) -> "Space[_Other]":
         return cast("Space[_Other]", dataclasses.replace(self, grid=grid))
 
-    def at(self, where: Domain | ArrayLike) -> "Space[Domain]":
+    def at(self, where: Domain | Numbers) -> "Space[Domain]":
         """This space on a domain, or at a list of points, which is laid out as a curve is."""
         return self.on(where if isinstance(where, Domain) else Grid(max(np.shape(where)[0], 2)))
 
@@ -244,7 +244,7 @@ class Space(Generic[_Domain]):
 
     def from_field(self, u: Any) -> Any:
         if self.complex:
-            u = u[..., 0::2] + 1j * u[..., 1::2]
+            u = _complex(u[..., 0::2], u[..., 1::2])
         if self.block:
             return u.reshape(*u.shape[:-1], *self.block)
         if self.channel_axis == "first":
@@ -274,6 +274,13 @@ class Space(Generic[_Domain]):
         if isinstance(samples, np.ndarray) and not self.masked and np.isnan(samples).any():
             text += f"; {np.isnan(samples).sum():,} of {samples.size:,} values not observed"
         return text
+
+
+def _complex(real: Any, imaginary: Any) -> Any:
+    """Without arithmetic, which would turn an infinite part into NaN."""
+    if isinstance(real, np.ndarray):
+        return np.stack([real, imaginary], axis=-1).view(np.result_type(real, 1j))[..., 0]
+    return jax.lax.complex(real, imaginary)
 
 
 def _split(shape: tuple[int, ...], channel_axis: str | None) -> tuple[int, tuple[int, ...]]:
