@@ -105,9 +105,15 @@ def rows_of(samples: PyTree, rows: slice | np.ndarray) -> PyTree:
 
 
 def in_chunks(function: Callable[[PyTree], PyTree], samples: PyTree, chunk: int) -> PyTree:
-    """Apply a function to chunks of one size, the last overlapping, so that it compiles once."""
+    """Apply a function to chunks of one size, the last overlapping, so that it compiles once.
+
+    Fewer samples than a chunk are padded to a power of two, so that few sizes ever occur.
+    """
     count = count_of(samples)
-    chunk = max(1, min(chunk, count))
+    chunk = max(1, min(chunk, 1 << (count - 1).bit_length()))
+    if 0 < count < chunk:
+        results = function(rows_of(samples, np.arange(chunk) % count))
+        return jax.tree.map(lambda result: np.array(np.asarray(result)[:count]), results)
     pieces, structure = jax.tree.flatten(function(rows_of(samples, slice(chunk))))
     results = [np.empty((count, *piece.shape[1:]), piece.dtype) for piece in pieces]
     for start in range(0, count, chunk):

@@ -12,6 +12,7 @@ import typer
 
 from .._errors import InputError
 from .._signals import unwinding
+from ._cache import use_compilation_cache
 from ._commands import generate, inspect
 from ._demo import demo
 from ._evaluate import evaluate
@@ -53,6 +54,7 @@ def _fail(message: str, error: Exception) -> NoReturn:
 def script() -> None:
     """`main` as a whole process."""
     gc.set_threshold(200_000)  # JAX has many objects, and few cycles to search them for
+    use_compilation_cache()
     if isinstance(sys.stdout, io.TextIOWrapper):  # not every encoding has signs such as ² and ×
         sys.stdout.reconfigure(errors="backslashreplace")
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
