@@ -110,6 +110,7 @@ def test_labels_that_look_alike(table):
     table("x1,x2,y\n1,2,café\n3,4,cafe\u0301\n5,6,tea\n7,8,Tea.\n")
     with pytest.warns(UserWarning, match="'tea' and 'Tea.'"):
         assert ux.read("a.csv").codebook.labels == ("Tea.", "café", "tea")
+    assert read_functions(table("y\nｔｅａ\ntea\n"), header=True).values.tolist() == ["tea", "tea"]
 
 
 def test_two_files_are_matched_by_id(table):
@@ -232,6 +233,8 @@ def test_samples_and_classes_may_be_named_like_summaries(table):
     table("name,x1,x2,y\nMax,1,2,low\nSD,3,4,low\n'Total,5,6,average\n")
     assert ux.read("a.csv").words.tolist() == ["low", "low", "average"]
     assert ids_of(read_functions("a.csv")) == {"name": ["Max", "SD", "Total"]}
+    table("name,x1,x2\nMin,1,2\nstd,3,4\n")
+    assert ids_of(read_functions("a.csv")) == {"name": ["Min", "std"]}
 
 
 @pytest.mark.parametrize(
@@ -525,6 +528,7 @@ assert "pandas" not in sys.modules
         ("x0\tx1\n-7,5\t2,25\n\t-4,5\n6,5\t\n", [[-7.5, 2.25], [np.nan, -4.5], [6.5, np.nan]]),
         ("id,x0,x1\na;b,1,2\nc;d,3,4\ne;f,5,6\n", [[1, 2], [3, 4], [5, 6]]),
         ("a,1,NA,7,2\nb,4,NA,3,9\n", [[1, np.nan, 7, 2], [4, np.nan, 3, 9]]),
+        ("# id,x0,x1\n# 1,1,2\n# 2,3,4\n", [[1, 2], [3, 4]]),
         ("id,fat\na,-\nb,4\nc,5\n", [np.nan, 4, 5]),
     ],
 )
@@ -543,8 +547,8 @@ def test_any_dialect_gives_the_values_that_were_saved(seed, table):
     values = (rng.normal(size=(count, size)) * choose(1, 1e4)).round(choose(1, 2, 5))
     values[1:][rng.random((count - 1, size)) < 0.1] = np.nan
     ids = [choose("s{}", "{}", "00{}", "run {}, a").format(i) for i in range(count)]
-    name = choose("{}", "X{}", "{} nm", "{:02}:00")
-    frame = pd.DataFrame(values, pd.Index(ids, name="id"), [name.format(i) for i in range(size)])
+    name, points = choose("{}", "X{}", "{} nm", "{:02}:00"), range(3, 3 + size)
+    frame = pd.DataFrame(values, pd.Index(ids, name="id"), map(name.format, points))
     sample_axis, separator = choose("first", "last"), choose(",", ";", "\t", "|")
     text = (frame if sample_axis == "first" else frame.T.rename_axis("id")).to_csv(
         sep=separator,
@@ -556,7 +560,7 @@ def test_any_dialect_gives_the_values_that_were_saved(seed, table):
     found = read_functions(table(title + text), sample_axis=sample_axis)
     assert_array_equal(found.values, values)
     assert ids_of(found) == {"id": ids}
-    assert found.space.grid.axes[0].points == pytest.approx(range(size))
+    assert found.space.grid.axes[0].points == pytest.approx(points)
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -583,14 +587,46 @@ def test_ids_stay_text_far_from_the_start(table):
 
 
 def test_one_column_with_spaces_between_thousands(table):
-    assert read_functions(table("fat\n16 004.5\n-1 200\n3.5\n")).values.tolist() == [
-        16004.5,
-        -1200,
-        3.5,
-    ]
+    table("fat\n16 004.5\n-1 200\n3.5\n")
+    assert read_functions("a.csv").values.tolist() == [16004.5, -1200, 3.5]
 
 
 def test_coordinates_after_the_samples_are_refused(curves, table):
     pd.DataFrame(curves.T).add_prefix("s").assign(nm=range(850, 856)).to_csv("a.csv", index=False)
     with pytest.raises(ux.InputError, match="'nm' starts what could be coordinates"):
         read_functions("a.csv", sample_axis="last")
+
+
+@pytest.mark.parametrize(
+    ("name", "has_ids", "singles"),
+    [
+        ("adelaide/demand.csv", True, []),
+        ("adelaide/temperature.csv", True, []),
+        ("aemet/aemet.csv", True, []),
+        ("growth/heights.csv", False, ["sex"]),
+        ("tecator/train.csv", False, ["fat", "water", "protein"]),
+        ("tecator/test.csv", False, ["fat", "water", "protein"]),
+    ],
+)
+def test_public_tables_have_pandass_values(name, has_ids, singles, public_data):
+    frame = pd.read_csv(public_data / name, index_col=0 if has_ids else None)
+    found, curves = read_functions(public_data / name), frame.drop(columns=singles)
+    assert_array_equal(found.values, curves)
+    points = curves.columns.str.lstrip("X").astype(float)
+    assert found.space.grid.axes[0].points == pytest.approx(points, rel=1e-4)
+    assert list(ids_of(found).values()) == ([list(map(str, frame.index))] if has_ids else [])
+    for single in singles:
+        assert read_functions(public_data / name, single).values.tolist() == frame[single].tolist()
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet"])
+def test_the_commands_read_and_write_other_tables(suffix, rng, run):
+    x = rng.normal(size=(30, 4)).cumsum(axis=1)
+    frame = pd.DataFrame(x, [f"-A{i}" for i in range(30)], ["850", "860", "870", "880"])
+    frame = frame.assign(fat=x.sum(axis=1)).rename_axis("id")
+    (frame.to_excel if suffix == "xlsx" else frame.to_parquet)(f"a.{suffix}")
+    run(f"fit a.{suffix} --target fat --model linear --out m.uap")
+    run(f"predict m.uap a.{suffix} --out p.{suffix}")
+    found = (pd.read_excel if suffix == "xlsx" else pd.read_parquet)(f"p.{suffix}")
+    assert found["id"].tolist() == frame.index.tolist()
+    np.testing.assert_allclose(found["fat"], frame["fat"], atol=0.02)

@@ -48,8 +48,12 @@ def check_summaries(table: Table, columns: list[int]) -> None:
     """A word such as "Total" that occurs once in one of these columns."""
     for column in table.unparsed(columns):
         cells = table.cells(column)
-        for word in [*cells.head(_END_ROWS), *cells.tail(_END_ROWS)]:
-            if SUMMARY.fullmatch(str(word).strip()) and (rows := cells.isin([word])).sum() == 1:
+        ends = [*cells.head(_END_ROWS), *cells.tail(_END_ROWS)]
+        words = {str(cell).strip().lower(): cell for cell in ends}
+        if "max" not in words:
+            words.pop("min", None)  # alone, it is a person's name
+        for word, cell in words.items():
+            if SUMMARY.fullmatch(word) and (rows := cells.isin([cell])).sum() == 1:
                 fault = "starts a summary, which is not a sample. Remove that row and any like it"
                 fault += ", or write a ' before a sample's name"
                 raise table.error(rows.to_numpy(), column, fault)

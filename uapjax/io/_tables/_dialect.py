@@ -60,10 +60,12 @@ def untitled(rows: Rows) -> Rows:
     """The rows from the first that is not a comment or a little text above a wider table."""
     lower_half = list(rows.values())[len(rows) // 2 :]
     width, start = math.ceil(statistics.median(map(extent, lower_half))), max(rows)
+    has_comments = not lower_half[-1][0].startswith("#")  # or else ids such as "# 1"
     for (line, row), (_, below) in pairwise(rows.items()):
         if row[0] == "#" and len(row) != len(below):  # np.savetxt's "# a b c", split at spaces
             row[:2] = ["# " + "".join(row[1:2])]
-        if row[0].startswith("# ") and (extent(row) != width or below[0].startswith("#")):
+        is_continued = has_comments and below[0].startswith("#")
+        if row[0].startswith("# ") and (extent(row) != width or is_continued):
             continue
         row[0] = row[0].removeprefix("# ")
         filled = [cell for cell in row if cell]
