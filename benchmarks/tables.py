@@ -33,6 +33,8 @@ def cost(side: str, path: str, options: dict[str, str]) -> tuple[float, float]:
     """CPU seconds, and the megabytes that reading adds to the peak after imports."""
     from uapjax.io import read_functions
 
+    read_functions(pd.DataFrame({"y": [1.0]}))  # the table reader is imported at its first use
+
     def pivoted(path: str) -> pd.DataFrame:
         return pd.read_csv(path).pivot(index="id", columns="t", values="u")
 

@@ -53,6 +53,9 @@ class Table:
 
     def ids(self, column: int) -> np.ndarray:
         cells = self.cells(column)
+        if cells.dtype == np.int64:  # NumPy spells these out without making Python objects
+            texts = cells.to_numpy().astype(np.dtypes.StringDType())
+            return texts.astype(f"U{np.strings.str_len(texts).max()}")
         cells = cells.convert_dtypes() if cells.dtype.kind == "f" else cells  # 7.0 is the id 7
         return _as_read(cells)
 
