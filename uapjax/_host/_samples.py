@@ -23,6 +23,8 @@ def as_numbers(values: Any, name: str) -> Any:
         raise InputError(f"Expected one array for {name!r}, but received a dictionary.")
     try:
         array = np.asarray(values)
+    except InputError:
+        raise
     except ValueError as error:
         raise InputError(
             f"The samples of {name!r} differ in shape. Use `Pairs.of_meshes`, or an `embedding`."
@@ -52,6 +54,8 @@ def as_inexact(x: Any) -> Array | np.ndarray:
         return np.ma.filled(x.astype(np.result_type(x, np.float32)), np.nan)
     traced = any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(x))
     x = jnp.asarray(x) if traced else np.asarray(x)
+    if x.dtype.kind in "SU":
+        raise InputError("Expected an array of numbers, but received text.")
     return x if jnp.issubdtype(x.dtype, jnp.inexact) else x.astype(float)
 
 

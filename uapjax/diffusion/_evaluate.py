@@ -5,7 +5,9 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from .._errors import require_kind
 from .._host import as_numbers
+from .._random import require_key
 from ..spaces import Pairs
 from ..training import Errors
 from ._judging import Judgement, crps, judge
@@ -35,6 +37,8 @@ def evaluate(
 
     A conditional law takes `Pairs`, and is scored by 32 draws for each of up to 100 of them.
     """
+    require_kind("model", model, Diffusion, "a `Diffusion`, from `ux.diffusion.fit`")
+    require_key(key)
     if not isinstance(data, Pairs):
         real = as_numbers(data, model.space.name)
         grid = model.space.holding(real.shape[1:]).grid

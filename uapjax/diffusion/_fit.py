@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from .._errors import InputError
+from .._errors import InputError, require_kind
 from .._host import in_chunks, mapped, parts
 from .._random import host_generator
 from ..models import Operator, build, grid_preset, shares_domain
@@ -70,7 +70,10 @@ def fit(
     The result has averaged weights, from the point in training where they did best on a tenth of
     the samples. Its `baseline` is the denoising loss of the fitted Gaussian.
     """
-    settings, conditional = Options(**options), isinstance(data, Pairs)
+    settings, conditional = Options.of(options), isinstance(data, Pairs)
+    require_kind("noise", noise, GaussianMeasure | None, "a `GaussianMeasure`")
+    if not isinstance(model, str | None):
+        model = grid_preset(model, "bochner")
     pairs = data if conditional else as_pairs(data, grid, channels, name)
     learn = lambda options: _fit(as_read(pairs, options), model, conditional, noise, options)
     return resumed(learn, settings)

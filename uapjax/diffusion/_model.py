@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, Scalar
 
-from .._errors import InputError, require_positive
+from .._errors import InputError, require_counts, require_kind
 from .._host import as_numbers, check_finite, in_chunks, on_devices
+from .._random import require_key
 from ..spaces import Grid, Quantity, Scaling, Space, Where, restrict
 from ..spaces._local import points_in
 from ._denoisers import AbstractDenoiser
@@ -72,7 +73,9 @@ class Diffusion(eqx.Module):
         `given` is the input, for a model of p(y | x). `evidence` comes from `observe` or `weigh`.
         The default sampler is `Flow()`, with three times the levels under evidence.
         """
-        require_positive(count=count)
+        require_key(key)
+        require_counts(count=count)
+        require_kind("evidence", evidence, AbstractEvidence | None, "from `observe` or `weigh`")
         where = self.space.grid if onto is None else onto
         where = where if isinstance(where, Grid) else points_in(self.space.grid, where)
         space = self.space.at(where)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from jaxtyping import Float
 
-from .._errors import InputError, require_counts
+from .._errors import InputError, require_counts, require_kind
 from .._host import parts
 from ..problems import Trajectories
 from ..spaces import Grid, Space
@@ -136,6 +136,7 @@ def evaluate(
     `x` and `parameters` are as for `fit`. `steps` is by default as many as there are frames for.
     First frames that `rollout` would refuse are refused, unless `extrapolate` is set.
     """
+    require_kind("model", model, Stepper, "a `Stepper`, from `ux.dynamics.fit`")
     if isinstance(x, Trajectories) and not np.isclose(x.dt, model.dt or x.dt, 1e-6, 0):
         raise InputError(
             f"This model steps by {model.dt:g}, but these frames are {x.dt:g} apart; use its step."

@@ -49,7 +49,7 @@ def fit(
     windows from every time offset, and the result is the model whose rollouts did best on held-out
     trajectories. Its `horizon` is the length of those, and its `baseline` is persistence's error.
     """
-    settings = Options(**options).or_steps(_STEPS)
+    settings = Options.of(options).or_steps(_STEPS)
     keys = settings.keys(3)
     require_counts(history=history, unroll=unroll)
     dt = float(x.dt) if isinstance(x, Trajectories) else None
@@ -58,7 +58,7 @@ def fit(
     parameters = checked_parameters(parameters, len(x), masked)
     training, held_out = Split.of(x, history, unroll, host_generator(keys[0]))
     constraints = Constraints.of(conserve_mean, dirichlet, space)
-    preset, count = grid_preset(model or "spectral"), len(training)
+    preset, count = grid_preset("spectral" if model is None else model), len(training)
 
     def learn(options: Options) -> Fit[Stepper, float]:
         as_stated, steps = options.version == 1, planned_steps(preset, options)

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from .._errors import InputError
+from .._errors import InputError, require_kind
 from .._signals import unwinding
 
 PathLike = str | os.PathLike[str]
@@ -17,6 +17,7 @@ _WRITABLE = 0o222
 
 def check_output(path: PathLike, *inputs: PathLike | None, suffixes: Sequence[str] = ()) -> None:
     """Refuse, before any work is done, an output that cannot be written or that is an input."""
+    require_path(path)
     path = Path(path)
     if suffixes and path.suffix.lower() not in suffixes:
         raise InputError(f"The output {path} must end in {' or '.join(suffixes)}.")
@@ -32,6 +33,10 @@ def check_output(path: PathLike, *inputs: PathLike | None, suffixes: Sequence[st
         tempfile.TemporaryFile(dir=path.resolve().parent).close()
     except OSError as error:
         raise InputError(f"Cannot write in the folder {path.parent}: {error.strerror}.") from error
+
+
+def require_path(path: object) -> None:
+    require_kind("path", path, str | os.PathLike, "a file's path")
 
 
 def _overlap(output: Path, given: Path) -> bool:

@@ -4,7 +4,7 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from .._errors import InputError
+from .._errors import InputError, require_positive
 from .._frozen import AbstractFrozen
 from ..spaces import Quantity
 from ._pursuit import BrokenLine
@@ -65,7 +65,8 @@ class Bands(AbstractFrozen):
 
 
 def _quantile(scores: np.ndarray, coverage: float) -> float:
-    if not 0 < coverage < 1:
+    require_positive(coverage=coverage)
+    if not coverage < 1:
         raise InputError(f"The coverage must lie between 0 and 1, such as 0.9; not {coverage}.")
     rank = math.ceil((len(scores) + 1) * coverage - 1e-9)
     if rank > len(scores):

@@ -7,7 +7,7 @@ import equinox as eqx
 import jax
 from jaxtyping import PRNGKeyArray
 
-from .._errors import InputError
+from .._errors import InputError, require_callable, require_kind
 from .._host import RUN_ONCE
 from ..spaces import Pairs
 from ._coordinates import deeponet, frechet_network, pca_net, pod_deeponet, quasi_polish_network
@@ -27,6 +27,7 @@ PRESETS: dict[str, Preset] = {
     "pca-net": pca_net,
     "mesh": mesh_operator,
 }
+_A_PRESET = "a name, an `Operator`, or a function `(data, key=...)` that builds one"
 
 
 def spelled(name: str) -> str:
@@ -51,6 +52,7 @@ def build(preset: Preset, data: Pairs, key: PRNGKeyArray, steps: float | None = 
     A function of your own is given one real field on each side: several quantities are packed
     into it, and it has any channels that a mask or a scale adds.
     """
+    require_callable("model", preset, _A_PRESET, data, key=key)
     traits, bound = traits_of(preset), getattr(preset, "keywords", {})
     if traits and "steps" in inspect.signature(preset).parameters and "steps" not in bound:
         preset = functools.partial(preset, steps=steps)
@@ -58,7 +60,9 @@ def build(preset: Preset, data: Pairs, key: PRNGKeyArray, steps: float | None = 
 
     def make(pairs: Pairs) -> Operator:
         draw = lambda key: preset(pairs, key=key)
-        return jax.jit(draw, compiler_options=RUN_ONCE)(key) if together else draw(key)
+        model = jax.jit(draw, compiler_options=RUN_ONCE)(key) if together else draw(key)
+        require_kind("model(data, key=key)", model, Operator, "an `Operator`")
+        return model
 
     if isinstance(traits, Traits) and not traits.on_fields:
         return make(data)

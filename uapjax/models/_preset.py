@@ -1,9 +1,13 @@
 """What the library knows of its own presets, whatever options are bound to them."""
 
 import functools
-from collections.abc import Callable
+import inspect
+import numbers
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar, cast
 
+from .._errors import require_callable, require_counts, require_kind, require_known
+from .._random import require_key
 from ..spaces import Pairs
 from ._operator import Operator
 from ._packing import on_plain_pairs
@@ -23,6 +27,7 @@ def preset(*, on_fields: bool = False, only_draws: bool = False) -> Callable[[_P
     def decorate(function: _Preset) -> _Preset:
         @functools.wraps(function)
         def for_any_data(data: Pairs, **options: Any) -> Operator:
+            _check(function, data, options)
             make = functools.partial(function, **options)
             return on_plain_pairs(make, data, one_box=True) if on_fields else make(data)
 
@@ -30,6 +35,18 @@ def preset(*, on_fields: bool = False, only_draws: bool = False) -> Callable[[_P
         return cast(_Preset, for_any_data)
 
     return decorate
+
+
+def _check(function: Preset, data: Pairs, options: Mapping[str, Any]) -> None:
+    """The arguments that the presets share."""
+    require_kind("data", data, Pairs, "`ux.Pairs(x, y)`")
+    require_known(options, list(inspect.signature(function).parameters)[1:])
+    require_key(options.get("key"))
+    if options.get("width") is not None:
+        require_counts(width=options["width"])
+    require_kind("depth", options.get("depth"), numbers.Integral | None, "a whole number")
+    if options.get("activation") is not None:
+        require_callable("activation", options["activation"], "a function, such as `jnp.tanh`", 0)
 
 
 def traits_of(function: object) -> Traits | None:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from .._errors import InputError, require_positive
+from .._errors import InputError, require_callable, require_kind, require_positive
 from .._host import as_floats
 from .._random import host_generator
 from ..models import FieldNetwork, Operator, build, grid_preset, shares_domain
@@ -67,8 +67,10 @@ def fit(
     The result's `residual` is that on held-out inputs, and its `baseline` that of a constant
     output. Both estimate an L² error, in deviations of the output.
     """
-    settings = Options(**options).or_steps(_STEPS)
+    settings = Options.of(options).or_steps(_STEPS)
     require_positive(weight=weight)
+    require_callable("equation", equation, "a function `(x, u, grid)`", None, None, None)
+    require_kind("data", data, Pairs | None, "`ux.Pairs(x, y)`")
     if data is None and inputs is None:
         raise InputError("Give `inputs`, labelled `data`, or both.")
     if data is None and not isinstance(model, Operator):

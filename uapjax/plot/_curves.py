@@ -15,6 +15,7 @@ _COORDINATES = 64
 
 def training(history: Sequence[Record]) -> Figure:
     """Training and validation loss against steps, from a fit's `history`, or any records."""
+    history = getattr(history, "history", history)  # of a `Fit`
     if not len(history):
         raise InputError("There is no training history; a closed-form model takes no steps.")
     figure, [[axes]] = panels(1, 1, 5.5)

@@ -3,7 +3,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from .._errors import InputError
+from .._errors import InputError, require_kind
 from ..spaces import Axis, Grid, Space
 from ..training import Errors
 from ._curves import scale_for
@@ -28,6 +28,7 @@ def rollout(
     None. `initial`, the last known frame of each sample, adds the error of persistence. `target`
     names one of several quantities to draw; by default it is the first.
     """
+    require_kind("space", space, Space, "a `Space`, such as `model.space`")
     predicted = np.asarray(predicted)
     if predicted.ndim != 2 + len(space.shape) or not predicted.size:
         raise InputError(f"Expected (samples, steps, *{space.shape}), not {predicted.shape}.")

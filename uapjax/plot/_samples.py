@@ -2,6 +2,7 @@ from typing import Any
 
 import numpy as np
 
+from .._errors import require_kind
 from .._host import as_numbers
 from ..spaces import Space
 from ._curves import draw_spectra
@@ -15,6 +16,7 @@ def samples(drawn: Any, real: Any, space: Space, *, channel: int = 0) -> Figure:
 
     `real` may be None.
     """
+    require_kind("space", space, Space, "a `Space`, such as `model.space`")
     named = {"generated": drawn} if real is None else {"generated": drawn, "real": real}
     named = {label: as_numbers(u, label) for label, u in named.items()}
     figure = Figure(figsize=(17, 3 * len(named)), layout="constrained")

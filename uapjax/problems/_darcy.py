@@ -5,7 +5,8 @@ import jax
 import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
-from .._errors import InputError, require_positive
+from .._errors import InputError, require_counts
+from .._random import require_key
 from ..spaces import Cosine, GaussianMeasure, Grid, Pairs, Tensor
 from ..spaces._gaussian import laplacian_eigenvalues
 
@@ -20,7 +21,8 @@ def darcy(samples: int, resolution: int, *, key: PRNGKeyArray) -> Pairs:
     and 3 elsewhere. The grid is closed. A key gives the same media at every resolution, and more
     samples extend the same sequence.
     """
-    require_positive(samples=samples)
+    require_counts(samples=samples, resolution=resolution)
+    require_key(key)
     if not 3 <= resolution <= _MOST_RESOLUTION or samples * resolution**2 > _MOST_VALUES:
         raise InputError(
             f"Darcy flow takes a resolution from 3 to {_MOST_RESOLUTION} and at most "

@@ -10,11 +10,12 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 from numpy.typing import ArrayLike
 
-from .._errors import InputError
+from .._errors import InputError, require_kind
 from .._host import Samples, as_numbers
 from ._domain import AbstractDomain
 
 LAYOUTS = ("closed", "periodic", "left", "centred")
+A_GRID = "a layout such as 'periodic', or a grid such as `Grid(64)` or `Grid(Axis.at(points))`"
 MAX_POINTS = 2**28
 
 
@@ -120,6 +121,13 @@ class Grid(AbstractDomain):
     def __init__(
         self, *axes: int | Axis, layout: str | Sequence[str] = "closed", bounds: ArrayLike = (0, 1)
     ) -> None:
+        for axis in axes:
+            if np.ndim(axis) or not hasattr(axis, "__index__"):
+                require_kind(
+                    "axes", axis, Axis, "sizes, as in `Grid(8, 4)`, or `Axis.at(points)`"
+                )
+        if np.size(bounds) % 2:
+            raise InputError("`bounds` are (lower, upper), or one such pair for each axis.")
         words = layout.split(",") if isinstance(layout, str) else layout
         layouts = per_axis([word.strip().lower() for word in words], len(axes), "layouts")
         intervals = per_axis(np.reshape(bounds, (-1, 2)).tolist(), len(axes), "pairs of bounds")
@@ -192,6 +200,7 @@ class Grid(AbstractDomain):
                     f"{sizes} are unknown; pass them as `grid`."
                 )
             return self.resized(*sizes)
+        require_kind("grid", given, AbstractDomain, "a `Grid`")
         own, other = ([(*a.bounds, a.periodic) for a in grid.axes] for grid in (self, given))
         if len(own) != len(other) or not np.allclose(own, other, 1e-6, 0):
             raise InputError(

@@ -60,7 +60,7 @@ def fit(
       15 epochs, clipped to between 1,500 and 20,000 steps. Its batch is 4 or 8 fields, or 64 or
       more vectors of coordinates.
     """
-    settings = Options(**options)
+    settings = Options.of(options)
     if not isinstance(data, Pairs):
         raise InputError(
             f"`fit` takes pairs, as in `ux.fit(ux.Pairs(x, y))`, not a {type(data).__name__}."
@@ -70,7 +70,7 @@ def fit(
             "This model may have seen these samples, which would void its bands. Pass pairs that "
             "it has not seen to `ux.training.calibrate`."
         )
-    symmetries = [symmetries] if isinstance(symmetries, str) else symmetries
+    symmetries = [symmetries] if isinstance(symmetries, str | AbstractSymmetry) else symmetries
 
     def learn(options: Options) -> Fit[Operator, Errors]:
         pairs = as_read(data, options)

@@ -1,6 +1,5 @@
 import hashlib
 import json
-import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ import safetensors
 import safetensors.numpy
 
 from ..._errors import InputError
-from .._files import PathLike, check_output, parsing, replacing
+from .._files import PathLike, check_output, parsing, replacing, require_path
 from .._signatures import identify, is_model
 from ._migrations import VERSION, migrate
 from ._sources import KEY, fingerprints, metadata_of
@@ -24,8 +23,6 @@ def save(path: PathLike, model: Any, *, trained_on: Iterable[PathLike] = ()) -> 
     An existing model is replaced atomically, and any other file is refused. The commands never
     write over the files that the model was `trained_on`.
     """
-    if not isinstance(path, str | os.PathLike):
-        raise InputError("The path comes first, as in `ux.save(path, model)`.")
     check_model_output(path)
     arrays: dict[str, np.ndarray] = {}
     structure = json.dumps(describe(model, "model", arrays))
@@ -61,6 +58,7 @@ def load(path: PathLike, *, like: Any = None) -> Any:
 
     If the model has classes or functions of your own, `like` is a model with the same parts.
     """
+    require_path(path)
     _check_kind(Path(path))
     with (
         parsing(path, "a uapjax model"),

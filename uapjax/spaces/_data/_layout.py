@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from ..._errors import InputError
+from ..._errors import InputError, require_kind
 from ..._host import Samples
-from .._grid import Grid
+from .._grid import A_GRID, Grid
 from ._rows import as_row, is_row
 from ._space import Space
 
@@ -46,6 +46,7 @@ def entries(
             found.append(Entry(name, samples, axis, layouts.get(name), True))
         else:
             found.append(Entry(name, samples, axis, layouts, own and samples.ndim == max(ranks)))
+        require_kind("grid", found[-1].layout, Grid | str | None, A_GRID)
     return found
 
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._errors import InputError
+from ..._errors import ArgumentError, InputError, misplaced
 from ..._host import MOST_LOADED, Samples, Stored, as_numbers, check_finite, mapped, spread, subset
 from .._grid import Grid
 from .._mesh import Domain
@@ -80,6 +80,8 @@ class Pairs:
         self.embedding, self.codebook = embedding, codebook
         self.words = None if codebook is None else np.asarray(y)
         if embedding is not None:
+            if not hasattr(embedding, "coordinates"):
+                raise misplaced("embedding", embedding, "one from `ux.embeddings`")
             x, input_channels = embedding.coordinates(x), "last"
         if codebook is not None:
             y, target_channels = codebook.encode(y), "last"
@@ -172,7 +174,10 @@ class Pairs:
     def __getitem__(self, samples: slice | np.ndarray | list[Any]) -> Self:
         """A subset of the samples."""
         if isinstance(samples, int | np.integer):
-            raise TypeError("Index Pairs with a slice or a list; one sample is `data.x[i]`.")
+            raise ArgumentError(
+                "`Pairs` are not an array or a loader: their inputs are `data.x`, and their "
+                "targets `data.y`. For some of the pairs, index them with a slice or a list."
+            )
         return self._with(lambda array: subset(array, samples), samples)
 
     def _with(self, choose: Callable[[Samples], Samples], samples: Any) -> Self:

@@ -6,9 +6,9 @@ import jax
 import numpy as np
 from typing_extensions import TypeVar
 
-from ..._errors import InputError
+from ..._errors import InputError, require_kind
 from ..._types import Numbers
-from .._grid import Grid, per_axis
+from .._grid import A_GRID, Grid, per_axis
 from .._mesh import Domain
 from ._codebook import Codebook
 
@@ -130,6 +130,7 @@ class Space(Generic[_Domain]):
 
     def placed(self, grid: Grid | str, ndim: int, exact: bool) -> "Space":
         """This space on the last of the `ndim` axes of a grid or layout; resized unless `exact`."""
+        require_kind("grid", grid, Grid | str, A_GRID)
         sizes = self.grid.shape
         if not sizes:
             return self.on(Grid())

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
+from ..._errors import require_kind
 from ..._host import spread
 from ...heads import AbstractHead, JointHead
 from ...models import CoordinateNetwork, Matern, Operator, Ridge
@@ -42,6 +43,7 @@ class ClosedForm:
     """The work that the closed-form models of one data set share."""
 
     def __init__(self, data: Pairs, order: int | None = None, work: float = MOST_WORK) -> None:
+        require_kind("data", data, Pairs, "`ux.Pairs(x, y)`")
         self.data = data = data.excerpt(min(_MOST_SAMPLES, int(work) // 64**2))
         self.work, self.some = work, spread(len(data), _SCREENED)
         self.inputs = Inputs(data, self.some)

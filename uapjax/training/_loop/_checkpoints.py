@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Self
 import jax
 import numpy as np
 
-from ..._errors import InputError, require_positive
+from ..._errors import InputError, require_kind, require_positive
 from ..._signals import unwinding
 from ._lock import LOCK, locked
 from ._orbax import read_arrays, write_arrays
@@ -56,6 +56,7 @@ class Checkpoints:
 
     def __post_init__(self) -> None:
         require_positive(every=self.every)
+        require_kind("folder", self.folder, str | os.PathLike | None, "a path")
         self._check_folder()
 
     def _check_folder(self) -> None:

@@ -1,13 +1,22 @@
 import dataclasses
 import time
-from collections.abc import Callable
-from typing import Self
+from collections.abc import Callable, Mapping
+from typing import Any, Self
 
 import jax
 import optax
 from jaxtyping import PRNGKeyArray
 
-from ..._errors import InputError, require_counts, require_positive
+from ..._errors import (
+    InputError,
+    misplaced,
+    require_callable,
+    require_counts,
+    require_kind,
+    require_known,
+    require_positive,
+)
+from ..._random import require_key
 from ._budget import Allowance, Budget, Seconds
 from ._checkpoints import VERSION, Checkpoints
 from ._run import Record
@@ -43,10 +52,28 @@ class Options:
             raise InputError("Give a budget in seconds or in steps, not both.")
         if self.steps is not None:
             require_positive(steps=self.steps)
+            require_counts(steps=int(self.steps))
         if self.seconds is not None:
             require_positive(seconds=self._allowance.seconds)
         if self.batch_size is not None:
             require_counts(batch_size=self.batch_size)
+        if self.key is not None:
+            require_key(self.key)
+        if self.optimiser is not None and not hasattr(self.optimiser, "update"):
+            raise misplaced("optimiser", self.optimiser, "one such as `optax.adam(1e-3)`")
+        if self.progress:
+            require_callable("progress", self.progress, "a function, or a `ProgressBar()`", None)
+        if self.checkpoints:
+            require_kind("checkpoints", self.checkpoints, Checkpoints, "`Checkpoints(folder)`")
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Self:
+        """From the keywords of a `fit` function, naming the options if one is unknown."""
+        fields = dataclasses.fields(cls)
+        internal = {field.name for field in fields if not field.repr}
+        given = {name: value for name, value in keywords.items() if name not in internal}
+        require_known(given, [field.name for field in fields if field.repr])
+        return cls(**keywords)
 
     @property
     def _allowance(self) -> Allowance:

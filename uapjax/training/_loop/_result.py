@@ -1,15 +1,20 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Generic, NamedTuple
+from typing import Generic, NamedTuple, NoReturn
 
 from typing_extensions import TypeVar
 
+from ..._errors import ArgumentError, InputError
 from ...models import Operator
 from .._evaluation._errors import Errors
 from ._run import Record
 
 Model = TypeVar("Model", default=Operator, covariant=True)
 Score = TypeVar("Score", default=Errors, covariant=True)
+
+
+class _NotTheModel(InputError, AttributeError):
+    """It is an `AttributeError` too, so that `hasattr` works."""
 
 
 class Candidate(NamedTuple):
@@ -48,8 +53,11 @@ class Fit(Generic[Model, Score]):
 
     def __getattr__(self, name: str) -> float:
         if name not in vars(self).get("figures", {}):
-            raise AttributeError(f"A `Fit` has no {name!r}. The trained model is its `.model`.")
+            raise _NotTheModel(f"A `Fit` has no {name!r}. The trained model is its `.model`.")
         return self.figures[name]
+
+    def __call__(self, *arguments: object, **keywords: object) -> NoReturn:
+        raise ArgumentError("A `Fit` is not a model. The trained model is its `.model`.")
 
     @property
     def steps(self) -> int:

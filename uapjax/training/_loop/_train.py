@@ -12,7 +12,7 @@ import numpy as np
 import optax
 from jaxtyping import PyTree
 
-from ..._errors import InputError
+from ..._errors import InputError, require_kind
 from ..._frozen import split_parameters
 from ..._host import count_of, device_mesh
 from ..._signals import deferred
@@ -39,7 +39,8 @@ def train(task: Task[Model], options: Options | None = None) -> Fit[Model, float
     Every `fit` function ends here, so a task of your own has their budgets, checkpoints, devices
     and warnings too.
     """
-    options = options or Options()
+    require_kind("task", task, Task, "a `Task`")
+    require_kind("options", options := options or Options(), Options, "`Options`")
     result = descend(task, options)
     warn_of_training(result, options, task.if_diverged)
     if task.if_poor is not None and result.validation > task.baseline > 0:

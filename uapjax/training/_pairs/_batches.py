@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from ..._errors import InputError
+from ..._errors import InputError, require_kind
 from ...models import Operator
 from ...spaces import Pairs, Product
 from .._selection._splitting import hashes, without
@@ -23,6 +23,8 @@ class Batches:
 
     @classmethod
     def without(cls, source: Iterable[Mapping | Sequence], *unseen: Pairs) -> Self:
+        if not hasattr(source, "__getitem__"):
+            require_kind("batches", source, Iterable, "a loader, or any iterable of (x, y)")
         held = [hashes(pairs) for pairs in unseen if len(pairs)]
         return cls(source, np.concatenate([np.zeros(0, np.uint64), *held]))
 

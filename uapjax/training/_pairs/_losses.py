@@ -2,6 +2,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Scalar
 
+from ..._errors import require_callable
 from ...spaces import AbstractDomain, AbstractNorm, Lp
 
 # Relative to the typical target: the least norm to divide by, and the norm that counts as zero.
@@ -19,6 +20,9 @@ class Loss(eqx.Module):
     norm: AbstractNorm = Lp(2)
     relative: bool = eqx.field(static=True, default=True)
     power: float = eqx.field(static=True, default=1)
+
+    def __check_init__(self) -> None:
+        require_callable("norm", self.norm, "a norm, such as `Lp(2)` or `Sobolev(1)`", None, None)
 
     def __call__(
         self, error: Array, target: Array, grid: AbstractDomain, typical: float = 0.0

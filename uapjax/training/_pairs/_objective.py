@@ -71,7 +71,10 @@ class Supervised(eqx.Module):
     def of(cls, model: Operator, data: Pairs, loss: Loss | None = None) -> Self:
         """The objective on the grids of `data`."""
         if loss is not None and not isinstance(loss, Loss):
-            raise InputError(f"`loss` must be a `ux.training.Loss`, not a {type(loss).__name__}.")
+            raise InputError(
+                f"`loss` must be a `ux.training.Loss`, not a {type(loss).__name__}. Give it a norm "
+                "of your own, as in `Loss(norm)`; for any other objective, train a `Task`."
+            )
         data = conformed(model, data)
         if loss and isinstance(loss.norm, Sobolev):
             for space, y in data.loaded().targets:

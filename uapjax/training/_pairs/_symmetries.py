@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from ..._errors import InputError
+from ..._errors import InputError, require_kind
 from ...models import Operator, Scaling
 from ...spaces import Axis, Pairs, by_factor, each, together
 from .._selection._splitting import distinct
@@ -107,6 +107,8 @@ class Augmentation:
 
     def __init__(self, symmetries: Sequence[AbstractSymmetry | str], data: Pairs) -> None:
         self.symmetries = [parse_symmetry(s) if isinstance(s, str) else s for s in symmetries]
+        for symmetry in self.symmetries:
+            require_kind("symmetries", symmetry, AbstractSymmetry, 'like `Flip(0)` or "flip:0"')
         grids = [*each(data.domain.grid), *each(data.codomain.grid)]
         ndim = max(grid.ndim for grid in grids)
         self.axes = [dict(enumerate(grid.axes, ndim - grid.ndim)) for grid in grids]

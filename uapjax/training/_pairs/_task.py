@@ -7,6 +7,7 @@ from collections.abc import Callable
 import equinox as eqx
 from jaxtyping import Scalar
 
+from ..._errors import require_callable
 from ...models import Operator
 from ...spaces import Pairs
 from .._loop._optimiser import soap
@@ -31,6 +32,10 @@ class Supervision:
     penalty: Callable[[Operator], Scalar] | None = None
     augment: Augmentation | None = None
     batches: Batches | None = None
+
+    def __post_init__(self) -> None:
+        if self.penalty:
+            require_callable("penalty", self.penalty, "a function of the model", None)
 
 
 def task_on_pairs(
