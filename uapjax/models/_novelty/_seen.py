@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Self
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
@@ -32,7 +33,7 @@ _WIDEST = 3.0
 class Seen(AbstractFrozen):
     """The range, the principal components and the detail of one quantity's training samples.
 
-    All is standardised, but for the least and the median size of each channel in `sizes`.
+    All is standardised, but for the logarithms of each channel's least and median size.
     """
 
     middle: Float[np.ndarray, " channels"]
@@ -40,7 +41,7 @@ class Seen(AbstractFrozen):
     mean: Float[np.ndarray, " values"]
     components: Float[np.ndarray, "values rank"]
     spreads: Float[np.ndarray, " rank"]
-    sizes: Float[np.ndarray, "2 given"]
+    log_sizes: Float[np.ndarray, "2 given"]
     limits: Float[np.ndarray, " kinds"]
 
     @classmethod
@@ -51,14 +52,14 @@ class Seen(AbstractFrozen):
         count, masked = len(sketch.values), quantity.space.masked
         whole = cls._unlimited(sketch)
         if count < 4:
-            return dataclasses.replace(whole, limits=np.full(len(KINDS), np.inf, np.float32))
+            return dataclasses.replace(whole, limits=_floats(np.full(len(KINDS), np.inf)))
         halves = sketch.some(slice(count // 2)), sketch.some(slice(count // 2, None))
         across = zip(halves, halves[::-1], strict=True)
         found = np.concatenate([cls._unlimited(a)._measures(b, masked) for a, b in across])
-        limits = np.array([_limit(column[~np.isnan(column)]) for column in found.T], np.float32)
+        limits = [_limit(column[~np.isnan(column)]) for column in found.T]
         least = [_MARGIN, 1, _NEGLIGIBLE, _NEGLIGIBLE, 1]
         most = [_WIDEST, np.inf, np.inf, np.inf, 1]
-        return dataclasses.replace(whole, limits=np.clip(limits, least, most, dtype=np.float32))
+        return dataclasses.replace(whole, limits=_floats(np.clip(limits, least, most)))
 
     @classmethod
     def _unlimited(cls, sketch: Sketch) -> Self:
@@ -67,11 +68,14 @@ class Seen(AbstractFrozen):
         mean = mean_of_known(rows, axis=0)
         components, spreads = _principal(np.nan_to_num(rows - mean))
         sizes = [own[own > 0] for own in sketch.sizes.T]
-        sizes = [np.quantile(own, [0, 0.5]) if own.size else [0, 0] for own in sizes]
-        single = lambda a: np.nan_to_num(a).astype(np.float32)
-        middle, reach = (low + high) / 2, np.fmax((high - low) / 2, 1)
-        arrays = map(single, (middle, reach, mean, components, spreads))
-        return cls(*arrays, np.transpose(sizes).astype(float), np.ones(len(KINDS), np.float32))
+        sizes = [np.quantile(np.log(own), [0, 0.5]) if own.size else [-np.inf] * 2 for own in sizes]
+        middle, reach = np.nan_to_num((low + high) / 2), np.fmax((high - low) / 2, 1)
+        arrays = middle, reach, mean, components, spreads, np.transpose(sizes), np.ones(len(KINDS))
+        return cls(*map(_floats, arrays))
+
+    @property
+    def sizes(self) -> Float[np.ndarray, "2 given"]:
+        return np.exp(np.asarray(self.log_sizes, float))
 
     @property
     def peak(self) -> float:
@@ -114,6 +118,11 @@ class Seen(AbstractFrozen):
                 np.fmax.reduce(smaller, axis=1),
             ]
         return np.stack(measures, axis=1)
+
+
+def _floats(values: np.ndarray) -> np.ndarray:
+    """In the type of a model's other arrays."""
+    return values.astype(jnp.result_type(float))
 
 
 def _principal(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

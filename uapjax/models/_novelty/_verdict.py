@@ -100,7 +100,7 @@ def _judged(given: Given, seen: Seen, by_kind: np.ndarray, sizes: np.ndarray) ->
     advice = "Check its units, and that its samples and its axes are laid out as in training."
     if given.trained.shape == (count,) != given.quantity.grid.shape:
         advice = f"It has {count} samples, as many as the model has points: is it transposed?"
-    if _shrunk(sizes, *np.asarray(seen.sizes)):
+    if _shrunk(sizes, *seen.sizes):
         cause = f"{name!r} has {KINDS[-1]}"
         return Novelty(np.maximum(scores, _GROSS), cause, f"{cause}, in every sample. {advice}")
     if not (unusual := int(np.sum(scores > 1))):
