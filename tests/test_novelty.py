@@ -201,3 +201,10 @@ def test_a_stepper_refuses_other_units_another_time_step_and_a_blow_up(run):
     with pytest.raises(ux.InputError, match=r"sample \d blows up"):
         drifting.rollout(x[:4, 0], 40)
     assert drifting.rollout(x[:4, 0], 40, extrapolate=True).min() > 0
+
+
+@pytest.mark.parametrize("shape", [(20, 9, 16), (20, 9), (20, 8)])
+def test_a_forcing_is_not_taken_for_constants(run, rng, shape):
+    np.savez("d.npz", u=rng.normal(size=(20, 9, 16)), f=rng.normal(size=shape))
+    line = "fit d.npz --input u --model trajectory --parameters f --steps 1 --out m.uap"
+    assert "with time" in run(line, status=1)

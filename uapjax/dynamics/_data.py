@@ -19,6 +19,8 @@ _READ = 2**25
 _SHARE, _MOST_HELD_OUT, _STRETCH = 0.05, 32, 0.1
 # Validation rolls out this many steps, where there are as many.
 _HORIZON = 16
+# Up to this many frames, as many parameters are likelier to be a coincidence than a forcing.
+_FEW_FRAMES = 6
 
 
 def unpacked(x: object, grid: Layout, name: str) -> tuple[Samples, Layout | Grid, bool]:
@@ -84,6 +86,17 @@ def checked_parameters(parameters: object, count: int, masked: bool) -> Samples 
             "give one for each trajectory."
         )
     return rows
+
+
+def check_constant(parameters: Samples | None, frames: int, space: Space) -> None:
+    """A number for each frame, or for each step, is a forcing."""
+    shape = () if parameters is None else parameters.shape[1:]
+    if frames > _FEW_FRAMES and shape in ((frames,), (frames - 1,)) and shape != space.grid.shape:
+        raise InputError(
+            f"The `parameters` have {shape[0]} numbers for {frames} frames, so they seem to change "
+            "with time. If they do, make pairs from a state and its forcing to the next state, and "
+            "fit those. If they are constants, add a column of zeros or two."
+        )
 
 
 def parameter_space(parameters: Samples, space: Space, as_stated: bool) -> Space:

@@ -12,7 +12,7 @@ from ..spaces import Grid
 from ..training import Fit, Options, Task, planned_steps, resumed, soap, stages_of, train
 from ._build import having_seen, untrained, with_network
 from ._constraints import Constraints
-from ._data import Split, checked_parameters, space_of, unpacked
+from ._data import Split, check_constant, checked_parameters, space_of, unpacked
 from ._objective import Validation, losses, samples_of
 from ._stepper import Stepper
 
@@ -56,6 +56,7 @@ def fit(
     x, grid, masked = unpacked(x, grid, name)
     space = space_of(x, grid, channels, name, masked)
     parameters = checked_parameters(parameters, len(x), masked)
+    check_constant(parameters, x.shape[1], space)
     training, held_out = Split.of(x, history, unroll, host_generator(keys[0]))
     constraints = Constraints.of(conserve_mean, dirichlet, space)
     preset, count = grid_preset("spectral" if model is None else model), len(training)

@@ -95,11 +95,24 @@ def read_functions(
         return found
     values = _field(request, names, found.space, len(found.values))
     if values is None:
+        for name in () if like else names:
+            _check_numbers(name, request.file.entry(name).shape, found)
         columns = [_parameter(request, name, len(found.values)) for name in names]
         values = np.concatenate(columns, axis=1)
     arrangement = dataclasses.replace(found.space.arrangement, parameters=names)
     space = dataclasses.replace(found.space, arrangement=arrangement)
     return found._replace(space=space, parameters=values)
+
+
+def _check_numbers(name: str, shape: tuple[int, ...], found: Functions) -> None:
+    """A forcing, or a field among other parameters, must not pass for a long row of numbers."""
+    sizes = [size for size in shape if size > 1]
+    if len(sizes) > 2 and set(found.space.grid.shape) <= set(sizes):
+        raise InputError(
+            f"The parameter {name!r} has shape {shape}. Parameters are constant in time, and are "
+            "either numbers or a single field on the states' grid. If it changes with time, make "
+            "pairs from a state and its forcing to the next state, and fit those."
+        )
 
 
 def _field(request: Request, names: Sequence[str], space: Space, count: int) -> Any:

@@ -22,8 +22,8 @@ _MODES = {1: 32, 2: 10, 3: 5}
 class MeshNetwork(AbstractNetwork):
     """Layers on the nodes of each sample's own mesh, whose coordinates are its first channels.
 
-    A node with a NaN coordinate is padding, so meshes of any size share one compiled program. The
-    nodes of a mesh weigh equally, and their order does not matter.
+    A node with a NaN coordinate is padding, so meshes of any size share one compiled program. Each
+    node weighs the volume around it, and their order does not matter.
     """
 
     lift: Callable[..., Array]

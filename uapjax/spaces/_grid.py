@@ -123,9 +123,7 @@ class Grid(AbstractDomain):
     ) -> None:
         for axis in axes:
             if np.ndim(axis) or not hasattr(axis, "__index__"):
-                require_kind(
-                    "axes", axis, Axis, "sizes, as in `Grid(8, 4)`, or `Axis.at(points)`"
-                )
+                require_kind("axes", axis, Axis, "sizes, as in `Grid(8, 4)`, or `Axis.at(points)`")
         if np.size(bounds) % 2:
             raise InputError("`bounds` are (lower, upper), or one such pair for each axis.")
         words = layout.split(",") if isinstance(layout, str) else layout

@@ -12,6 +12,7 @@ from .._errors import InputError, require_counts
 from .._host import Samples, padded
 from ._domain import AbstractDomain
 from ._grid import Axis, Grid
+from ._quadrature import estimated_weights
 
 
 class Mesh(eqx.Module):
@@ -29,12 +30,14 @@ class Mesh(eqx.Module):
 class Nodes(AbstractDomain):
     """Up to `count` points in some `dimensions`, which each sample chooses for itself.
 
-    Their coordinates are the input's first channels, and a row of NaN is padding. The nodes of a
-    sample weigh equally.
+    Their coordinates are the input's first channels, and a row of NaN is padding. In a network's
+    integrals, each node weighs the volume around it, as measured on a lattice with `lattice` points
+    along each axis. With none, all nodes weigh the same.
     """
 
     count: int
     dimensions: int
+    lattice: int = 0
     axes: ClassVar[tuple[Axis, ...]] = ()
 
     def __post_init__(self) -> None:
@@ -53,7 +56,7 @@ class Nodes(AbstractDomain):
         return self.dimensions
 
     def resized(self, *sizes: int) -> "Nodes":
-        return Nodes(*sizes[:1], dimensions=self.dimensions)
+        return Nodes(*sizes[:1], dimensions=self.dimensions, lattice=self.lattice)
 
     def stack(self, samples: Sequence, name: str) -> Samples:
         return padded(samples)
@@ -79,7 +82,11 @@ class Nodes(AbstractDomain):
         """The points and weights of one input, whose nodes stand for this volume."""
         present = self.present(u)
         points = jnp.where(present[:, None], u[:, : self.dimensions], 0)
-        return Mesh(points, jnp.asarray(volume * present.astype(u.dtype) / present.sum()))
+        if not self.lattice:
+            return Mesh(points, jnp.asarray(volume * present.astype(u.dtype) / present.sum()))
+        wide = points.astype(jnp.promote_types(u.dtype, np.float32))
+        weights = estimated_weights(wide, jnp.asarray(present), self.lattice)
+        return Mesh(points, volume * weights.astype(u.dtype))
 
     def __str__(self) -> str:
         return f"{self.dimensions}-D meshes of up to {self.count} nodes"

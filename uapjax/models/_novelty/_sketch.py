@@ -22,14 +22,11 @@ class Sketch(NamedTuple):
 
     @classmethod
     def of(cls, samples: np.ndarray, quantity: Quantity, trained: Domain) -> Self:
-        """A grid is read at points of the `trained` one; a mesh by its extremes and its mean."""
+        """A grid is read at points of the `trained` one; a mesh by its extremes alone."""
         fields = quantity.space.to_field(samples)
         points = fields.reshape(len(fields), -1, fields.shape[-1])
         ends = extremes(points)
-        if quantity.space.mesh:
-            values = np.concatenate([ends, mean_of_known(points, axis=1)[:, None]], axis=1)
-        else:
-            values = _probed(fields, quantity.grid, trained)
+        values = ends if quantity.space.mesh else _probed(fields, quantity.grid, trained)
         encode = quantity.scaling.encode
         with np.errstate(over="ignore", invalid="ignore"):
             standardised = encode(values, Grid(*values.shape[1:-1])), encode(ends, Grid(2))

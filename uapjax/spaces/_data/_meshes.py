@@ -7,6 +7,7 @@ import numpy as np
 from ..._errors import InputError
 from ..._host import as_numbers, padded
 from .._mesh import Domain, Nodes
+from .._quadrature import lattice_size
 from ._space import Space
 
 Arrays = list[tuple[Space[Domain], np.ndarray]]
@@ -17,7 +18,9 @@ def on_nodes(
 ) -> tuple[Arrays, Arrays]:
     """The space and the array of each quantity. Those with a row for each node are on the nodes."""
     lengths = _lengths(next(iter(inputs.values())))
-    nodes = Nodes(max(*lengths, 1), max(ndim, 1))
+    nodes = Nodes(
+        max(*lengths, 1), max(ndim, 1), lattice_size(int(np.median(lengths)), max(ndim, 1))
+    )
     given = [_quantity(name, samples, lengths, nodes, True) for name, samples in inputs.items()]
     wanted = [_quantity(name, samples, lengths, nodes, False) for name, samples in targets.items()]
     fields = [space.to_field(samples) for space, samples in given if space.mesh]
@@ -28,6 +31,11 @@ def on_nodes(
         if space.mesh:
             samples[absent] = np.nan
     return given, wanted
+
+
+def equally_weighted(space: Space[Domain]) -> Space[Domain]:
+    grid = space.grid
+    return space.on(Nodes(grid.count, grid.dimensions)) if isinstance(grid, Nodes) else space
 
 
 def _lengths(samples: Sequence) -> list[int]:

@@ -15,7 +15,7 @@ from .._mesh import Domain
 from . import _masks
 from ._codebook import Codebook
 from ._layout import ChannelAxes, Layouts, entries, spaces_of
-from ._meshes import on_nodes
+from ._meshes import equally_weighted, on_nodes
 from ._product import Product, Several, Side, together
 from ._quantity import Quantity, quantities
 from ._scales import Scales, stated_scales
@@ -123,7 +123,10 @@ class Pairs:
         )
         data.x = data.domain.give([samples for _, samples in inputs])
         data.y = data.codomain.give([samples for _, samples in targets])
-        data._stated = None
+        data._stated = tuple(
+            side.with_factors([equally_weighted(space) for space in side.factors])
+            for side in (data.domain, data.codomain)
+        )
         data._read_nan(False)
         data._state_scales(scale)
         return data
@@ -196,7 +199,7 @@ class Pairs:
         return other
 
     def as_stated(self) -> Self:
-        """These pairs with nothing read from their values: no rows, masks or other scales."""
+        """These pairs with nothing read from their values: no rows, masks, scales or volumes."""
         domain, codomain = self._stated or (self.domain, self.codomain)
         return self.replace(domain=domain, codomain=codomain, scales=[()] * len(self.scales))
 

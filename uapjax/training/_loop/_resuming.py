@@ -2,7 +2,7 @@
 
 A checkpoint holds parameters and not a model, so the model must be built as it was. Version 1 took
 pairs only as they were stated, fitted all on linear scales, gave numbers to the first layer alone,
-and neither sized nor refined a preset with options bound.
+weighed all nodes of a mesh alike, and neither sized nor refined a preset with options bound.
 """
 
 import contextlib
