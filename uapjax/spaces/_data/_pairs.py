@@ -8,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._errors import InputError
+from ..._errors import ArgumentError, InputError, misplaced
 from ..._host import MOST_LOADED, Samples, Stored, as_numbers, check_finite, mapped, spread, subset
 from .._grid import Grid
 from .._mesh import Domain
 from . import _masks
 from ._codebook import Codebook
 from ._layout import ChannelAxes, Layouts, entries, spaces_of
-from ._meshes import on_nodes
+from ._meshes import equally_weighted, on_nodes
 from ._product import Product, Several, Side, together
 from ._quantity import Quantity, quantities
 from ._scales import Scales, stated_scales
@@ -80,6 +80,8 @@ class Pairs:
         self.embedding, self.codebook = embedding, codebook
         self.words = None if codebook is None else np.asarray(y)
         if embedding is not None:
+            if not hasattr(embedding, "coordinates"):
+                raise misplaced("embedding", embedding, "one from `ux.embeddings`")
             x, input_channels = embedding.coordinates(x), "last"
         if codebook is not None:
             y, target_channels = codebook.encode(y), "last"
@@ -121,7 +123,10 @@ class Pairs:
         )
         data.x = data.domain.give([samples for _, samples in inputs])
         data.y = data.codomain.give([samples for _, samples in targets])
-        data._stated = None
+        data._stated = tuple(
+            side.with_factors([equally_weighted(space) for space in side.factors])
+            for side in (data.domain, data.codomain)
+        )
         data._read_nan(False)
         data._state_scales(scale)
         return data
@@ -172,7 +177,10 @@ class Pairs:
     def __getitem__(self, samples: slice | np.ndarray | list[Any]) -> Self:
         """A subset of the samples."""
         if isinstance(samples, int | np.integer):
-            raise TypeError("Index Pairs with a slice or a list; one sample is `data.x[i]`.")
+            raise ArgumentError(
+                "`Pairs` are not an array or a loader: their inputs are `data.x`, and their "
+                "targets `data.y`. For some of the pairs, index them with a slice or a list."
+            )
         return self._with(lambda array: subset(array, samples), samples)
 
     def _with(self, choose: Callable[[Samples], Samples], samples: Any) -> Self:
@@ -191,7 +199,7 @@ class Pairs:
         return other
 
     def as_stated(self) -> Self:
-        """These pairs with nothing read from their values: no rows, masks or other scales."""
+        """These pairs with nothing read from their values: no rows, masks, scales or volumes."""
         domain, codomain = self._stated or (self.domain, self.codomain)
         return self.replace(domain=domain, codomain=codomain, scales=[()] * len(self.scales))
 
