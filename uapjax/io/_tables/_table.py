@@ -70,7 +70,8 @@ class Table:
             fault = "stands for a missing value, where a label or an id is needed"
             raise self.error(gaps[codes], column, f"{fault}. Fill it in or remove that row")
         merged, forms = pd.factorize(pd.Series(texts).str.normalize("NFKC"))
-        words = _as_read(pd.Series(texts).groupby(merged).min())
+        spellings = pd.Series(texts).groupby(merged)
+        words = _as_read(pd.Series(spellings.min()))
         letters = pd.Index(forms).str.casefold().str.rstrip(".")
         if letters.has_duplicates:
             first, second, *_ = words[letters == letters[letters.duplicated()][0]].tolist()
