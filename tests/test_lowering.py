@@ -6,12 +6,15 @@ import re
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
 import uapjax as ux
 from uapjax import models, training
 from uapjax.dynamics._objective import Window, losses
 from uapjax.spaces import Sobolev
+from uapjax.training._loop._blocks import Runner
+from uapjax.training._loop._feeds import Block
 
 HOST = re.compile(r"callback|is_host_transfer|infeed|outfeed")
 # No other array has an axis of these lengths, so they mark the products along a grid or a mesh.
@@ -111,3 +114,38 @@ def test_iterate_and_its_gradient(kind, n):
     total = lambda x, traced: ux.iterate(S, x, traced if n == "traced" else n).sum()
     for text in lowered(jax.value_and_grad(total), np.ones(3, "f4"), 7):
         assert {exact for _, exact in products(text)} == ({True} if kind == "general" else set())
+
+
+@pytest.fixture
+def queued(monkeypatch):
+    """Train as on an accelerator."""
+    monkeypatch.setattr("uapjax.training._loop._blocks.accelerated", lambda: True)
+
+
+def test_an_accelerator_step_never_waits_for_the_host(queued, rng, key):
+    data = fields(rng)
+    model = ux.models.spectral_operator(data, key=key, width=12)
+    objective = training.Supervised.of(model, data)
+    runner = Runner(model, objective, training.soap(), None, 4, None, key, None)
+    block = Block(training.encode(model, data), np.zeros((8, 4), np.int32), 8)
+    text = runner.lower(block)[0].as_text()
+    assert not re.search(r"stablehlo\.(while|case|if)\b|custom_call", text)
+
+
+def test_the_optimiser_keeps_all_of_float32():
+    optimiser, matrix = training.scale_by_soap(), np.ones((16, 12), np.float32)
+    for text in lowered(optimiser.update, matrix, optimiser.init(matrix)):
+        assert {exact for _, exact in products(text)} == {True}
+
+
+def test_queued_steps_are_those_of_the_loop(request, heat):
+    def fitted(optimiser):
+        preset = functools.partial(ux.models.spectral_operator, width=12, depth=2)
+        return ux.fit(heat(), preset, steps=300, optimiser=optimiser, checkpoints=None)
+
+    looped = [fitted(optimiser) for optimiser in (optax.sgd(0.02), None)]
+    request.getfixturevalue("queued")
+    plain, soap = (fitted(optimiser) for optimiser in (optax.sgd(0.02), None))
+    losses = [[record.loss for record in result.history] for result in (plain, looped[0])]
+    np.testing.assert_allclose(*losses, rtol=0.01)
+    assert soap.validation.relative_l2 < 1.3 * looped[1].validation.relative_l2 < 0.03

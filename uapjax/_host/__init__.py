@@ -6,6 +6,7 @@ Threads, files and collectives live here, so that the packages of mathematics ho
 from ._devices import (
     AXIS,
     RUN_ONCE,
+    accelerated,
     agreed,
     device_mesh,
     from_shares,
@@ -32,6 +33,7 @@ __all__ = [
     "RUN_ONCE",
     "Samples",
     "Stored",
+    "accelerated",
     "agreed",
     "as_floats",
     "as_inexact",

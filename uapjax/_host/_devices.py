@@ -17,6 +17,10 @@ AXIS = "samples"
 RUN_ONCE = {"xla_backend_optimization_level": 0}
 
 
+def accelerated() -> bool:
+    return jax.default_backend() != "cpu"
+
+
 def device_mesh() -> Mesh | None:
     """All devices along one axis, in the order of their processes; None if there is only one."""
     devices = sorted(jax.devices(), key=lambda device: device.process_index)

@@ -1,7 +1,8 @@
 """The compiled program of a run: a block of steps, on a state that stays on the devices."""
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -12,15 +13,41 @@ from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, PRNGKeyArray, PyTree, Scalar
 
-from ..._host import RUN_ONCE
+from ..._host import RUN_ONCE, accelerated
 from ._feeds import Block
+from ._optimiser import left_to_caller, renewals, renewed
 from ._step import Objective, State, start, step
 
 Augment = Callable[[PyTree, PyTree, PRNGKeyArray], PyTree]
 
 
+class _Carry(NamedTuple):
+    """`index` counts the steps taken in this block, and `total` sums their losses."""
+
+    state: State
+    index: Scalar
+    total: Scalar
+
+
+class _Plan(NamedTuple):
+    """The batches of a block, the share of the budget at each, and the steps before it."""
+
+    samples: PyTree
+    order: Array
+    shares: Array
+    done: Scalar
+
+
 class Runner:
-    compiled: jax.stages.Compiled
+    """On a CPU, a block is one compiled loop.
+
+    On an accelerator, such a loop would wait for the host at each turn to learn whether to go on,
+    and so would a branch. There the program is one step, and a block queues it many times without
+    waiting; SOAP's renewal is a second program, which is queued when it is due.
+    """
+
+    compiled: list[jax.stages.Compiled]
+    """The programs of `lower`."""
 
     def __init__(
         self,
@@ -34,42 +61,63 @@ class Runner:
         mesh: Mesh | None,
     ) -> None:
         arrays, static = eqx.partition(model, eqx.is_array)
-        self.everywhere = mesh and NamedSharding(mesh, PartitionSpec())
-        begin = jax.jit(lambda arrays: start(arrays, optimiser), compiler_options=RUN_ONCE)
-        self.state = self._placed(begin(arrays))
+        self.everywhere, self.queued = mesh and NamedSharding(mesh, PartitionSpec()), accelerated()
+        state = jax.jit(lambda arrays: start(arrays, optimiser), compiler_options=RUN_ONCE)(arrays)
+        self.state = self._placed(left_to_caller(state) if self.queued else state)
+        self.renewals = renewals(self.state) if self.queued else []
 
-        def run(
-            state: State, samples: PyTree, order: Array, shares: Array, done: Scalar, count: Scalar
-        ) -> tuple[State, Scalar]:
-            def advance(i: Scalar, carry: tuple[State, Scalar]) -> tuple[State, Scalar]:
-                state = carry[0]._replace(model=eqx.combine(carry[0].model, static))
-                batch = jax.tree.map(lambda a: a[order[i]][:batch_size], samples)
-                if augment:
-                    batch = augment(state.model, batch, jax.random.fold_in(key, done + i))
-                options: dict[str, Any] = {"optimiser": optimiser, "chunk": chunk, "mesh": mesh}
-                state, loss = step(state, batch, shares[i], objective=objective, **options)
-                return eqx.filter(state, eqx.is_array), carry[1] + loss / count
+        def advance(carry: _Carry, plan: _Plan) -> _Carry:
+            state, i = (
+                carry.state._replace(model=eqx.combine(carry.state.model, static)),
+                carry.index,
+            )
+            batch = jax.tree.map(lambda a: a[plan.order[i]][:batch_size], plan.samples)
+            if augment:
+                batch = augment(state.model, batch, jax.random.fold_in(key, plan.done + i))
+            options: dict[str, Any] = {"optimiser": optimiser, "chunk": chunk, "mesh": mesh}
+            state, loss = step(state, batch, plan.shares[i], objective=objective, **options)
+            return _Carry(eqx.filter(state, eqx.is_array), i + 1, carry.total + loss)
 
-            return lax.fori_loop(0, count, advance, (state, jnp.zeros(())))
+        def run(carry: _Carry, plan: _Plan, count: Scalar) -> _Carry:
+            return lax.while_loop(lambda c: c.index < count, lambda c: advance(c, plan), carry)
 
-        self.run = jax.jit(run, donate_argnums=0, out_shardings=self.everywhere)
+        jitted = functools.partial(jax.jit, donate_argnums=0, out_shardings=self.everywhere)
+        self.program, self.renew = jitted(advance if self.queued else run), jitted(renewed)
 
-    def lower(self, block: Block) -> jax.stages.Lowered:
-        return self.run.lower(*self._arguments(block, np.zeros(0), 0))
+    def lower(self, block: Block) -> list[jax.stages.Lowered]:
+        carry, plan = self._arguments(block, np.zeros(0), 0)
+        if not self.queued:
+            return [self.program.lower(carry, plan, 0)]
+        return [self.program.lower(carry, plan), self.renew.lower(carry)]
 
     def advance(self, block: Block, shares: np.ndarray, done: int) -> float:
         """Take a step at each of these shares of the budget, and return their mean loss."""
-        self.state, loss = self.compiled(*self._arguments(block, shares, done))
-        return float(loss)
+        carry, plan = self._arguments(block, shares, done)
+        if not self.queued:
+            carry = self.compiled[0](carry, plan, len(shares))
+        for number in range(done + 1, done + 1 + len(shares)) if self.queued else ():
+            if any(renewal.due(number) for renewal in self.renewals):
+                carry = self.compiled[1](carry)
+            carry = self.compiled[0](carry, plan)
+        self.state = carry.state
+        return float(carry.total) / len(shares)
 
     def restore(self, arrays: list[np.ndarray]) -> None:
         self.state = self._placed(jax.tree.structure(self.state).unflatten(arrays))
 
-    def _arguments(self, block: Block, shares: np.ndarray, done: int) -> tuple:
+    def _arguments(self, block: Block, shares: np.ndarray, done: int) -> tuple[_Carry, _Plan]:
         padded = np.pad(shares, (0, len(block.order) - len(shares))).astype(np.float32)
-        return self.state, block.samples, block.order, padded, done, len(shares)
+        numbers = (
+            np.int32(0),
+            np.zeros((), jnp.result_type(float)),
+            block.order,
+            padded,
+            np.int32(done),
+        )
+        index, total, *plan = self._placed(numbers) if self.queued else numbers
+        return _Carry(self.state, index, total), _Plan(block.samples, *plan)
 
-    def _placed(self, state: State) -> State:
+    def _placed(self, state: PyTree) -> PyTree:
         if (everywhere := self.everywhere) is None:
             return jax.device_put(state)
         place = lambda a: jax.make_array_from_process_local_data(everywhere, np.array(a), a.shape)

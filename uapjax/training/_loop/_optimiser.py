@@ -1,5 +1,7 @@
+import dataclasses
 import functools
 import itertools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -20,9 +22,22 @@ class _Moments(NamedTuple):
     bases: tuple[Array, ...]
 
 
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Renewal:
+    """When SOAP's bases are renewed, and whether its update does that or the caller does."""
+
+    every: int
+    by_caller: bool = False
+
+    def due(self, step: Any) -> Any:
+        return (step < 5) | (step % self.every == 0)
+
+
 class SoapState(NamedTuple):
     steps: Scalar
     moments: PyTree
+    renewal: Renewal
 
 
 def scale_by_soap(
@@ -57,20 +72,56 @@ def scale_by_soap(
         return update, _Moments(first, second, covariances, bases)
 
     def init(params: Any) -> SoapState:
-        return SoapState(jnp.zeros((), jnp.int32), [start(p) for p in jax.tree.leaves(params)])
+        moments = [start(p) for p in jax.tree.leaves(params)]
+        return SoapState(jnp.zeros((), jnp.int32), moments, Renewal(refresh))
 
+    @jax.default_matmul_precision("highest")
     def update(updates: Any, state: Any, params: Any = None) -> tuple[Any, SoapState]:
         gradients, structure = jax.tree.flatten(updates)
         step = state.steps + 1
         covariances = list(map(observed, gradients, state.moments))
-        due, bases = (step < 5) | (step % refresh == 0), [old.bases for old in state.moments]
-        bases = lax.cond(due, lambda: _eigenvectors(covariances), lambda: bases)
+        bases = [old.bases for old in state.moments]
+        if not state.renewal.by_caller:
+            due = state.renewal.due(step)
+            bases = lax.cond(due, lambda: _eigenvectors(covariances), lambda: bases)
         parts = zip(gradients, state.moments, covariances, bases, strict=True)
         results = [advance(*part, step) for part in parts]
         directions = jax.tree.unflatten(structure, [direction for direction, _ in results])
-        return directions, SoapState(step, [moments for _, moments in results])
+        return directions, SoapState(step, [moments for _, moments in results], state.renewal)
 
     return optax.GradientTransformation(init, update)
+
+
+def renewals(state: PyTree) -> list[Renewal]:
+    """That of each SOAP in an optimiser's state."""
+    return [part.renewal for part in jax.tree.leaves(state, _is_soap) if _is_soap(part)]
+
+
+def left_to_caller(state: PyTree) -> PyTree:
+    """The state, for updates with no branch in them. The caller must use `renewed` when due."""
+    leave = lambda soap: soap._replace(renewal=Renewal(soap.renewal.every, by_caller=True))
+    return _with_each_soap(leave, state)
+
+
+def renewed(state: PyTree) -> PyTree:
+    """The state with each SOAP's bases computed from its covariances."""
+
+    def renew(soap: SoapState) -> SoapState:
+        bases = _eigenvectors([old.covariances for old in soap.moments])
+        moments = [old._replace(bases=new) for old, new in zip(soap.moments, bases, strict=True)]
+        return soap._replace(moments=moments)
+
+    return _with_each_soap(renew, state)
+
+
+def _is_soap(part: object) -> bool:
+    return isinstance(part, SoapState)
+
+
+def _with_each_soap(change: Callable[[SoapState], SoapState], state: PyTree) -> PyTree:
+    return jax.tree.map(
+        lambda part: change(part) if _is_soap(part) else part, state, is_leaf=_is_soap
+    )
 
 
 def _eigenvectors(covariances: PyTree) -> PyTree:

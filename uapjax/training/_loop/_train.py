@@ -76,10 +76,10 @@ def descend(task: Task[Model], options: Options) -> Fit[Model, float]:
         """The compiled runner of a stage, and the validation loss of its untrained model."""
         start, chunk = stages[stage].model, stages[stage].chunk
         runner = Runner(start, objective, optimiser, task.augment, batch_size, chunk, key, mesh)
-        with ThreadPoolExecutor(1) as pool:  # the step and the validation compile side by side
-            compiling = pool.submit(runner.lower(feed(step)).compile)
+        with ThreadPoolExecutor() as pool:  # the step and the validation compile side by side
+            compiling = [pool.submit(program.compile) for program in runner.lower(feed(step))]
             error = float(task.validate(start))
-        runner.compiled = compiling.result()
+        runner.compiled = [future.result() for future in compiling]
         return runner, error
 
     runner, first = ready(0, 0)
