@@ -42,21 +42,24 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description="Time uapjax beside its peers, on an idle machine."
     )
-    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")
+    parser.add_argument(
+        "suites", nargs="*", help=f"any of {', '.join(SUITES)}, by default all; or accelerator"
+    )
     parser.add_argument("--quick", action="store_true", help="fewer suites, shapes and seconds")
     parser.add_argument("--out", type=Path, default=Path("benchmark-results"))
     arguments = parser.parse_args()
-    if unknown := set(arguments.suites) - set(SUITES):
+    if unknown := set(arguments.suites) - {*SUITES, "accelerator"}:
         parser.error(f"unknown suites: {', '.join(unknown)}")
     options = Options(arguments.quick, arguments.out)
     options.out.mkdir(parents=True, exist_ok=True)
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # every time includes compiling
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the peers share any GPU
     peaks = isolated(machine.peaks)[1]
+    installed = importlib.metadata.distributions()
     report = {
         "machine": f"{platform.platform()}, {os.cpu_count()} cores",
         "peaks": peaks,
-        "versions": {name: importlib.metadata.version(name) for name in PACKAGES},
+        "versions": {own.name: own.version for own in installed if own.name in PACKAGES},
         "rows": [],
     }
     table = [
