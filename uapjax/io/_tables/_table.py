@@ -53,6 +53,9 @@ class Table:
 
     def ids(self, column: int) -> np.ndarray:
         cells = self.cells(column)
+        if cells.dtype == np.int64:  # NumPy spells these out without making Python objects
+            texts = cells.to_numpy().astype(np.dtypes.StringDType())
+            return texts.astype(f"U{np.strings.str_len(texts).max()}")
         cells = cells.convert_dtypes() if cells.dtype.kind == "f" else cells  # 7.0 is the id 7
         return _as_read(cells)
 
@@ -67,7 +70,7 @@ class Table:
             fault = "stands for a missing value, where a label or an id is needed"
             raise self.error(gaps[codes], column, f"{fault}. Fill it in or remove that row")
         merged, forms = pd.factorize(pd.Series(texts).str.normalize("NFKC"))
-        words = _as_read(pd.Series(texts).groupby(merged).first())
+        words = _as_read(pd.Series(texts).groupby(merged).min())
         letters = pd.Index(forms).str.casefold().str.rstrip(".")
         if letters.has_duplicates:
             first, second, *_ = words[letters == letters[letters.duplicated()][0]].tolist()
