@@ -21,10 +21,10 @@ def waves(count, size, seed=0):
     return np.random.default_rng(seed).normal(size=(count, 4)) @ modes
 
 
-def transport(count, size=16, seed=0):
+def transport(count, size=16, seed=0, speed=0.1):
     """Advection and diffusion, solved exactly, with the energy that is left."""
     rng, a = np.random.default_rng(seed + 1), waves(count, size, seed)
-    c, nu = rng.uniform(0, 0.1, count), rng.uniform(1e-3, 4e-3, count)
+    c, nu = rng.uniform(0, speed, count), rng.uniform(1e-3, 4e-3, count)
     k = 2 * np.pi * np.fft.rfftfreq(size, 1 / size)
     u = np.fft.irfft(np.fft.rfft(a) * np.exp(-1j * np.outer(c, k) - np.outer(nu, k**2)), size)
     return {"a": a, "c": c, "nu": nu}, {"u": u, "energy": (u**2).mean(axis=1)}
@@ -63,6 +63,13 @@ def test_every_family_takes_any_mix_and_answers_by_name(name, tmp_path):
     assert errors["energy"].over_spread == pytest.approx(rmse / y["energy"].std(), 1e-4)
     ux.save(tmp_path / "model.uap", model)
     np.testing.assert_array_equal(ux.load(tmp_path / "model.uap").predict(x)["u"], predicted["u"])
+
+
+def test_the_defaults_learn_a_field_and_a_number_from_a_field_and_two_numbers():
+    result = ux.fit(ux.Pairs(*transport(500, speed=0.5), "periodic"))
+    x, y = transport(200, seed=5, speed=0.5)
+    for name, predicted in result.model.predict(x).items():
+        assert relative(predicted, y[name]) < 0.02, name
 
 
 @functools.cache

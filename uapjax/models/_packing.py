@@ -38,6 +38,8 @@ from ._operator import Operator
 _COMPONENTS = 32
 # A preset is shown at most this many values of the packed samples.
 _MOST_VALUES, _FEWEST = 2**23, 32
+# With numbers among the inputs, a batch grows to this many samples, or this many points.
+_BATCH_WITH_NUMBERS, _CHEAP_POINTS = 32, 4096
 
 
 class Packing(AbstractFrozen):
@@ -211,7 +213,13 @@ class PackedNetwork(AbstractNetwork):
         return self.network.chunk((*each(grid), self.packing.grid))
 
     def batch_size(self, grid: Domains, samples: int) -> int:
-        return self.network.batch_size(self.packing.grid, samples)
+        """A sample shows one value of a number, however many points it has. So numbers make
+        gradients noisy, and the batch grows for as long as it stays cheap."""
+        usual = self.network.batch_size(self.packing.grid, samples)
+        if all(own.ndim for own in each(grid)):
+            return usual
+        cheap = _CHEAP_POINTS // self.network.points(self.packing.grid)
+        return max(usual, min(_BATCH_WITH_NUMBERS, 2 ** cheap.bit_length() // 2))
 
     def rates(self, samples: int, steps: float) -> Rates:
         return self.network.rates(samples, steps)

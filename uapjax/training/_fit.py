@@ -1,6 +1,6 @@
 import dataclasses
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,7 +38,7 @@ def fit(
     symmetries: Sequence[AbstractSymmetry | str] = (),
     loss: Loss | None = None,
     penalty: Callable[[Operator], Scalar] | None = None,
-    batches: Iterable[Any] | None = None,
+    batches: Iterable[Mapping | Sequence] | None = None,
     **options: Any,
 ) -> Fit[Operator, Errors]:
     """Learn the operator that takes `data.x` to `data.y`.
@@ -55,8 +55,8 @@ def fit(
     - `batches`: a loader of (x, y) to train on. `data` is then a sample of it, for the spaces, the
       statistics and validation; the pairs held out are dropped from the batches.
     - `options`: `seconds`, `steps`, `key` and the other `Options`. With no budget, a network gets
-      15 epochs, clipped to between 1,500 and 20,000 steps. Its batch is 4 or 8 fields, or 64 or
-      more vectors of coordinates.
+      15 epochs, clipped to between 1,500 and 20,000 steps. Its batch is 4 or 8 fields, up to 32
+      small ones if there are numbers among the inputs, or 64 or more vectors of coordinates.
     """
     settings = Options(**options)
     if not isinstance(data, Pairs):
@@ -85,7 +85,7 @@ def _fit(
     model: Model,
     validation: float | Pairs | None,
     calibration: float,
-    batches: Iterable[Any] | None,
+    batches: Iterable[Mapping | Sequence] | None,
     how: Supervision,
     options: Options,
 ) -> Fit[Operator, Errors]:

@@ -29,8 +29,9 @@ Model = str | Preset | Operator | None
 CLOSED_FORMS = ("linear", "kernel")
 # A closed form this accurate on every target, over its deviation, ends the search by default.
 _GOOD_ENOUGH = 0.005
-# A network stops early if its error is still this many times the closed form's.
-_GIVE_UP_RATIO = 5
+# A network stops early if its error is still this many times the closed form's. On data without
+# noise, the annealing that is yet to come can lower it by nearly as much.
+_GIVE_UP_RATIO = 10
 # What a second of the budget allows the closed forms.
 _WORK_PER_SECOND = 4e8
 # How much longer than the search among closed forms their last fit takes.
