@@ -130,7 +130,9 @@ def test_structured_operators_are_their_matrices(rng):
 
 @pytest.mark.parametrize("depth", [2, 5])
 def test_depth_silences_no_chain_at_the_start(depth, key, rng):
-    network = Neurons.random(4, 1, ux.RankOne(*rng.normal(size=(2, 4))), width=50, depth=depth, key=key)
+    network = Neurons.random(
+        4, 1, ux.RankOne(*rng.normal(size=(2, 4))), width=50, depth=depth, key=key
+    )
     x = rng.normal(size=(40, 4))
     first = np.einsum("i,nij,sj->sn", network.activation.psi, network.A[0], x)
     fires = (first + (network.b[0] @ network.activation.psi)[None] > 0).any(axis=0)

@@ -1,10 +1,10 @@
 """Aliases for the annotations of every package."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array, ArrayLike, Key, UInt32
 
 # A JAX or NumPy array. It takes a shape as either does: `Float[AnyArray, "n ndim"]`.
 AnyArray = Array | np.ndarray
@@ -23,6 +23,8 @@ class SupportsArray(Protocol):
 # function converts and validates itself, so the shape in `Annotated[Numbers, "n ndim"]` only
 # informs the reader.
 Numbers = ArrayLike | Sequence | SupportsArray
+# Several random keys, of the typed kind or the older one.
+Keys = Key[Array, " count"] | UInt32[Array, "count _"]
 # A whole number. The function itself refuses a fraction, with an `InputError`.
 Count = int | float
 
@@ -35,6 +37,9 @@ class Indexed(Protocol):
 
     def __getitem__(self, index: Any, /) -> Any: ...
 
+
+# Many samples of one side of a model: of its one quantity, or of each by name.
+Data = Indexed | Mapping[str, Indexed]
 
 # Each of these is a plain function, or any pytree that can be called.
 Function = Callable[[Array], Array]

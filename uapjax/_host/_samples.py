@@ -1,14 +1,15 @@
 """Checking users' arrays of samples, and working through them a chunk at a time."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PyTree
+from jaxtyping import PyTree
 
 from .._errors import InputError
+from .._types import Indexed
 from ._stored import Samples, Stored, parts
 
 
@@ -46,7 +47,7 @@ def as_floats(values: Any, name: str) -> Any:
     return array
 
 
-def as_inexact(x: Any) -> Array | np.ndarray:
+def as_inexact(x: Any) -> Any:
     """One sample, traced or not. NumPy floats stay so, to be scaled in their own precision."""
     if isinstance(x, np.ma.MaskedArray):
         return np.ma.filled(x.astype(np.result_type(x, np.float32)), np.nan)
@@ -82,9 +83,9 @@ def _check_part(array: np.ndarray, name: str, gaps: bool, offset: int, whole: bo
         )
 
 
-def padded(samples: Sequence[Any]) -> np.ndarray:
+def padded(samples: Indexed) -> np.ndarray:
     """Arrays of different lengths, stacked as (samples, longest, columns) with NaN rows."""
-    rows = [as_numbers(sample, f"sample {i}") for i, sample in enumerate(samples)]
+    rows = [as_numbers(sample, f"sample {i}") for i, sample in enumerate(iter(samples))]
     rows = [row.reshape(len(row), -1) for row in rows]
     if len({row.shape[1] for row in rows}) != 1:
         raise InputError("Give one or more samples, all with the same number of columns.")

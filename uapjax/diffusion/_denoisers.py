@@ -7,7 +7,7 @@ fitted Gaussian, and a mode that a network leaves out still has its restoring fo
 
 import abc
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import equinox as eqx
 import jax
@@ -47,7 +47,7 @@ def _level(sigma: Float[Array, " batch"]) -> Float[Array, "batch 4"]:
 class BochnerDenoiser(AbstractDenoiser):
     """Σ N_m(w, σ) e_m over the leading modes: a network on coordinates with a Bochner head."""
 
-    body: Any
+    body: Neurons | tuple[Layer, Stack, Layer]
     leading: Array
     embedding: Principal | None
 
@@ -153,10 +153,12 @@ def _coloured(w: Array, variances: Array, modes: Modes) -> Array:
     return jax.vmap(lambda c: modes.basis.synthesise(c, modes.grid))(w * _colour(variances, modes))
 
 
-def _channels(w: Array, sigma: Array, given: Any, given_grid: Any, modes: Modes) -> Array:
+def _channels(
+    w: Array, sigma: Array, given: Array | None, given_grid: Grid | None, modes: Modes
+) -> Array:
     parts = [_coloured(w, variances, modes) for variances in (modes.variances, modes.noise)]
     level = jnp.expand_dims(_level(sigma), range(1, 1 + modes.grid.ndim))
     parts.append(jnp.broadcast_to(level, (len(w), *modes.grid.shape, level.shape[-1])))
-    if given is not None:
+    if given is not None and given_grid is not None:
         parts.append(jax.vmap(lambda x: interpolate(x, given_grid, modes.grid))(given))
     return jnp.concat(parts, axis=-1)

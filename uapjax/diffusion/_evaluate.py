@@ -1,11 +1,11 @@
 import dataclasses
-from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from .._host import as_numbers
+from .._types import Indexed
 from ..spaces import Pairs
 from ..training import Errors
 from ._judging import Judgement, crps, judge
@@ -29,7 +29,7 @@ class Forecasts:
 
 
 def evaluate(
-    model: Diffusion, data: Any, *, key: PRNGKeyArray, training: Any = None
+    model: Diffusion, data: Pairs | Indexed, *, key: PRNGKeyArray, training: Indexed | None = None
 ) -> Judgement | Forecasts:
     """Judge 1000 samples against an array of held-out functions, at their resolution.
 

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from .._errors import InputError
 from .._host import in_chunks, mapped, parts
 from .._random import host_generator
+from .._types import Indexed
 from ..models import Operator, build, grid_preset, shares_domain
 from ..spaces import GaussianMeasure, Grid, Pairs, Quantity, single
 from ..training import Fit, Options, Task, as_read, distinct, resumed, soap, train
@@ -50,7 +51,7 @@ class Noisy(NamedTuple):
 
 
 def fit(
-    data: Any,
+    data: Pairs | Indexed,
     model: str | Callable[..., Operator] | None = None,
     *,
     grid: Grid | str = "closed",
@@ -71,7 +72,7 @@ def fit(
     the samples. Its `baseline` is the denoising loss of the fitted Gaussian.
     """
     settings, conditional = Options(**options), isinstance(data, Pairs)
-    pairs = data if conditional else as_pairs(data, grid, channels, name)
+    pairs = data if isinstance(data, Pairs) else as_pairs(data, grid, channels, name)
     learn = lambda options: _fit(as_read(pairs, options), model, conditional, noise, options)
     return resumed(learn, settings)
 
@@ -120,7 +121,7 @@ def _check(data: Pairs) -> None:
         raise InputError("A law is learned on the linear scale; leave out the target's `scale`.")
 
 
-def as_pairs(x: Any, grid: Grid | str, channels: str | None, name: str) -> Pairs:
+def as_pairs(x: Indexed, grid: Grid | str, channels: str | None, name: str) -> Pairs:
     """An array of functions, checked, as pairs of each with itself."""
     return Pairs(x, x, grid, input_channels=channels, target_channels=channels, names=(name, name))
 
@@ -158,7 +159,7 @@ def losses(model: Diffusion, batch: Noisy) -> Float[Array, " batch"]:
 _compiled_losses = eqx.filter_jit(losses)
 
 
-def _error(model: Diffusion, batch: Noisy, predict: Callable[[Array], Any]) -> Array:
+def _error(model: Diffusion, batch: Noisy, predict: Callable[[Array], Array | int]) -> Array:
     process = Process.gaussian(model.modes.variances, model.modes.noise)
     angle = process.angle(jnp.expand_dims(batch.sigma, range(1, batch.u.ndim)))
     u, cos, sin = batch.u / jnp.sqrt(process.variances), jnp.cos(angle), jnp.sin(angle)
@@ -166,7 +167,9 @@ def _error(model: Diffusion, batch: Noisy, predict: Callable[[Array], Any]) -> A
     return jnp.sum((process.noise * error**2).reshape(len(u), -1), axis=1) / process.noise.sum()
 
 
-def _build(model: Any, data: Pairs, conditional: bool, noise: Any, key: PRNGKeyArray) -> Diffusion:
+def _build(
+    model: object, data: Pairs, conditional: bool, noise: GaussianMeasure | None, key: PRNGKeyArray
+) -> Diffusion:
     (x,), (y,) = data.quantities
     domain, space = (single(side, "A diffusion model") for side in (x.space, y.space))
     modes = Modes.of(data.target_fields()[0], space.grid, noise)

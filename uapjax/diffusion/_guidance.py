@@ -7,7 +7,6 @@ is exact for Gaussian data, and an approximation otherwise.
 
 import abc
 from collections.abc import Callable
-from typing import Any
 
 import equinox as eqx
 import jax
@@ -16,6 +15,7 @@ import numpy as np
 from jax.scipy.linalg import cho_factor, cho_solve
 from jaxtyping import Array, Float, Scalar
 
+from .._types import Function
 from ..composition import iterate
 from ..neurons._activations import as_activation
 from ..spaces._transform import EXACT
@@ -95,7 +95,7 @@ class LinearEvidence(AbstractEvidence):
 class Likelihood(AbstractEvidence):
     """Any twice differentiable log-likelihood, averaged by one Newton step (Laplace's method)."""
 
-    log_likelihood: Any = eqx.field(converter=as_activation)
+    log_likelihood: Function = eqx.field(converter=as_activation)
 
     def pull(self, u: Float[Array, "*modes"], variances: Float[Array, "*modes"]) -> Array:
         root = jnp.sqrt(variances)

@@ -1,13 +1,14 @@
 """How near a set of sampled functions is to a set of real ones, in L² on their grid."""
 
 import dataclasses
-from typing import Any
+from typing import Annotated
 
 import numpy as np
 from jaxtyping import Float
 
 from .._errors import InputError
 from .._host import as_numbers, check_finite, in_chunks, squared_distances
+from .._types import Indexed, Numbers
 from ..spaces import Space
 from ..spaces._gaussian import laplacian_eigenvalues
 from ._modes import all_waves, energies
@@ -38,7 +39,9 @@ class Judgement:
         )
 
 
-def judge(samples: Any, real: Any, space: Space, training: Any = None) -> Judgement:
+def judge(
+    samples: Indexed, real: Indexed, space: Space, training: Indexed | None = None
+) -> Judgement:
     """Compare samples with held-out functions, both in the layout of `space` at one resolution."""
     a, b = _rows(samples, space), _rows(real, space)
     if a.shape[1] != b.shape[1] or min(len(a), len(b)) < 2:
@@ -58,14 +61,14 @@ def judge(samples: Any, real: Any, space: Space, training: Any = None) -> Judgem
     )
 
 
-def _fields(samples: Any, space: Space) -> tuple[np.ndarray, Space]:
-    samples = as_numbers(samples, space.name)
+def _fields(samples: Indexed, space: Space) -> tuple[np.ndarray, Space]:
+    samples = np.asarray(as_numbers(samples, space.name))
     check_finite(samples, space.name, gaps=False)
     space = space.holding(samples.shape[1:])
     return space.to_field(samples).astype(float), space
 
 
-def _rows(samples: Any, space: Space) -> Float[np.ndarray, "samples values"]:
+def _rows(samples: Indexed, space: Space) -> Float[np.ndarray, "samples values"]:
     """Vectors whose Euclidean distances are the functions' root mean square ones."""
     fields, space = _fields(samples, space)
     weights = space.grid.weights / space.grid.weights.sum()
@@ -77,7 +80,7 @@ def _distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.sqrt(squared_distances(a - centre, b - centre))
 
 
-def energy_distance(samples: Any, real: Any, space: Space) -> float:
+def energy_distance(samples: Indexed, real: Indexed, space: Space) -> float:
     """2E‖X − Y‖ − E‖X − X′‖ − E‖Y − Y′‖, estimated without bias, so it can be slightly negative."""
     a, b = (
         rows[:: -(-len(rows) // _MOST_COMPARED)]
@@ -87,7 +90,7 @@ def energy_distance(samples: Any, real: Any, space: Space) -> float:
     return float(2 * _distances(a, b).mean() - sum(within))
 
 
-def memorised(samples: Any, training: Any, space: Space) -> float:
+def memorised(samples: Indexed, training: Indexed, space: Space) -> float:
     """The share of samples that are three times nearer to one training function than to the next.
 
     Smooth families of few parameters give some by chance; held-out functions show how many.
@@ -103,7 +106,9 @@ def memorised(samples: Any, training: Any, space: Space) -> float:
     return float(np.mean(nearest[:, 0] < _COPY * nearest[:, 1]))
 
 
-def crps(samples: Float[Any, "samples ..."], truth: Float[Any, "..."]) -> Float[np.ndarray, "..."]:
+def crps(
+    samples: Annotated[Numbers, "samples ..."], truth: Annotated[Numbers, "..."]
+) -> Float[np.ndarray, "..."]:
     """E|X − y| − ½E|X − X′| at each point, estimated without bias from two or more samples."""
     x = np.sort(np.asarray(samples, float), axis=0)
     if len(x) < 2:
@@ -112,7 +117,7 @@ def crps(samples: Float[Any, "samples ..."], truth: Float[Any, "..."]) -> Float[
     return np.abs(x - np.asarray(truth)).mean(axis=0) - np.tensordot(ranks, x, 1)
 
 
-def radial_spectrum(samples: Any, space: Space) -> tuple[np.ndarray, np.ndarray]:
+def radial_spectrum(samples: Indexed, space: Space) -> tuple[np.ndarray, np.ndarray]:
     """Wavenumbers, and the mean energy in the shell around each, in the grid's own basis."""
     fields, space = _fields(samples, space)
     grid, unit = space.grid, np.abs(fields).max() or 1

@@ -1,7 +1,6 @@
 import dataclasses
 import warnings
 from collections.abc import Callable
-from typing import Any
 
 import equinox as eqx
 import jax
@@ -11,6 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, Scalar
 
 from .._errors import InputError, require_positive
 from .._host import as_numbers, check_finite, in_chunks, on_devices
+from .._types import Numbers
 from ..spaces import Grid, Quantity, Scaling, Space, Where, restrict
 from ..spaces._local import points_in
 from ._denoisers import AbstractDenoiser
@@ -63,7 +63,7 @@ class Diffusion(eqx.Module):
         count: int = 1,
         *,
         onto: Where | None = None,
-        given: Any = None,
+        given: Numbers | None = None,
         evidence: AbstractEvidence | None = None,
         sampler: AbstractSampler | None = None,
     ) -> Float[np.ndarray, "count ..."]:
@@ -90,25 +90,27 @@ class Diffusion(eqx.Module):
             raise InputError("Sampling overflowed; the evidence may be far from all training data.")
         return space.from_field(self.scaling.decode(u))
 
-    def _given(self, x: Any) -> Array | None:
+    def _given(self, x: Numbers | None) -> Array | None:
         if (x is None) != (self.given_space is None):
             need = "needs an input function" if x is None else "takes no input function"
             raise InputError(f"This model {need} (`given=` in Python, --given as a command).")
         if self.given_space is None or self.given is None:
             return None
-        x = as_numbers(np.asarray(x)[None], self.given_space.name)
-        space = self.given_space.holding(x.shape[1:])
-        check_finite(x, space.name, space.gaps or space.masked)
-        field = dataclasses.replace(self.given, space=space).fields(x)[0]
+        samples = as_numbers(np.asarray(x)[None], self.given_space.name)
+        space = self.given_space.holding(samples.shape[1:])
+        check_finite(samples, space.name, space.gaps or space.masked)
+        field = dataclasses.replace(self.given, space=space).fields(samples)[0]
         return restrict(field, space.grid, self.given_space.grid)
 
-    def observe(self, values: Any, where: Where | None = None, noise: Any = 0.0) -> LinearEvidence:
+    def observe(
+        self, values: Numbers, where: Where | None = None, noise: Numbers = 0.0
+    ) -> LinearEvidence:
         """Evidence from values in the data's layout, in which NaN means not observed.
 
         They lie on `where`, a grid or a list of points; by default, the model's grid at their
         resolution. `noise` is the standard deviation of their errors: one number, or one each.
         """
-        values = as_numbers(np.asarray(values)[None], "the observations")
+        values = np.asarray(as_numbers(np.asarray(values)[None], "the observations"))
         if where is None or isinstance(where, Grid):
             where = self.space.holding(values.shape[1:], where).grid
             points, space = where.points.reshape(where.size, where.ndim), self.space.on(where)
@@ -138,7 +140,9 @@ class Diffusion(eqx.Module):
         deviations = (noise / np.array([d or 1.0 for d in self.scaling.deviation]))[
             places, channels
         ]
-        return LinearEvidence(matrix, field[places, channels] - mean, jnp.asarray(deviations))
+        return LinearEvidence(
+            matrix, jnp.subtract(field[places, channels], mean), jnp.asarray(deviations)
+        )
 
     def weigh(
         self, log_likelihood: Callable[[Array], Scalar], grid: Grid | None = None

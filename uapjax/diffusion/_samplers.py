@@ -7,9 +7,10 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray, PyTree
+from jaxtyping import Array, PyTree
 
 from .._errors import require_positive
+from .._types import Keys
 from ..composition import iterate
 from ._process import HIGHEST, LOWEST, Coefficients, Process
 
@@ -28,11 +29,11 @@ class AbstractSampler(eqx.Module):
         return jnp.asarray(np.r_[np.geomspace(self.highest, self.lowest, self.levels), 0])
 
     @abc.abstractmethod
-    def __call__(self, process: Process, keys: PRNGKeyArray) -> Coefficients:
+    def __call__(self, process: Process, keys: Keys) -> Coefficients:
         """One sample for each key."""
 
 
-def _normal(process: Process, keys: PRNGKeyArray, i: Array | int) -> Coefficients:
+def _normal(process: Process, keys: Keys, i: Array | int) -> Coefficients:
     shape = process.variances.shape[1:]
     return jax.vmap(lambda key: jax.random.normal(jax.random.fold_in(key, i), shape))(keys)
 
@@ -50,7 +51,7 @@ class Flow(AbstractSampler):
 
     levels: int = eqx.field(static=True, default=32)
 
-    def __call__(self, process: Process, keys: PRNGKeyArray) -> Coefficients:
+    def __call__(self, process: Process, keys: Keys) -> Coefficients:
         sigmas, root = self.sigmas, jnp.sqrt(process.variances)
 
         def step(i: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
@@ -72,7 +73,7 @@ class ReverseSDE(AbstractSampler):
 
     levels: int = eqx.field(static=True, default=256)
 
-    def __call__(self, process: Process, keys: PRNGKeyArray) -> Coefficients:
+    def __call__(self, process: Process, keys: Keys) -> Coefficients:
         sigmas = self.sigmas
 
         def step(i: Array, v: Array) -> Array:
@@ -98,7 +99,7 @@ class Langevin(AbstractSampler):
     steps: int = eqx.field(static=True, default=5)
     rate: float = eqx.field(static=True, default=0.4)
 
-    def __call__(self, process: Process, keys: PRNGKeyArray) -> Coefficients:
+    def __call__(self, process: Process, keys: Keys) -> Coefficients:
         sigmas, root = self.sigmas, jnp.sqrt(process.noise)
 
         def step(i: Array, v: Array) -> Array:

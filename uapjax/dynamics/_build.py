@@ -5,11 +5,12 @@ from collections.abc import Callable
 
 import jax
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from .._host import Samples, mapped, parts, subset
-from ..models import Operator, build
-from ..spaces import Pairs, Scaling, Space, scales_of_numbers
+from .._types import AnyArray
+from ..models import AbstractNetwork, Operator, build
+from ..spaces import Grid, Pairs, Scaling, Space, scales_of_numbers
 from ._constraints import Constraints
 from ._data import Windows, parameter_space
 from ._objective import given_for
@@ -17,6 +18,13 @@ from ._stepper import Stepper
 
 # The most windows, and values, that statistics are taken from.
 _SURVEYED = 2048, 2**22
+
+
+class _Unbuilt(AbstractNetwork):
+    """The network of a stepper that has only its statistics so far, and changes nothing."""
+
+    def __call__(self, u: Array, grid: Grid, onto: Grid) -> Array:
+        return 0 * u[..., :1]
 
 
 def untrained(
@@ -36,7 +44,7 @@ def untrained(
     increments = Scaling.of(new - old)
     if not all(increments.deviation):
         increments = _nonzero(increments, _moving(training.x, space))
-    stepper = Stepper(None, space, scaling, increments, history, constraints, dt=dt)  # pyright: ignore[reportArgumentType]
+    stepper = Stepper(_Unbuilt(), space, scaling, increments, history, constraints, dt=dt)
     if parameters is None:
         return stepper
     given, rows = parameter_space(parameters, space, as_stated), subset(parameters, training.rows)
@@ -60,7 +68,7 @@ def with_network(
     frames = stepper.scaling.encode(frames).swapaxes(0, 1)
     given = given_for(stepper, training, parameters, numbers)
 
-    def example(frames: np.ndarray, given: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    def example(frames: AnyArray, given: AnyArray | None) -> tuple[AnyArray, AnyArray]:
         change = stepper.filled(frames[-1] - frames[-2], space.grid)
         return stepper.features(list(frames[:-1]), given, space.grid), stepper.increments.encode(
             change

@@ -1,11 +1,12 @@
 import dataclasses
-from typing import Any, Self
+from typing import Self
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool
 
 from .._errors import InputError
+from .._types import AnyArray, ArrayT, Numbers
 from ..spaces import Grid, Scaling, Space
 
 # Data may break a constraint by this share of its typical change in a step, or by its rounding.
@@ -27,7 +28,7 @@ class Constraints:
     values: tuple[float, ...] | None = None
 
     @classmethod
-    def of(cls, conserve_mean: bool, dirichlet: Any, space: Space) -> Self:
+    def of(cls, conserve_mean: bool, dirichlet: Numbers | None, space: Space) -> Self:
         """The constraints that these options of `fit` ask for."""
         if dirichlet is None or isinstance(dirichlet, bool | np.bool_):
             return cls(bool(conserve_mean), bool(dirichlet))
@@ -43,7 +44,7 @@ class Constraints:
         values = values.astype(complex if space.complex else float).view(float)
         return cls(bool(conserve_mean), True, tuple(values.tolist()))
 
-    def pin(self, new: Any, old: Any, grid: Grid, scaling: Scaling | None = None) -> Any:
+    def pin(self, new: ArrayT, old: AnyArray, grid: Grid, scaling: Scaling | None = None) -> ArrayT:
         """Fields with the right boundary values; with `scaling`, in standardised units."""
         if not self.dirichlet:
             return new
@@ -55,12 +56,12 @@ class Constraints:
 
     def project(
         self,
-        new: Float[Any, "... channels"],
-        old: Float[Any, "... channels"],
+        new: ArrayT,
+        old: ArrayT,
         grid: Grid,
         scaling: Scaling,
         masked: bool = False,
-    ) -> Any:
+    ) -> ArrayT:
         """The nearest field in L² to `new` that may follow `old`. Both are standardised.
 
         If they are `masked`, the mean is that over the places where `old` is not NaN.
@@ -106,5 +107,5 @@ def boundary(grid: Grid) -> Bool[np.ndarray, "*grid 1"]:
     return ~inside
 
 
-def _aligned(values: np.ndarray, u: Any) -> np.ndarray:
+def _aligned(values: np.ndarray, u: AnyArray) -> np.ndarray:
     return np.array(values, u.dtype, ndmin=u.ndim)

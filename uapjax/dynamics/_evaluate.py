@@ -1,11 +1,12 @@
 import dataclasses
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from jaxtyping import Float
 
 from .._errors import InputError, require_counts
 from .._host import parts
+from .._types import Indexed
 from ..problems import Trajectories
 from ..spaces import Grid, Space
 from ..training import root_mean_squares
@@ -79,8 +80,8 @@ def frame_norms(
 
 def evaluate(
     model: Stepper,
-    x: Any,
-    parameters: Any = None,
+    x: Trajectories | Indexed,
+    parameters: Indexed | None = None,
     *,
     steps: int | None = None,
     grid: Grid | None = None,

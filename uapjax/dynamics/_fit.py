@@ -6,6 +6,7 @@ import numpy as np
 
 from .._errors import require_counts
 from .._random import host_generator
+from .._types import Indexed
 from ..models import Operator, grid_preset
 from ..problems import Trajectories
 from ..spaces import Grid
@@ -20,13 +21,13 @@ _STEPS = 3000
 
 
 def fit(
-    x: Any,
+    x: Trajectories | Indexed,
     model: str | Callable[..., Operator] | None = None,
     *,
     grid: Grid | str | None = None,
     channels: str | None = None,
     name: str = "x",
-    parameters: Any = None,
+    parameters: Indexed | None = None,
     history: int = 1,
     unroll: int = 1,
     conserve_mean: bool = False,

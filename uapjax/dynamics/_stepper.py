@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 from .._errors import InputError, require_counts
 from .._frozen import split_parameters
 from .._host import as_inexact, as_numbers, check_finite, on_devices
+from .._types import AnyArray, ArrayT, Indexed, Numbers
 from ..composition import iterate
 from ..models import AbstractNetwork
 from ..spaces import Grid, Scaling, Space, fill_gaps
@@ -45,25 +46,31 @@ class Stepper(eqx.Module):
     def __hash__(self) -> int:
         return id(self)  # so that `jax.jit` takes it as a function; arrays have no hash
 
-    def __call__(self, x: Any, parameters: Any = None, *, grid: Grid | None = None) -> Array:
+    def __call__(
+        self, x: Numbers, parameters: Numbers | None = None, *, grid: Grid | None = None
+    ) -> Array:
         """The next frame of one sample."""
         frames, space = self._frames(as_inexact(x)[None], grid)
-        parameters = None if parameters is None else as_inexact(parameters)[None]
-        given = self.standardised(parameters, 1, space.grid)
+        rows = None if parameters is None else as_inexact(parameters)[None]
+        given = self.standardised(rows, 1, space.grid)
         new = self.unroll(jnp.asarray(self.scaling.encode(frames)), given, space.grid, 1)
         new = self.constraints.pin(self.scaling.decode(new), frames[:, -1:], space.grid)
         return space.from_field(new[0, 0])
 
     def rollout(
-        self, initial: Any, steps: int, parameters: Any = None, *, grid: Grid | None = None
+        self,
+        initial: Indexed,
+        steps: int,
+        parameters: Indexed | None = None,
+        *,
+        grid: Grid | None = None,
     ) -> Float[np.ndarray, "samples steps ..."]:
         """The next `steps` frames of many samples: checked, compiled, and a chunk at a time.
 
         `initial` is (samples, history, *state); with a history of one, (samples, *state) too.
         """
         require_counts(steps=steps)
-        initial = as_numbers(initial, self.space.name)[:]
-        frames, space = self._frames(initial, grid)
+        frames, space = self._frames(np.asarray(as_numbers(initial, self.space.name)), grid)
         space.check_output_size(len(frames) * steps)
         if has_geometry(frames, space.name) and not space.masked:
             raise InputError(
@@ -86,7 +93,7 @@ class Stepper(eqx.Module):
             )
         return space.from_field(future)
 
-    def run(self, frames: np.ndarray, given: Any, grid: Grid, steps: int) -> np.ndarray:
+    def run(self, frames: np.ndarray, given: AnyArray | None, grid: Grid, steps: int) -> np.ndarray:
         """`rollout` on fields, unchecked; `given` is from `standardised`."""
         samples = self.scaling.encode(frames), given
         new = on_devices(_unroll, samples, self.network.chunk(grid), self, grid, steps)
@@ -95,7 +102,11 @@ class Stepper(eqx.Module):
         return self.constraints.pin(new, frames[:, -1:], grid)
 
     def unroll(
-        self, frames: Float[Array, "batch history *grid"], given: Any, grid: Grid, steps: int
+        self,
+        frames: Float[Array, "batch history *grid"],
+        given: AnyArray | None,
+        grid: Grid,
+        steps: int,
     ) -> Float[Array, "batch steps *grid"]:
         """The next frames, as standardised fields: the pure function that training takes."""
 
@@ -108,7 +119,7 @@ class Stepper(eqx.Module):
         orbit = iterate(advance, tuple(jnp.unstack(frames, axis=1)), steps, orbit=True)
         return orbit[-1][1:].swapaxes(0, 1)
 
-    def features(self, frames: Sequence[Any], given: Any, grid: Grid) -> Any:
+    def features(self, frames: Sequence[Any], given: Any, grid: Grid) -> AnyArray:
         """The network's input: the last frame, the increments before it, any mask and parameters.
 
         Increments, since the frames themselves are too much alike to tell apart. For NumPy or JAX.
@@ -126,11 +137,11 @@ class Stepper(eqx.Module):
             parts.append(given.astype(last.dtype))
         return xp.concat(parts, axis=-1)
 
-    def filled(self, fields: Any, grid: Grid) -> Any:
+    def filled(self, fields: AnyArray, grid: Grid) -> Any:
         """Many fields, continued by interpolation over any places outside the domain."""
         return jax.vmap(lambda u: fill_gaps(u, grid))(fields) if self.space.masked else fields
 
-    def standardised(self, parameters: Any, count: int, grid: Grid) -> Any:
+    def standardised(self, parameters: ArrayT | None, count: int, grid: Grid) -> ArrayT | None:
         """The parameters of `count` samples as standardised fields, or vectors; None for none."""
         space, scaling = self.parameter_space, self.parameter_scaling
         if space is None or scaling is None:
@@ -148,7 +159,7 @@ class Stepper(eqx.Module):
             check_finite(parameters, "parameters", gaps=False)
         return scaling.encode(space.to_field(parameters))
 
-    def _frames(self, x: Any, grid: Grid | None) -> tuple[Any, Space]:
+    def _frames(self, x: ArrayT, grid: Grid | None) -> tuple[ArrayT, Space]:
         """Samples' histories as fields, with the space that they are in."""
         rank = len(self.space.shape)
         frames = x[:, None] if self.history == 1 and x.ndim == rank + 1 else x

@@ -148,7 +148,7 @@ class Operator(eqx.Module):
             targets.append(space.on(where))
         return self.domain.with_factors(inputs), self.codomain.with_factors(targets)
 
-    def _following(self, output: Any, inputs: list[Space[Domain]]) -> Domain:
+    def _following(self, output: Domain, inputs: list[Space[Domain]]) -> Domain:
         """An output's domain, refined as the input on it is, or else one with as many axes."""
         grids = [(a.grid, b.grid) for a, b in zip(self.domain.factors, inputs, strict=True)]
         alike = [pair for pair in grids if pair[0].ndim == output.ndim]

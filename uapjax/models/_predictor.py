@@ -10,18 +10,21 @@ from jaxtyping import Array
 
 from .._errors import InputError
 from .._host import Stored, check_finite, in_chunks, mapped_together, on_devices
+from .._types import Data
 from ..spaces import Domain, Several, Side, Space, each, together
 from ._networks import AbstractNetwork, Domains, Fields
 
 if TYPE_CHECKING:
     from ._operator import Operator
 
+_Grids = Domain | Mapping[str, object] | None
+
 # Gaps are filled and masks are moved in chunks of this many values.
 _CHUNK_VALUES = 2**17
 
 
-def predict(model: "Operator", x: Any, grid: object, onto: object) -> Any:
-    def whole(x: Any) -> Any:
+def predict(model: "Operator", x: Data, grid: _Grids, onto: _Grids) -> Any:
+    def whole(x: Data) -> Any:
         y = outputs(model, checked(model, x), grid, onto)
         return y if model.codebook is None else model.codebook.words[model.codebook.indices(y)]
 
@@ -30,7 +33,7 @@ def predict(model: "Operator", x: Any, grid: object, onto: object) -> Any:
     return whole(x)
 
 
-def checked(model: "Operator", x: Any) -> Any:
+def checked(model: "Operator", x: Data) -> Any:
     x = x if model.embedding is None else model.embedding.coordinates(x)
     arrays = []
     for space, samples in zip(model.domain.factors, model.domain.take(x), strict=True):
@@ -42,11 +45,11 @@ def checked(model: "Operator", x: Any) -> Any:
     return model.domain.give(arrays)
 
 
-def outputs(model: "Operator", x: Any, grid: Any, onto: Any) -> Any:
+def outputs(model: "Operator", x: Data, grid: _Grids, onto: _Grids) -> Any:
     return mapped_together(lambda part: _outputs(model, part, grid, onto)[0], x)
 
 
-def _outputs(model: "Operator", x: Any, grid: Any, onto: Any) -> tuple[Any, Side]:
+def _outputs(model: "Operator", x: Data, grid: _Grids, onto: _Grids) -> tuple[Any, Side]:
     arrays = model.domain.take(x)
     if not all(isinstance(w, Domain | None) for w in _values(onto)):
         raise InputError("`predict` takes a grid as `onto`; for points, use `model(x, onto=...)`.")
@@ -97,7 +100,7 @@ def run(
     return together([u[:, *map(slice, own.shape)] for u, own in zip(v, each(onto), strict=True)])
 
 
-def _rounded_up(domains: Any, trained: Side) -> Domains:
+def _rounded_up(domains: Domains, trained: Side) -> Domains:
     pairs = zip(each(domains), each(trained.grid), strict=True)
     return together([domain.rounded_up(known) for domain, known in pairs])
 
@@ -109,7 +112,7 @@ def _padded(fields: np.ndarray, domain: Domain) -> np.ndarray:
     return np.pad(fields, [(0, 0), *widths, (0, 0)], constant_values=np.nan)
 
 
-def bands(model: "Operator", x: Any, coverage: float) -> tuple[Any, Any]:
+def bands(model: "Operator", x: Data, coverage: float) -> tuple[Any, Any]:
     if model.bands is None:
         raise InputError(
             "This model has no error bands. Fit with --calibration (`calibration=` in Python), "
@@ -118,7 +121,7 @@ def bands(model: "Operator", x: Any, coverage: float) -> tuple[Any, Any]:
     widths = [np.asarray(own.half_width(coverage)) for own in each(model.bands)]
     trained = {own.name: own.grid for own in model.codomain.factors if not own.mesh}
 
-    def whole(x: Any) -> tuple[Any, Any]:
+    def whole(x: Data) -> tuple[Any, Any]:
         y, codomain = _outputs(model, x, None, trained)
         lower, upper = [], []
         given = model.quantities(None, codomain)[1], codomain.take(y), widths

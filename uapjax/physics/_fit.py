@@ -12,6 +12,7 @@ from jaxtyping import PRNGKeyArray
 from .._errors import InputError, require_positive
 from .._host import as_floats
 from .._random import host_generator
+from .._types import Indexed
 from ..models import FieldNetwork, Operator, build, grid_preset, shares_domain
 from ..spaces import Grid, Pairs, single
 from ..training import (
@@ -43,7 +44,7 @@ _POOR = 0.5
 
 def fit(
     equation: Equation,
-    inputs: Any = None,
+    inputs: Indexed | None = None,
     boundary: Boundary = (),
     *,
     data: Pairs | None = None,
@@ -71,7 +72,7 @@ def fit(
     require_positive(weight=weight)
     if data is None and inputs is None:
         raise InputError("Give `inputs`, labelled `data`, or both.")
-    if data is None and not isinstance(model, Operator):
+    if data is None and inputs is not None and not isinstance(model, Operator):
         count = 1 if outputs is None else outputs
         data = blank_pairs(inputs, grid or "closed", input_channels, count)[:0]
     elif (grid, input_channels, outputs) != (None, None, None):
@@ -123,7 +124,7 @@ def _fit(
     )
 
 
-def _no_pairs(model: Any, inputs: Any) -> Pairs:
+def _no_pairs(model: Any, inputs: Indexed | None) -> Pairs:
     """An empty set of pairs in the model's spaces, at the resolution of the inputs."""
     x = np.asarray(as_floats(inputs, single(model.domain, "An equation").name))
     domain, codomain = model.spaces(x.shape[1:])
@@ -136,7 +137,7 @@ def _flat(samples: np.ndarray) -> np.ndarray:
     return samples.reshape(len(samples), math.prod(samples.shape[1:]))
 
 
-def _joined(data: Pairs, inputs: Any) -> Pairs:
+def _joined(data: Pairs, inputs: Indexed | None) -> Pairs:
     """The labelled pairs, then the other inputs with NaN for targets; each input once."""
     every, domain = data.replace(x=np.asarray(data.x), y=np.asarray(data.y)), data.domain.factors[0]
     if inputs is not None:
@@ -155,7 +156,7 @@ def _balanced(data: Pairs) -> Pairs:
     return data[np.repeat(np.arange(len(data)), np.where(labelled, max(round(times), 1), 1))]
 
 
-def _build(model: Any, typical: Pairs, training: Pairs, key: PRNGKeyArray) -> Operator:
+def _build(model: object, typical: Pairs, training: Pairs, key: PRNGKeyArray) -> Operator:
     if isinstance(model, Operator):
         return dataclasses.replace(model, bands=None)
     preset = grid_preset(model or ("spectral" if shares_domain(typical) else "deeponet"))
@@ -164,7 +165,9 @@ def _build(model: Any, typical: Pairs, training: Pairs, key: PRNGKeyArray) -> Op
     return built if fixed else dataclasses.replace(built, input_scaling=scaling, prior=None)
 
 
-def _parts_on(batch: Batch, objective: Informed, like: Operator) -> Callable[[Any], np.ndarray]:
+def _parts_on(
+    batch: Batch, objective: Informed, like: Operator
+) -> Callable[[Operator | None], np.ndarray]:
     """The mean residual and loss of a model on a batch; of a constant, for None."""
     grids = objective.supervised.grid, objective.supervised.onto
     compiled = jax.jit(lambda v, batch: jnp.stack(objective.parts(like, v, batch), axis=1))

@@ -1,4 +1,4 @@
-from typing import Any, Self
+from typing import Self
 
 import equinox as eqx
 import jax
@@ -8,6 +8,7 @@ from jaxtyping import Array, Float
 
 from .._errors import InputError, require_positive
 from .._host import as_floats, check_finite
+from .._types import Indexed
 from ..models import Operator
 from ..spaces import Domain, Pairs, Scaling, Space, each
 from ..spaces._norms import _power
@@ -56,7 +57,7 @@ class Informed(eqx.Module):
         weights = weights_for(system.gains(x, u), np.array(scale))
         return cls(system, Supervised.of(model, typical), weights, scale, weight)
 
-    def unlabelled(self, model: Operator, inputs: Any) -> Batch:
+    def unlabelled(self, model: Operator, inputs: Indexed) -> Batch:
         """Inputs as a batch whose targets are NaN."""
         domain, codomain = self.system.domain, self.system.codomain
         (given,), (wanted,) = model.quantities(domain, codomain)
@@ -81,7 +82,7 @@ class Informed(eqx.Module):
         return residuals, self.weight * unit * residuals + misfits
 
 
-def checked_inputs(inputs: Any, domain: Space[Domain]) -> np.ndarray:
+def checked_inputs(inputs: Indexed, domain: Space[Domain]) -> np.ndarray:
     x = np.asarray(as_floats(inputs, domain.name))
     if x.shape[1:] != domain.shape:
         raise InputError(

@@ -1,6 +1,6 @@
 """Gradients with respect to the input function, and finding an input from its output."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -11,6 +11,7 @@ from jaxtyping import Array, Scalar
 
 from .._errors import InputError, require_positive
 from .._host import as_inexact, as_numbers, check_finite
+from .._types import Numbers
 from ..models import Operator
 from ..spaces import Grid, Space, each, single
 from ._waves import minimise, smooth
@@ -26,7 +27,10 @@ class Inversion(NamedTuple):
 
 
 def input_gradient(
-    model: Operator, functional: Callable[[Any, Any], Scalar], x: Any, grid: Grid | None = None
+    model: Operator,
+    functional: Callable[[Any, Any], Scalar],
+    x: Numbers | Mapping[str, Numbers],
+    grid: Grid | None = None,
 ) -> Any:
     """The function g with J(x + h) ≈ J(x) + ∫ g·h, where J(x) = functional(model(x), its grid).
 
@@ -52,7 +56,12 @@ def input_gradient(
 
 
 def invert(
-    model: Operator, observed: Any, *, noise: Any, start: Any = None, steps: int = 200
+    model: Operator,
+    observed: Numbers,
+    *,
+    noise: Numbers,
+    start: Numbers | None = None,
+    steps: int = 200,
 ) -> Inversion:
     """A smooth change to `start` that brings the model's output to within `noise` of `observed`.
 
@@ -66,7 +75,7 @@ def invert(
     """
     _check(model)
     require_positive(steps=steps)
-    observed = as_numbers([observed], "observed")
+    observed = np.asarray(as_numbers([observed], "observed"))
     check_finite(observed, "observed", gaps=True)
     codomain = single(model.codomain, "`invert`").holding(observed.shape[1:])
     seen = ~np.isnan(observed[0])
@@ -85,11 +94,11 @@ def invert(
     return Inversion(np.asarray(x), float(np.sqrt(loss)), taken, bool(loss <= 1))
 
 
-def _start(model: Operator, start: Any) -> tuple[Space, np.ndarray]:
+def _start(model: Operator, start: Numbers | None) -> tuple[Space, np.ndarray]:
     domain, scaling = single(model.domain, "`invert`"), each(model.input_scaling)[0]
     if start is None:
         return domain, scaling.decode(np.zeros((*domain.grid.shape, len(scaling.mean))))
-    start = as_numbers([start], "start")
+    start = np.asarray(as_numbers([start], "start"))
     if not np.isfinite(start).all():
         raise InputError("`start` must be finite everywhere.")
     domain = domain.holding(start.shape[1:])
@@ -100,7 +109,7 @@ def _start(model: Operator, start: Any) -> tuple[Space, np.ndarray]:
 @eqx.filter_jit
 def _descent(
     z: Array, model: Operator, domain: Space, onto: Grid, start: Array, y: Array, factors: Array
-) -> Any:
+) -> tuple[tuple[Scalar, Array], Array]:
     """The squared misfit and its gradient, and the input, after a move by `z` from `start`."""
 
     def misfit(z: Array) -> tuple[Scalar, Array]:

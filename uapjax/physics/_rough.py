@@ -2,15 +2,17 @@
 
 import time
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
 from .._errors import InputError, require_positive
 from .._host import RUN_ONCE, as_floats
+from .._types import Indexed
 from ..spaces import Grid, Pairs, single
 from ..training import Budget
 from ._boundary import Boundary, Dirichlet
@@ -24,7 +26,7 @@ _ROUNDS, _STEPS, _CLOSE, _APART = 4, 120, 2e-3, 0.1
 
 def rough_solutions(
     equation: Equation,
-    inputs: Any,
+    inputs: Indexed,
     boundary: Boundary = (),
     *,
     grid: Grid | str = "closed",
@@ -40,7 +42,7 @@ def rough_solutions(
     return solve_some(System.of(equation, boundary, data), data, Budget())
 
 
-def blank_pairs(inputs: Any, grid: Grid | str, channels: str | None, outputs: int) -> Pairs:
+def blank_pairs(inputs: Indexed, grid: Grid | str, channels: str | None, outputs: int) -> Pairs:
     """Checked inputs, with zeros for outputs on the same grid."""
     require_positive(outputs=outputs)
     x = np.asarray(as_floats(inputs, "x"))
@@ -130,12 +132,12 @@ def _first_scale(system: System, x: np.ndarray, u: np.ndarray, gains: np.ndarray
     return scale
 
 
-def _once(function: Any, *samples: np.ndarray) -> Any:
+def _once(function: Callable[..., PyTree], *samples: np.ndarray) -> PyTree:
     return jax.jit(jax.vmap(function), compiler_options=RUN_ONCE)(*samples)
 
 
 @jax.jit
-def _descent(z: Array, system: System, x: Array, u: Array, weights: Array, scale: Array) -> Any:
+def _descent(z: Array, system: System, x: Array, u: Array, weights: Array, scale: Array) -> PyTree:
     """The loss and its gradient, and the outputs, after a move by `z` from `u`."""
 
     def one(z: Array, x: Array, u: Array) -> tuple[Array, Array]:

@@ -3,7 +3,7 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import jax
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from .._errors import InputError
 from .._host import Samples, as_numbers
+from .._types import AnyArray
 from ._domain import AbstractDomain
 
 LAYOUTS = ("closed", "periodic", "left", "centred")
@@ -157,7 +158,7 @@ class Grid(AbstractDomain):
         """How many numbers `positions` gives for each point."""
         return sum(1 + axis.periodic for axis in self.axes)
 
-    def positions(self, points: Any) -> Any:
+    def positions(self, points: AnyArray) -> AnyArray:
         """Points as a network input, at unit variance: a line per axis, a circle if periodic."""
         xp, features = points.__array_namespace__(), []
         for i, axis in enumerate(self.axes):

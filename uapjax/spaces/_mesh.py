@@ -1,5 +1,4 @@
 import dataclasses
-from collections.abc import Sequence
 from typing import ClassVar
 
 import equinox as eqx
@@ -10,6 +9,7 @@ from jaxtyping import Array, Bool, Float
 
 from .._errors import InputError, require_counts
 from .._host import Samples, padded
+from .._types import Indexed
 from ._domain import AbstractDomain
 from ._grid import Axis, Grid
 
@@ -55,7 +55,7 @@ class Nodes(AbstractDomain):
     def resized(self, *sizes: int) -> "Nodes":
         return Nodes(*sizes[:1], dimensions=self.dimensions)
 
-    def stack(self, samples: Sequence, name: str) -> Samples:
+    def stack(self, samples: Indexed, name: str) -> Samples:
         return padded(samples)
 
     def present(self, u: Float[Array | np.ndarray, "..."]) -> Bool[Array | np.ndarray, "..."]:

@@ -12,6 +12,7 @@ from jaxtyping import Array, PRNGKeyArray, Scalar
 
 from .._errors import InputError, require_positive
 from .._frozen import Frozen
+from .._types import LayerLike
 from ..composition import compose, graft
 from ..models import Operator, vector_operator
 from ..neurons import Parallel, as_activation, mlp
@@ -32,7 +33,7 @@ class Transfer:
     """The trained `fit.model` = head∘S^depth, and what it reached."""
 
     fit: Fit
-    head: Any
+    head: LayerLike
     depth: int
     delta: float | None
     """The largest |head − pretrained| found on the box."""
@@ -44,12 +45,12 @@ class Transfer:
 
 def transfer(
     data: Pairs,
-    S: Any,
+    S: LayerLike,
     pretrained: Callable[[Array], Array] | None = None,
     *,
     delta: float = 0.01,
     constraints: Sequence[Constraint] = (),
-    head: Any = None,
+    head: LayerLike | None = None,
     key: PRNGKeyArray,
     **options: Any,
 ) -> Transfer:
@@ -106,5 +107,5 @@ def transfer(
     return Transfer(result, h, grafted.depth, reached, epsilon, values, satisfied)
 
 
-def _head(model: Any) -> Any:
+def _head(model: Any) -> LayerLike:
     return model.network.body.head

@@ -1,4 +1,4 @@
-from typing import Any, Self
+from typing import Protocol, Self, runtime_checkable
 
 import equinox as eqx
 import jax
@@ -9,9 +9,19 @@ from jaxtyping import Array, ArrayLike, Float, Int
 from ..._errors import InputError
 from ..._frozen import AbstractFrozen
 from ..._host import in_chunks
+from ..._types import Indexed
 from .._transform import as_float
 
 _MOST_CLASSES = 4096
+
+
+@runtime_checkable
+class Embedding(Protocol):
+    """What data needs of an `embeddings.AbstractEmbedding`, which this package cannot import."""
+
+    def coordinates(self, samples: Indexed, /) -> np.ndarray: ...
+
+    def images(self, samples: Indexed, /) -> np.ndarray: ...
 
 
 class Codebook(AbstractFrozen):
@@ -22,20 +32,20 @@ class Codebook(AbstractFrozen):
     """
 
     codes: Float[Array, "words size"]
-    embedding: Any
+    embedding: Embedding | None
     values: Array | None
-    labels: tuple[Any, ...] = eqx.field(static=True)
+    labels: tuple[str | float, ...] = eqx.field(static=True)
 
     @classmethod
-    def of(cls, words: Any, embedding: Any) -> Self:
+    def of(cls, words: Indexed, embedding: Embedding) -> Self:
         """Words of a quasi-Polish space (an array of them, or strings), coded by their images H."""
         codes = jnp.asarray(embedding.images(words))
         if isinstance(words[0], str):
-            return cls(codes, embedding, None, tuple(map(str, words)))
+            return cls(codes, embedding, None, tuple(map(str, np.asarray(words, object))))
         return cls(codes, embedding, as_float(np.asarray(words)), ())
 
     @classmethod
-    def of_labels(cls, labels: Any) -> Self:
+    def of_labels(cls, labels: Indexed) -> Self:
         """The classes that occur among these strings or whole numbers."""
         classes = np.unique(_flat(labels))
         if not 2 <= len(classes) <= _MOST_CLASSES:
@@ -46,7 +56,7 @@ class Codebook(AbstractFrozen):
     def words(self) -> np.ndarray:
         return np.asarray(self.labels if self.values is None else self.values)
 
-    def encode(self, samples: Any) -> Float[np.ndarray, "samples size"]:
+    def encode(self, samples: Indexed) -> Float[np.ndarray, "samples size"]:
         """The codes of any targets. A label that is not in the book gets zeros."""
         if self.embedding is not None:
             return self.embedding.images(samples)
@@ -66,7 +76,7 @@ def _nearest(codebook: Codebook, codes: Array) -> Array:
     return jax.vmap(codebook.nearest)(codes)
 
 
-def _flat(labels: Any) -> np.ndarray:
+def _flat(labels: Indexed) -> np.ndarray:
     array = np.asarray(labels)
     array = array.astype(str) if array.dtype.kind in "OS" else array
     if array.ndim == 0 or array.size != len(array) or np.any(array != array):

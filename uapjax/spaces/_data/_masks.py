@@ -20,7 +20,7 @@ _MOST_VALUES = 2**22
 
 def holes(space: Space[Domain], samples: np.ndarray) -> Bool[np.ndarray, "samples *grid"]:
     """The points at which all channels are NaN."""
-    return np.isnan(space.to_field(samples)).all(axis=-1)
+    return np.asarray(np.isnan(space.to_field(samples)).all(axis=-1))
 
 
 def with_masks(

@@ -1,11 +1,12 @@
 """Samples that each have their own nodes, as padded arrays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
 from ..._errors import InputError
 from ..._host import as_numbers, padded
+from ..._types import Indexed
 from .._mesh import Domain, Nodes
 from ._space import Space
 
@@ -13,7 +14,7 @@ Arrays = list[tuple[Space[Domain], np.ndarray]]
 
 
 def on_nodes(
-    inputs: Mapping[str, Sequence], targets: Mapping[str, Sequence], ndim: int
+    inputs: Mapping[str, Indexed], targets: Mapping[str, Indexed], ndim: int
 ) -> tuple[Arrays, Arrays]:
     """The space and the array of each quantity. Those with a row for each node are on the nodes."""
     lengths = _lengths(next(iter(inputs.values())))
@@ -30,12 +31,12 @@ def on_nodes(
     return given, wanted
 
 
-def _lengths(samples: Sequence) -> list[int]:
-    return [len(sample) if np.ndim(sample) else 0 for sample in samples]
+def _lengths(samples: Indexed) -> list[int]:
+    return [len(sample) if np.ndim(sample) else 0 for sample in iter(samples)]
 
 
 def _quantity(
-    name: str, samples: Sequence, lengths: list[int], nodes: Nodes, is_input: bool
+    name: str, samples: Indexed, lengths: list[int], nodes: Nodes, is_input: bool
 ) -> tuple[Space[Domain], np.ndarray]:
     own = _lengths(samples)
     if own == lengths and all(own):

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..._errors import InputError
 from ..._host import MOST_LOADED, Samples, Stored, as_numbers, check_finite, mapped, spread, subset
+from ..._types import Data, Indexed
 from .._grid import Grid
 from .._mesh import Domain
 from . import _masks
@@ -58,8 +59,8 @@ class Pairs:
 
     def __init__(
         self,
-        x: Any,
-        y: Any,
+        x: Data,
+        y: Data,
         grid: Layouts = None,
         *,
         target_grid: Layouts = None,
@@ -105,7 +106,7 @@ class Pairs:
         self._state_scales(scale)
 
     @classmethod
-    def of_meshes(cls, x: Any, y: Any, ndim: int, **options: Any) -> Self:
+    def of_meshes(cls, x: Data, y: Data, ndim: int, **options: Any) -> Self:
         """Samples that each have their own nodes, in any number and order.
 
         `x[i]` has a row for each node: its `ndim` coordinates, then any input values. `y[i]` has
@@ -169,13 +170,15 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.inputs[0][1])
 
-    def __getitem__(self, samples: slice | np.ndarray | list[Any]) -> Self:
+    def __getitem__(self, samples: slice | np.ndarray | list) -> Self:
         """A subset of the samples."""
         if isinstance(samples, int | np.integer):
             raise TypeError("Index Pairs with a slice or a list; one sample is `data.x[i]`.")
         return self._with(lambda array: subset(array, samples), samples)
 
-    def _with(self, choose: Callable[[Samples], Samples], samples: Any) -> Self:
+    def _with(
+        self, choose: Callable[[Samples], Samples], samples: slice | np.ndarray | list
+    ) -> Self:
         return self.replace(
             x=self.domain.give([choose(array) for _, array in self.inputs]),
             y=self.codomain.give([choose(array) for _, array in self.targets]),
@@ -211,7 +214,7 @@ class Pairs:
             scales=[None] * (len(x) + len(y)),
         )
 
-    def like(self, x: Any, y: Any) -> Self:
+    def like(self, x: Data, y: Data) -> Self:
         """Other samples, of weight one, in the same spaces and codes."""
         words = None if self.codebook is None else np.asarray(y)
         x = x if self.embedding is None else self.embedding.coordinates(x)
@@ -295,7 +298,7 @@ class Pairs:
         )
 
 
-def _named(side: Any, name: str) -> Mapping[str, Any]:
+def _named(side: Data, name: str) -> Mapping[str, Indexed]:
     if not isinstance(side, Mapping):
         return {name: side}
     if not side or not all(isinstance(key, str) and key and "," not in key for key in side):
@@ -303,7 +306,7 @@ def _named(side: Any, name: str) -> Mapping[str, Any]:
     return side
 
 
-def _arrays(side: Any, name: str) -> dict[str, Samples]:
+def _arrays(side: Data, name: str) -> dict[str, Samples]:
     return {key: as_numbers(values, key) for key, values in _named(side, name).items()}
 
 
@@ -342,7 +345,7 @@ def _fields(own: Sequence[Quantity], given: Sequence[tuple[Space[Domain], Sample
     return [quantity.fields(samples) for quantity, (_, samples) in zip(own, given, strict=True)]
 
 
-def _is_text(y: Any) -> bool:
+def _is_text(y: Data) -> bool:
     first = y[:1] if isinstance(y, list | tuple | Stored) else y
     return isinstance(next(np.asarray(first).flat, None), str | bytes)
 

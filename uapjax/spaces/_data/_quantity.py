@@ -7,6 +7,7 @@ from jaxtyping import Array, Float
 
 from ..._errors import InputError
 from ..._host import Samples, in_chunks, mapped
+from ..._types import ArrayT
 from .._gaps import fill_gaps
 from .._mesh import Domain
 from ._product import Several, Side, each
@@ -39,11 +40,11 @@ class Quantity:
         kinds = dict.fromkeys(scale.kind for scale in self.scaling.scales)
         return f"{self.space.name!r} is fitted on the {' and '.join(kinds) or 'linear'} scale"
 
-    def encode(self, x: Array | np.ndarray) -> Array | np.ndarray:
+    def encode(self, x: ArrayT) -> ArrayT:
         """One sample or many as standardised fields, with NaN where they had it."""
         return self.scaling.encode(self.space.to_field(x), self.grid)
 
-    def decode(self, v: Array | np.ndarray) -> Array | np.ndarray:
+    def decode(self, v: ArrayT) -> ArrayT:
         return self.space.from_field(self.scaling.decode(v))
 
     def completed(self, u: Float[Array, "..."], filled: Array) -> Float[Array, "..."]:

@@ -1,6 +1,6 @@
 import dataclasses
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Self
 
 import jax
 import numpy as np
@@ -8,6 +8,7 @@ from jaxtyping import Float
 
 from ..._errors import InputError
 from ..._host import Samples, parts
+from ..._types import AnyArray, ArrayT
 from .._grid import Grid
 from .._mesh import Domain
 
@@ -36,7 +37,7 @@ class Scale:
         if self.kind not in SCALES:
             raise InputError(f"Unknown scale {self.kind!r}; use {', '.join(SCALES)}.")
 
-    def forward(self, u: Any, grid: Domain) -> list[Any]:
+    def forward(self, u: ArrayT, grid: Domain) -> list[ArrayT]:
         """One or two channels, from values of shape (..., *grid)."""
         if self.kind == "linear":
             return [u]
@@ -47,7 +48,7 @@ class Scale:
         with np.errstate(invalid="ignore", divide="ignore"):
             return [xp.log(ratio) if self.kind == "log" else xp.asinh(ratio)]
 
-    def inverse(self, channels: Iterator[Any]) -> Any:
+    def inverse(self, channels: Iterator[ArrayT]) -> ArrayT:
         """Undo `forward`, taking as many channels as it gave."""
         v = next(channels)
         xp = v.__array_namespace__()
@@ -64,7 +65,7 @@ class Scale:
         return slopes[self.kind]
 
 
-def sizes(u: Any, grid: Domain) -> Any:
+def sizes(u: ArrayT, grid: Domain) -> ArrayT:
     """The root mean square of each of some functions (..., *grid), over what is not NaN."""
     xp, axes = u.__array_namespace__(), tuple(range(u.ndim - grid.ndim, u.ndim))
     weights = xp.where(xp.isnan(u), 0, np.array(grid.weights, u.dtype, ndmin=u.ndim))
@@ -118,13 +119,13 @@ class Scaling:
         deviation = tuple(np.hypot(self.mean, self.deviation).tolist())
         return dataclasses.replace(self, mean=(0.0,) * len(deviation), deviation=deviation)
 
-    def encode(self, u: Any, grid: Domain = _NUMBERS) -> Any:
+    def encode(self, u: ArrayT, grid: Domain = _NUMBERS) -> ArrayT:
         """Fields in standardised units. Only the "size" scale needs their grid."""
         u = _forward(self.scales, u, grid)
         divisors = tuple(deviation or np.inf for deviation in self.deviation)
         return (u - _like(self.mean, u)) / _like(divisors, u)
 
-    def decode(self, v: Any) -> Any:
+    def decode(self, v: ArrayT) -> ArrayT:
         u = v * _like(self.deviation, v) + _like(self.mean, v)
         if not self.scales:
             return u
@@ -153,7 +154,7 @@ class Scaling:
         return gains / (np.sqrt(np.mean(gains**2)) or 1)
 
 
-def _forward(scales: tuple[Scale, ...], u: Any, grid: Domain) -> Any:
+def _forward(scales: tuple[Scale, ...], u: ArrayT, grid: Domain) -> ArrayT:
     if not scales:
         return u
     channels = [v for i, scale in enumerate(scales) for v in scale.forward(u[..., i], grid)]
@@ -173,5 +174,5 @@ def _moments(fields: np.ndarray) -> Float[np.ndarray, "4 channels"]:
     return np.array([count, peak, mean, np.einsum("ij,ij->i", rows, rows) / np.maximum(count, 1)])
 
 
-def _like(values: tuple[float, ...], u: Any) -> np.ndarray:
+def _like(values: tuple[float, ...], u: AnyArray) -> np.ndarray:
     return np.array(values, u.dtype, ndmin=u.ndim)

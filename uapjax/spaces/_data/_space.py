@@ -1,13 +1,13 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, Generic, Self, cast
+from typing import Generic, Self, cast
 
 import jax
 import numpy as np
 from typing_extensions import TypeVar
 
 from ..._errors import InputError
-from ..._types import Numbers
+from ..._types import ArrayT, Numbers
 from .._grid import Grid, per_axis
 from .._mesh import Domain
 from ._codebook import Codebook
@@ -226,7 +226,7 @@ class Space(Generic[_Domain]):
                 "values; lower the resolution or ask for fewer at a time."
             )
 
-    def to_field(self, u: Any) -> Any:
+    def to_field(self, u: ArrayT) -> ArrayT:
         """(..., *sample) to (..., *grid, channels), for NumPy or JAX arrays."""
         xp = u.__array_namespace__()
         if self.block:
@@ -236,13 +236,14 @@ class Space(Generic[_Domain]):
         elif self.channel_axis is None:
             u = u[..., None]
         if self.complex:
-            parts = xp.where(xp.isnan(u)[..., None], np.nan, xp.stack([u.real, u.imag], axis=-1))
+            parts = xp.stack([xp.real(u), xp.imag(u)], axis=-1)
+            parts = xp.where(xp.isnan(u)[..., None], np.nan, parts)
             return parts.reshape(*u.shape[:-1], 2 * u.shape[-1])
         if u.dtype.kind == "c":
             raise InputError(f"{self.name!r} was real in training, but these values are complex.")
         return u
 
-    def from_field(self, u: Any) -> Any:
+    def from_field(self, u: ArrayT) -> ArrayT:
         if self.complex:
             u = u[..., 0::2] + 1j * u[..., 1::2]
         if self.block:

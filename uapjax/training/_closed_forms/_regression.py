@@ -10,7 +10,7 @@ from jaxtyping import Bool, Float
 from ..._host import squared_distances
 from ...models import Matern
 
-Matrix = Float[np.ndarray, "rows columns"]
+Matrix = Float[np.ndarray, "_ _"]
 
 _PENALTIES = np.logspace(-12, 1.5, 28)
 _SCORED_ROWS, _BLOCK, _ITERATIONS = 8192, 8192, 60

@@ -31,7 +31,7 @@ def conformed(model: Operator, data: Pairs) -> Pairs:
         raise InputError("These pairs need the model's embedding: `embedding=model.embedding`.")
     if (model.codebook is None) != (data.words is None):
         raise InputError("Either both the model and the pairs have a `codebook`, or neither has.")
-    if model.codebook is not None:
+    if model.codebook is not None and data.words is not None:
         data = data.replace(y=model.codebook.encode(data.words))
     return data.conformed(model.domain, model.codomain)
 

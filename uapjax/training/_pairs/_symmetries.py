@@ -6,8 +6,7 @@ that lacks an axis, such as a target that is a number, is left unchanged by it.
 
 import abc
 import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import equinox as eqx
 import jax
@@ -16,10 +15,13 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from ..._errors import InputError
+from ..._types import Numbers
 from ...models import Operator, Scaling
 from ...spaces import Axis, Pairs, by_factor, each, together
 from .._selection._splitting import distinct
 from ._objective import Batch
+
+_Action = Numbers | Mapping[str, Numbers]
 
 
 class AbstractSymmetry(eqx.Module):
@@ -28,8 +30,8 @@ class AbstractSymmetry(eqx.Module):
     For a dictionary of quantities they may be dictionaries too, of those that change.
     """
 
-    inputs: Any = eqx.field(default=1.0, kw_only=True)
-    targets: Any = eqx.field(default=1.0, kw_only=True)
+    inputs: _Action = eqx.field(default=1.0, kw_only=True)
+    targets: _Action = eqx.field(default=1.0, kw_only=True)
 
     @abc.abstractmethod
     def move(self, u: Array, axes: dict[int, Axis], draw: Array) -> Array:
