@@ -13,10 +13,13 @@ from jaxtyping import Array, Float, PyTree
 
 from .._errors import InputError
 from .._frozen import AbstractFrozen
+from .._pickling import pickle_activations_by_name
 from .._types import Activation, AnyArray, Function, Numbers
 from ..spaces._transform import EXACT, as_float
 
 _Part = TypeVar("_Part", bound=Callable | eqx.Module | None)
+
+pickle_activations_by_name()
 
 
 @jax.custom_jvp
