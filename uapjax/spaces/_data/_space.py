@@ -277,7 +277,7 @@ class Space(Generic[_Domain]):
         return text
 
 
-def _complex(real: Any, imaginary: Any) -> Any:
+def _complex(real: ArrayT, imaginary: ArrayT) -> ArrayT:
     """Without arithmetic, which would turn an infinite part into NaN."""
     if isinstance(real, np.ndarray):
         return np.stack([real, imaginary], axis=-1).view(np.result_type(real, 1j))[..., 0]
