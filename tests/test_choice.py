@@ -96,7 +96,7 @@ def test_symmetries_keep_pairs_true(key, rng):
 
     x = rng.normal(size=(40, 6, 6)) + 3
     data = ux.Pairs(x, operator(x), "periodic", target_channels="last")
-    model = ux.models.Operator.around(None, data)
+    model = ux.models.pca_net(data, key=key)
     symmetries = [Flip(1, targets=[1, -1]), Transpose(targets=[[0, 1], [1, 0]]), Shift(0)]
     batch = Augmentation(symmetries, data)(model, encode(model, data), key)
     moved = np.asarray(model.input_scaling.decode(batch.x))[..., 0]
