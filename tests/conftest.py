@@ -6,6 +6,7 @@ from pathlib import Path
 import chex
 import hypothesis
 import jax
+import jaxtyping
 import numpy as np
 import pytest
 import typechecking
@@ -54,6 +55,15 @@ def rng():
 def x64():
     with jax.enable_x64():
         yield
+
+
+@pytest.fixture
+def unchecked():
+    """No check of annotations, for a test of how the library itself refuses a wrong type."""
+    before = jaxtyping.config.jaxtyping_disable
+    jaxtyping.config.update("jaxtyping_disable", True)
+    yield
+    jaxtyping.config.update("jaxtyping_disable", before)
 
 
 @pytest.fixture

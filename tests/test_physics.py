@@ -238,6 +238,6 @@ def test_mixtures_keep_the_mean_the_covariance_and_linear_constraints(key):
         (lambda x: derivative(x[0], Grid(24), axis=1), "no axis"),
     ],
 )
-def test_bad_input_is_refused(call, message):
+def test_bad_input_is_refused(call, message, unchecked):
     with pytest.raises(InputError, match=message):
         call(sines(8).x)

@@ -14,13 +14,17 @@ from uapjax.spaces import Cosine
 
 @pytest.mark.parametrize("name", typechecking.CHECKED)
 def test_each_listed_module_exists_and_is_checked(name):
-    # The hook adds this import to each module that it rewrites.
-    assert "jaxtyping" in vars(importlib.import_module(name))
+    loader = importlib.import_module(name).__loader__
+    assert type(loader).__module__.startswith("jaxtyping")
 
 
 def test_a_wrong_type_is_caught():
     with pytest.raises(TypeCheckError, match="channels"):
         BasisHead(Cosine(3), channels="two")
+
+
+def test_a_test_can_turn_the_check_off(unchecked):
+    assert BasisHead(Cosine(3), channels="two").channels == "two"
 
 
 def test_shapes_that_disagree_are_caught():

@@ -24,7 +24,7 @@ class Bands(AbstractFrozen):
     rising `scores` came from.
     """
 
-    profile: Float[Array, "*grid channels"]
+    profile: Float[Array, "..."]
     scores: Float[Array, " samples"]
     by_place: tuple[float, float] = eqx.field(static=True, default=(0.0, 0.0))
     by_input: tuple[BrokenLine, ...] = ()
