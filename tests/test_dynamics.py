@@ -125,7 +125,7 @@ def test_a_saved_model_is_the_same(held, by_speed, tmp_path):
 
 def test_overflow_names_its_step(by_history):
     wild = dataclasses.replace(by_history, increments=Scaling((1e38,), (1e-3,)))
-    with pytest.raises(ux.InputError, match="overflows at step"):
+    with pytest.raises(ux.InputError, match="overflows: at step"):
         wild.rollout(waves(1, 16)[0][:, :2], 6)
 
 

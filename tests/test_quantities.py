@@ -189,6 +189,25 @@ def test_shared_nan_is_geometry_that_the_network_sees():
     assert np.isfinite(gradient).all()
 
 
+def test_a_number_that_was_not_observed_is_left_out_or_taken_as_the_mean():
+    x, _ = transport(100)
+    y = {"u": 2 * x["a"], "total": 3 * x["c"] + x["a"][:, 0]}
+    missing = lambda u: np.where(np.arange(100) % 4, u, np.nan)
+    inputs, targets = x | {"nu": missing(x["nu"])}, y | {"total": missing(y["total"])}
+    data = ux.Pairs(inputs, targets, "periodic", gaps=True)
+    result = ux.fit(data, "linear", calibration=0.3)
+    predicted = result.model.predict(inputs, extrapolate=True)
+    np.testing.assert_allclose(predicted["total"], y["total"], atol=0.01)
+    assert result.validation.by_quantity["total"].over_spread < 0.01
+    assert np.isfinite(result.model.bands[1].scores).all()
+    model = small("pca-net")(data, key=jax.random.key(0))
+    objective, batch = ux.training.Supervised.of(model, data), ux.training.encode(model, data)
+    gradient = eqx.filter_jit(eqx.filter_grad(lambda m: objective(m, batch).mean()))(model)
+    assert all(np.isfinite(a).all() for a in jax.tree.leaves(gradient))
+    with pytest.raises(ux.InputError, match="all NaN"):
+        ux.Pairs(x, {"p": missing(x["c"]), "q": missing(x["nu"])}, gaps=True)
+
+
 def test_nan_that_nothing_explains_is_refused():
     x, y = around_an_obstacle(20, 12, 0)
     y[3, 0, 0] = np.nan

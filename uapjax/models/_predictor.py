@@ -9,9 +9,10 @@ import numpy as np
 from jaxtyping import Array
 
 from .._errors import InputError
-from .._host import check_finite, in_chunks, mapped_together, on_devices
+from .._host import in_chunks, mapped_together, on_devices
 from .._types import Data
 from ..spaces import Domain, Several, Side, Space, each, together
+from ..spaces._data._masks import check_values
 from ._networks import AbstractNetwork, Domains, Fields
 from ._novelty._sketch import Sketch
 from ._novelty._verdict import Given, Novelty
@@ -37,7 +38,10 @@ def predict(model: "Operator", x: Data, grid: _Grids, onto: _Grids, extrapolate:
 
 
 def novelty(model: "Operator", x: Data, grid: _Grids) -> Novelty:
-    return Novelty.of(_given(model, x, grid))
+    inputs = _given(model, x, grid)
+    for given in inputs:
+        given.quantity.check_signs(given.samples)
+    return Novelty.of(inputs)
 
 
 def descriptors(model: "Operator", x: Data) -> np.ndarray:
@@ -62,13 +66,12 @@ def _given(model: "Operator", x: Data, grid: _Grids) -> list[Given]:
 
 def checked(model: "Operator", x: Data) -> Any:
     x = x if model.embedding is None else model.embedding.coordinates(x)
-    arrays = []
-    for space, samples in zip(model.domain.factors, model.domain.take(x), strict=True):
-        arrays.append(space.grid.stack(samples, space.name))
-        check_finite(arrays[-1], space.name, space.gaps or space.masked)
+    given = zip(model.domain.factors, model.domain.take(x), strict=True)
+    arrays = [space.grid.stack(samples, space.name) for space, samples in given]
     if len(set(map(len, arrays))) > 1:
         counts = ", ".join(str(len(samples)) for samples in arrays)
         raise InputError(f"The inputs {model.domain.name} differ in their samples: {counts}.")
+    check_values(model.domain, arrays)
     return model.domain.give(arrays)
 
 

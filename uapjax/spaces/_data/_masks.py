@@ -7,8 +7,9 @@ import numpy as np
 from jaxtyping import Bool
 
 from ..._errors import InputError
-from ..._host import Samples, mapped_together, parts, spread
+from ..._host import Samples, check_finite, mapped, mapped_together, parts, spread
 from .._mesh import Domain
+from ._product import Side
 from ._space import Space
 
 Given = tuple[Space[Domain], Samples]
@@ -16,6 +17,20 @@ Given = tuple[Space[Domain], Samples]
 # NaN is scattered, as no geometry is, if it is less correlated than this between neighbours.
 _CONTIGUOUS = 0.25
 _MOST_VALUES = 2**22
+
+
+def check_values(side: Side, arrays: Sequence[Samples]) -> None:
+    """Refuse infinities, and NaN that means nothing.
+
+    A sample may lack numbers that can have gaps, as long as it has something on this side.
+    """
+    optional = [space.gaps and not space.grid.ndim for space in side.factors]
+    for space, samples, may_lack in zip(side.factors, arrays, optional, strict=True):
+        samples = mapped(lambda u: np.where(np.isnan(u), 0, u), samples) if may_lack else samples
+        check_finite(samples, space.name, space.gaps or space.masked)
+    if all(optional):
+        joined = lambda own: np.concatenate([u.reshape(len(u), -1) for u in own], axis=1)
+        check_finite(mapped_together(joined, list(arrays)), side.name, gaps=True)
 
 
 def holes(space: Space[Domain], samples: np.ndarray) -> Bool[np.ndarray, "samples *grid"]:

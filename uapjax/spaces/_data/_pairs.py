@@ -152,12 +152,14 @@ class Pairs:
             inputs, targets = _masks.with_masks(self.inputs, self.targets, mask is not None)
             self.domain = self.domain.with_factors(inputs)
             self.codomain = self.codomain.with_factors(targets)
-        for space, samples in self.inputs:
-            check_finite(samples, space.name, space.gaps or space.masked)
+        self._check_values()
         for space, samples in self.targets:
-            check_finite(samples, space.name, space.gaps or space.masked)
             if space.masked and not space.gaps:
                 check_finite(_masks.explained(self.inputs, (space, samples)), space.name, False)
+
+    def _check_values(self) -> None:
+        for side, samples in ((self.domain, self.x), (self.codomain, self.y)):
+            _masks.check_values(side, side.take(samples))
 
     def _state_scales(self, scale: str | Mapping[str, str] | None) -> None:
         """`scales` has an entry for each input and then each target; None leaves it to `fit`."""
@@ -233,12 +235,13 @@ class Pairs:
                     f"received {array.shape}."
                 )
             space.to_field(array[:0])  # refuses complex values for a real quantity
-            check_finite(array, space.name, space.gaps or space.masked)
             new.append((space.name, array.astype(known.dtype)))
         _check_counts(new)
         arrays, count = [array for _, array in new], len(self.inputs)
         x, y = self.domain.give(arrays[:count]), self.codomain.give(arrays[count:])
-        return self.replace(x=x, y=y, words=words, weights=_weights(None, len(arrays[0])))
+        other = self.replace(x=x, y=y, words=words, weights=_weights(None, len(arrays[0])))
+        other._check_values()
+        return other
 
     @functools.cached_property
     def scalings(self) -> tuple[Several[Scaling], Several[Scaling]]:

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from ..._errors import InputError
-from ..._host import Samples, in_chunks, mapped
+from ..._host import Samples, in_chunks, mapped, parts
 from ..._types import ArrayT
 from .._gaps import fill_gaps
 from .._mesh import Domain
@@ -65,20 +65,25 @@ class Quantity:
         return in_chunks(lambda part: _interpolated(self, part), u, 2**20 // u[0].size)
 
     def encode_checked(self, samples: np.ndarray) -> np.ndarray:
-        """`encode` for many samples, refusing values that have no logarithm if one is taken."""
+        """`encode` for many samples, after `check_signs`."""
+        self.check_signs(samples)
+        return np.asarray(self.encode(samples))
+
+    def check_signs(self, samples: Samples) -> None:
+        """Refuse values that have no logarithm, if one is taken."""
         for i, scale in enumerate(self.scaling.scales):
-            if scale.kind != "log":
+            if scale.kind != "log" or not len(samples):
                 continue
-            wrong = np.argwhere(
-                self.space.to_field(samples)[..., i] * np.sign(scale.reference) <= 0
+            signed = (
+                self.space.to_field(u)[..., i] * np.sign(scale.reference) for u in parts(samples)
             )
+            wrong = np.flatnonzero(np.concat([(u <= 0).reshape(len(u), -1).any(1) for u in signed]))
             if len(wrong):
                 raise InputError(
                     f"{self.space.name!r} kept to one sign in training, and is on a logarithmic "
-                    f"scale, but sample {wrong[0, 0]} has zero or the other sign. If such values "
+                    f"scale, but sample {wrong[0]} has zero or the other sign. If such values "
                     f"can occur, fit with --scale {self.space.name}=asinh (`scale=` of `Pairs`)."
                 )
-        return np.asarray(self.encode(samples))
 
 
 @jax.jit(static_argnums=0)

@@ -55,7 +55,10 @@ def _bands(
     quantity: Quantity, prediction: np.ndarray, truth: np.ndarray, described: np.ndarray
 ) -> Bands:
     prediction, truth = quantity.space.to_field(prediction), quantity.space.to_field(truth)
-    described = described_with(described, prediction)
+    observed = ~np.isnan(truth).reshape(len(truth), -1).all(axis=1)
+    check_calibration(None, int(observed.sum()))
+    prediction, truth = prediction[observed], truth[observed]
+    described = described_with(described[observed], prediction)
 
     def errors(bands: Bands) -> np.ndarray:
         factors = bands.factors(prediction, quantity, bands.levels_of(described))
