@@ -32,7 +32,7 @@ def estimated_weights(
     outer = lambda a, b: (a[:, :, None] * b[:, None, :]).reshape(len(a), -1)
     first, rest = hats[0], functools.reduce(outer, hats[1:], jnp.ones_like(points[:, :1]))
 
-    def evened(_: int, weights: Array) -> Array:
+    def evened(_: int | Array, weights: Array) -> Array:
         masses = jnp.matmul(first.T * weights[None], rest, precision=EXACT)
         density = jnp.sum(jnp.matmul(first, masses * shares, precision=EXACT) * rest, axis=1)
         return weights / jnp.where(present, density, 1)

@@ -6,11 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ..._errors import ArgumentError, InputError, misplaced
 from ..._host import MOST_LOADED, Samples, Stored, as_numbers, check_finite, mapped, spread, subset
-from ..._types import Data, Indexed
+from ..._types import Data, Indexed, Numbers
 from .._grid import Grid
 from .._mesh import Domain
 from . import _masks
@@ -67,11 +66,11 @@ class Pairs:
         input_channels: ChannelAxes = None,
         target_channels: ChannelAxes = None,
         gaps: bool | None = None,
-        outside: ArrayLike | None = None,
+        outside: Numbers | None = None,
         scale: str | Mapping[str, str] | None = None,
         embedding: Any = None,
         codebook: Codebook | str | None = None,
-        weights: ArrayLike | None = None,
+        weights: Numbers | None = None,
         names: tuple[str, str] = ("x", "y"),
     ) -> None:
         if isinstance(y, Mapping) and (codebook is not None or any(map(_is_text, y.values()))):
@@ -141,7 +140,7 @@ class Pairs:
     def targets(self) -> list[tuple[Space[Domain], Samples]]:
         return list(zip(self.codomain.factors, self.codomain.take(self.y), strict=True))
 
-    def _read_nan(self, outside: ArrayLike | None) -> None:
+    def _read_nan(self, outside: Numbers | None) -> None:
         """Find what NaN means in each quantity, and refuse it where it means nothing."""
         mask = None if outside is None else _masks.checked_mask(outside)
         if mask is not None and mask.ndim:
@@ -361,7 +360,7 @@ def _is_text(y: Data) -> bool:
     return isinstance(next(np.asarray(first).flat, None), str | bytes)
 
 
-def _weights(weights: ArrayLike | None, count: int) -> np.ndarray:
+def _weights(weights: Numbers | None, count: int) -> np.ndarray:
     """Sample weights with mean one."""
     given = np.ones(count, np.float32) if weights is None else np.asarray(weights, float)
     if given.shape != (count,) or not (np.all(given >= 0) and 0 < given.sum() < np.inf):
