@@ -8,11 +8,10 @@ from typing import Self
 import jax
 import numpy as np
 from jaxtyping import Array, Bool, Float
-from numpy.typing import ArrayLike
 
 from .._errors import InputError, require_kind
 from .._host import Samples, as_numbers
-from .._types import AnyArray
+from .._types import AnyArray, Numbers
 from ._domain import AbstractDomain
 
 LAYOUTS = ("closed", "periodic", "left", "centred")
@@ -48,7 +47,7 @@ class Axis:
             raise InputError(f"A grid axis needs at least 2 points, not {self.size}.")
 
     @classmethod
-    def at(cls, points: ArrayLike, *, period: float | None = None) -> Self:
+    def at(cls, points: Numbers, *, period: float | None = None) -> Self:
         """An axis with the given coordinates. Each point weighs the cell that is nearest to it."""
         t = np.asarray(points, float)
         if t.ndim != 1 or t.size < 2 or not np.all(np.diff(t) > 0):
@@ -120,7 +119,7 @@ class Grid(AbstractDomain):
     axes: tuple[Axis, ...]
 
     def __init__(
-        self, *axes: int | Axis, layout: str | Sequence[str] = "closed", bounds: ArrayLike = (0, 1)
+        self, *axes: int | Axis, layout: str | Sequence[str] = "closed", bounds: Numbers = (0, 1)
     ) -> None:
         for axis in axes:
             if np.ndim(axis) or not hasattr(axis, "__index__"):
