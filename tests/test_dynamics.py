@@ -85,7 +85,7 @@ def test_errors_match_their_definitions(by_history):
         expected = np.mean(norm(guess - truth, axis=2) / norm(truth, axis=2), axis=0)
         np.testing.assert_allclose(by_step, expected, rtol=1e-4)
     assert "persistence" in str(errors)
-    assert evaluate(by_history, 0 * x).relative_l2 is None
+    assert evaluate(by_history, 0 * x, extrapolate=True).relative_l2 is None
 
 
 def test_a_conserved_mean_has_the_gradient_of_the_mean(by_speed):
