@@ -1,12 +1,13 @@
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float
 
 from .._errors import InputError, require_counts, require_kind
 from .._host import parts
+from .._types import Indexed
 from ..problems import Trajectories
 from ..spaces import Grid, Space
 from ..training import ratios, root_mean_squares
@@ -124,8 +125,8 @@ def frame_norms(
 
 def evaluate(
     model: Stepper,
-    x: Any,
-    parameters: Any = None,
+    x: Trajectories | Indexed,
+    parameters: Indexed | None = None,
     *,
     steps: int | None = None,
     grid: Grid | None = None,
