@@ -13,7 +13,7 @@ import numpy as np
 
 from . import step
 from .accuracy import generated, ours, theirs
-from .measure import Options, Row, geometric_mean, in_turns
+from .measure import Options, Row, geometric_mean, in_turns, milliseconds
 
 SHAPES = [step.SHAPES[i] for i in (1, 2, 7, 8, 10)]
 SIDES = ("uapjax", "neuraloperator", "CUDA graph", "torch.compile and CUDA graph")
