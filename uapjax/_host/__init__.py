@@ -13,6 +13,7 @@ from ._devices import (
     own_rows,
     with_shares,
 )
+from ._memory import memory, require_memory
 from ._samples import (
     as_floats,
     as_inexact,
@@ -43,10 +44,12 @@ __all__ = [
     "in_chunks",
     "mapped",
     "mapped_together",
+    "memory",
     "on_devices",
     "own_rows",
     "padded",
     "parts",
+    "require_memory",
     "rows_of",
     "spread",
     "squared_distances",

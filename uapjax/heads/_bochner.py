@@ -15,6 +15,7 @@ from .._types import AnyArray, LayerLike
 from ..neurons import mlp
 from ..spaces import POD, AbstractBasis, AbstractIntervalBasis, Grid, Tensor, Where, interpolate
 from ..spaces._local import points_in
+from ..spaces._transform import at_each
 
 # `PODHead` finds its vectors from at most this many values.
 _MOST_VALUES = 2**25
@@ -127,6 +128,10 @@ class LearnedHead(AbstractHead):
     def __call__(self, c: Float[AnyArray, " size"], where: Where) -> Float[Array, "... channels"]:
         points = where.points if isinstance(where, Grid) else points_in(self.grid, where)
         place = jnp.asarray(self.grid.positions(points), c.dtype)
-        vectors = jax.vmap(self.trunk)(place.reshape(-1, place.shape[-1]))
-        values = vectors.reshape(-1, self.vectors + 1) @ jnp.append(c, 1)
+
+        def at(places: Array) -> Array:
+            vectors = jax.vmap(self.trunk)(places).reshape(-1, self.vectors + 1)
+            return (vectors @ jnp.append(c, 1)).reshape(len(places), -1)
+
+        values = at_each(at, place.reshape(-1, place.shape[-1]))
         return values.reshape(*points.shape[:-1], -1)

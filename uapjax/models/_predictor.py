@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array
 
 from .._errors import InputError
-from .._host import check_finite, in_chunks, mapped_together, on_devices
+from .._host import check_finite, in_chunks, mapped_together, on_devices, require_memory
 from ..spaces import Domain, Several, Side, Space, each, together
 from ._networks import AbstractNetwork, Domains, Fields
 from ._novelty._sketch import Sketch
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 # Gaps are filled and masks are moved in chunks of this many values.
 _CHUNK_VALUES = 2**17
+# About the bytes that the layers of a preset take for each point.
+_PER_POINT = 900
 
 
 def predict(model: "Operator", x: Any, grid: Any, onto: Any, extrapolate: bool) -> Any:
@@ -119,6 +121,9 @@ def run(
             return on_devices(_batch_in_float64, fields, chunk, network, grid, onto)
     inner, outer = _rounded_up(grid, model.domain), _rounded_up(onto, model.codomain)
     padded = together([_padded(u, own) for u, own in zip(each(fields), each(inner), strict=True)])
+    if jax.default_backend() == "cpu":
+        size = _PER_POINT * network.points(inner)
+        require_memory(size, "The network's layers", "give inputs of a lower resolution")
     chunk = min(model.chunk(inner), model.chunk(outer))
     v = each(on_devices(_batch, padded, chunk, network, inner, outer))
     return together([u[:, *map(slice, own.shape)] for u, own in zip(v, each(onto), strict=True)])

@@ -6,12 +6,16 @@ import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
 from .._errors import InputError, require_counts
+from .._host import memory, require_memory
 from .._random import require_key
 from ..spaces import Cosine, GaussianMeasure, Grid, Pairs, Tensor
 from ..spaces._gaussian import laplacian_eigenvalues
 
 _MODES = 128
-_MOST_RESOLUTION, _MOST_VALUES = 2049, 2**31
+_MOST_RESOLUTION = 2049
+# Bytes: for each value of the pairs while they are stacked, and for each point of one solve.
+_PER_VALUE = 14
+_PER_POINT = 1600
 
 
 def darcy(samples: int, resolution: int, *, key: PRNGKeyArray) -> Pairs:
@@ -23,11 +27,12 @@ def darcy(samples: int, resolution: int, *, key: PRNGKeyArray) -> Pairs:
     """
     require_counts(samples=samples, resolution=resolution)
     require_key(key)
-    if not 3 <= resolution <= _MOST_RESOLUTION or samples * resolution**2 > _MOST_VALUES:
+    if not 3 <= resolution <= _MOST_RESOLUTION:
         raise InputError(
-            f"Darcy flow takes a resolution from 3 to {_MOST_RESOLUTION} and at most "
-            f"{_MOST_VALUES:,} values in all, not {samples} samples at {resolution}²."
+            f"Darcy flow takes a resolution from 3 to {_MOST_RESOLUTION}, not {resolution}."
         )
+    pairs, solve = _PER_VALUE * int(samples) * resolution**2, _PER_POINT * resolution**2
+    require_memory(pairs + solve, f"{samples} samples at {resolution}²", "ask for fewer")
     grid, basis = Grid(resolution, resolution), Tensor(Cosine(_MODES), Cosine(_MODES))
     variances = (laplacian_eigenvalues(basis) + 9) ** -2
     variances[0, 0] = 0
@@ -35,7 +40,7 @@ def darcy(samples: int, resolution: int, *, key: PRNGKeyArray) -> Pairs:
     field = jax.jit(lambda i: measure.sample(jax.random.fold_in(key, i), grid))
     a = np.stack([np.asarray(field(i)) >= 0 for i in range(samples)])
     a = np.where(a, np.float32(12), np.float32(3))
-    with ThreadPoolExecutor(cpu_count()) as pool:
+    with ThreadPoolExecutor(min(cpu_count() or 1, max(1, (memory() - pairs) // solve))) as pool:
         u = np.stack(list(pool.map(lambda a: solve_darcy(a).astype(np.float32), a)))
     return Pairs(a, u, grid)
 

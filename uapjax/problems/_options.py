@@ -11,12 +11,15 @@ import numpy as np
 import scipy
 from jaxtyping import Float, PRNGKeyArray
 
-from .._errors import InputError, require_positive
+from .._errors import require_positive
+from .._host import require_memory
 from .._random import host_generator
 from ..spaces import Grid, Pairs
 
 _T, _SIZE, _DAYS, _FACTORS = 1 / 12, 7, 30, 3
-_CHUNK, _MOST_VALUES = 2**16, 2**31
+_CHUNK = 2**16
+# The most bytes that each value takes while the pairs are made.
+_PER_VALUE = 12
 # The functions of the authors' experiments (github.com/ncdetering/FlowForwardsNumerics) from e₃ on:
 # e⁻ᵗ times these polynomials in t, over these constants. The last three are not orthonormal.
 _PUBLISHED = [
@@ -96,8 +99,8 @@ def forward_options(
     their average of 30 days times 12/365.
     """
     require_positive(samples=samples)
-    if samples * (resolution or _SIZE) > _MOST_VALUES:
-        raise InputError(f"That is more than {_MOST_VALUES:,} values; ask for fewer samples.")
+    size = _PER_VALUE * samples * (_SIZE + (resolution or 0))
+    require_memory(size, f"{samples:,} curves", "ask for fewer samples")
     generator, market = host_generator(key), _Market.of(published)
     x = generator.random((samples, _SIZE), np.float32) - np.float32(0.5)
     draw = lambda x: market.payoff(x, generator.standard_normal((len(x), _FACTORS)))

@@ -12,13 +12,15 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from .._errors import InputError, require_counts
+from .._host import require_memory
 from .._random import host_generator
 from ..composition import iterate
 
 if TYPE_CHECKING:
     from exponax import BaseStepper
 
-_MOST_VALUES = 2**31
+# The most bytes that each value takes while the trajectories are made and checked.
+_PER_VALUE = 8
 # Points solved at once: few enough to stay in cache.
 _CHUNK_POINTS = 2**14
 # The most that the finest waves of a state may add to it, relative to its norm.
@@ -87,11 +89,10 @@ def resampled(u: np.ndarray, points: int, ndim: int) -> np.ndarray:
 def check_sizes(samples: int, resolution: int, frames: int, ndim: int, most: int) -> None:
     """Refuse a request before anything is allocated."""
     require_counts(samples=samples, resolution=resolution, frames=frames)
-    if not 2 <= resolution <= most or samples * frames * resolution**ndim > _MOST_VALUES:
-        raise InputError(
-            f"This problem takes a resolution from 2 to {most} and at most {_MOST_VALUES:,} values "
-            f"in all, not {samples} samples of {frames} frames at resolution {resolution}."
-        )
+    if not 2 <= resolution <= most:
+        raise InputError(f"This problem takes a resolution from 2 to {most}, not {resolution}.")
+    job = f"{samples} samples of {frames} frames at resolution {resolution}"
+    require_memory(_PER_VALUE * samples * frames * resolution**ndim, job, "ask for fewer")
 
 
 def require_between(name: str, value: float, least: float, most: float) -> None:

@@ -1,22 +1,28 @@
 import abc
 import bisect
+import functools
 from types import ModuleType
 from typing import Annotated, ClassVar, cast
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Float, Real
 
 from .._errors import InputError, require_positive
 from .._frozen import AbstractFrozen
+from .._host import require_memory
 from .._types import ArrayT, Numbers
 from ._grid import Axis, Grid, as_bounds
 from ._local import as_points
-from ._transform import EXACT, along_each, as_float
+from ._transform import BLOCK, EXACT, along, along_each, as_float, at_each
 
 # A grid resolves orthonormal functions if sampling shrinks no combination of them below this.
 _RESOLVED = 0.1
+# The most entries in a matrix of functions at points, and the copies that solving with it makes.
+_MOST_ENTRIES = 2**22
+_COPIES = 5
 
 Where = Grid | Annotated[Numbers, "n ndim"]
 
@@ -69,9 +75,7 @@ class AbstractIntervalBasis(AbstractBasis):
 
     def __call__(self, t: Real[ArrayT, " n"]) -> Float[ArrayT, "n size"]:
         """The functions at points of the interval; in float64 NumPy for NumPy points."""
-        unit = (t[:, None] - self.bounds[0]) / self.length
-        values = self.on_unit_interval(unit, t.__array_namespace__())
-        return cast(ArrayT, values / self.length**0.5 if self.orthonormal else values)
+        return self._at_unit(cast(ArrayT, (t - self.bounds[0]) / self.length))
 
     def analysis(
         self, axis: Axis, weights: np.ndarray | None = None
@@ -81,14 +85,22 @@ class AbstractIntervalBasis(AbstractBasis):
         Quadrature alone would make the coefficients of a smooth function drift with the
         resolution. Orthonormal functions too fine for the axis get the coefficient zero.
         """
+        self._check_memory(axis.size)
+        root = np.sqrt(axis.weights if weights is None else weights)
+        sampled = root[:, None] * self(axis.points)
+        return self._solved(axis, sampled.T @ sampled, sampled.T * root)
+
+    def _check_memory(self, points: int) -> None:
+        job = f"Finding {self.size:,} coefficients from {points:,} points at a time"
+        size = _COPIES * 8 * self.size * max(points, self.size)
+        require_memory(size, job, "use fewer modes, or a lower resolution")
+
+    def _solved(self, axis: Axis, gram: np.ndarray, moments: np.ndarray) -> np.ndarray:
         if not np.allclose(axis.bounds, self.bounds, rtol=0, atol=1e-6 * self.length):
             raise InputError(
                 f"The basis is on {self.bounds} but the grid is on {axis.bounds}; "
                 "give both the same `bounds`."
             )
-        root = np.sqrt(axis.weights if weights is None else weights)
-        sampled = root[:, None] * self(axis.points)
-        gram = sampled.T @ sampled
         if self.orthonormal:
             too_fine = lambda k: np.linalg.eigvalsh(gram[:k, :k])[0] < _RESOLVED**2
             kept = bisect.bisect(range(1, self.size + 1), False, key=too_fine)
@@ -97,8 +109,47 @@ class AbstractIntervalBasis(AbstractBasis):
                 f"These {axis.size} points do not determine {self.size} coefficients of "
                 f"{type(self).__name__}; use fewer functions or a finer grid."
             )
-        solved = np.linalg.solve(gram[:kept, :kept], sampled[:, :kept].T * root)
+        solved = np.linalg.solve(gram[:kept, :kept], moments[:kept])
         return np.pad(solved, ((0, self.size - kept), (0, 0)))
+
+    def _is_long(self, axis: Axis) -> bool:
+        """Whether a matrix of its functions on this axis would dwarf a function there."""
+        return axis.size > BLOCK and axis.size * self.size > _MOST_ENTRIES
+
+    def _unit_points(self, axis: Axis, like: Array) -> Array:
+        """Moved to [0, 1] before they are rounded, since the bounds may be far from zero."""
+        unit = (axis.points - self.bounds[0]) / self.length
+        return jnp.asarray(unit, jnp.promote_types(like.real.dtype, np.float32))
+
+    def _at_unit(self, unit: Float[ArrayT, " n"]) -> Float[ArrayT, "n size"]:
+        values = self.on_unit_interval(unit[:, None], unit.__array_namespace__())
+        return cast(ArrayT, values / self.length**0.5 if self.orthonormal else values)
+
+    def _synthesise_long(self, c: Array, axis: Axis, i: int) -> Array:
+        rows = jnp.moveaxis(c, i, 0)
+        at = lambda unit: jnp.tensordot(self._at_unit(unit), rows, 1, precision=EXACT)
+        return jnp.moveaxis(at_each(at, self._unit_points(axis, c)), 0, i).astype(c.dtype)
+
+    def _analyse_long(self, u: Array, axis: Axis, i: int) -> Array:
+        """The same least squares as `analysis`, with its sums taken a block at a time."""
+        self._check_memory(BLOCK)
+        points, weights, gram = axis.points, axis.weights, np.zeros((self.size, self.size))
+        for start in range(0, axis.size, BLOCK):
+            values = self(points[start : start + BLOCK])
+            gram += (values.T * weights[start : start + BLOCK]) @ values
+
+        def in_blocks(a: Array) -> Array:
+            padded = jnp.pad(a, [(0, -len(a) % BLOCK)] + [(0, 0)] * (a.ndim - 1))
+            return padded.reshape(-1, BLOCK, *a.shape[1:])
+
+        def moments(block: tuple[Array, Array, Array]) -> Array:
+            unit, weights, rows = block
+            return jnp.tensordot(self._at_unit(unit).T * weights[None], rows, 1, precision=EXACT)
+
+        unit = self._unit_points(axis, u)
+        arrays = unit, jnp.asarray(weights, unit.dtype), jnp.moveaxis(u, i, 0)
+        sums = lax.map(moments, tuple(map(in_blocks, arrays))).sum(axis=0).astype(u.dtype)
+        return jnp.moveaxis(along(self._solved(axis, gram, np.eye(self.size)), sums, 0), 0, i)
 
     def analyse(self, u: Numbers, grid: Grid) -> Array:
         return Tensor(self).analyse(u, grid)
@@ -139,7 +190,13 @@ class Tensor(AbstractBasis):
     def analyse(self, u: Numbers, grid: Grid) -> Array:
         u = as_float(u)
         grid.check(u.shape)
-        return along_each([factor.analysis(axis) for factor, axis in self.paired(grid)], u)
+        pairs = self.paired(grid)
+        if not any(factor._is_long(axis) for factor, axis in pairs):
+            return along_each([factor.analysis(axis) for factor, axis in pairs], u)
+        for i, (factor, axis) in enumerate(pairs):
+            is_long = factor._is_long(axis)
+            u = factor._analyse_long(u, axis, i) if is_long else along(factor.analysis(axis), u, i)
+        return u
 
     def synthesise(self, coefficients: Numbers, where: Where) -> Array:
         c = as_float(coefficients)
@@ -148,9 +205,18 @@ class Tensor(AbstractBasis):
                 f"Expected coefficients of shape {self.shape}, but received {c.shape}. "
                 "Use jax.vmap for a batch."
             )
-        if isinstance(where, Grid):
-            return along_each([factor(axis.points) for factor, axis in self.paired(where)], c)
-        first, *rest = as_points(where, len(self.factors)).T
+        if not isinstance(where, Grid):
+            return at_each(functools.partial(self._at, c), as_points(where, len(self.factors)))
+        pairs = self.paired(where)
+        if not any(factor._is_long(axis) for factor, axis in pairs):
+            return along_each([factor(axis.points) for factor, axis in pairs], c)
+        for i, (factor, axis) in enumerate(pairs):
+            is_long = factor._is_long(axis)
+            c = factor._synthesise_long(c, axis, i) if is_long else along(factor(axis.points), c, i)
+        return c
+
+    def _at(self, c: Array, points: Array) -> Array:
+        first, *rest = points.T
         c = jnp.tensordot(self.factors[0](first), c, axes=1, precision=EXACT)
         for factor, t in zip(self.factors[1:], rest, strict=True):
             c = jnp.einsum("nk,nk...->n...", factor(t), c, precision=EXACT)

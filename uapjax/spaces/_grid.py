@@ -16,7 +16,7 @@ from ._domain import AbstractDomain
 
 LAYOUTS = ("closed", "periodic", "left", "centred")
 A_GRID = "a layout such as 'periodic', or a grid such as `Grid(64)` or `Grid(Axis.at(points))`"
-MAX_POINTS = 2**28
+MAX_POINTS = 2**26
 
 
 @jax.tree_util.register_static
@@ -123,9 +123,7 @@ class Grid(AbstractDomain):
     ) -> None:
         for axis in axes:
             if np.ndim(axis) or not hasattr(axis, "__index__"):
-                require_kind(
-                    "axes", axis, Axis, "sizes, as in `Grid(8, 4)`, or `Axis.at(points)`"
-                )
+                require_kind("axes", axis, Axis, "sizes, as in `Grid(8, 4)`, or `Axis.at(points)`")
         if np.size(bounds) % 2:
             raise InputError("`bounds` are (lower, upper), or one such pair for each axis.")
         words = layout.split(",") if isinstance(layout, str) else layout

@@ -1,5 +1,6 @@
 """Interpolation and differentiation by local polynomials, on even and uneven grids."""
 
+import functools
 import math
 from typing import Annotated
 
@@ -12,10 +13,13 @@ from jaxtyping import Array, Float, Int
 from .._errors import InputError
 from .._types import ArrayT, Numbers
 from ._grid import Axis, Grid
-from ._transform import along, as_float
+from ._transform import BLOCK, along, as_float, at_each
 
-# A stencil is applied as a dense matrix while its axis has at most this many points.
-_DENSE_POINTS = 256
+# A stencil is applied as a dense matrix while its axis has at most this many points, and the
+# matrix at most this many entries.
+_DENSE_POINTS, _DENSE_ENTRIES = 256, 2**22
+# On this many points, interpolation of degree 7 is exact to 1e-12 for the waves of a short axis.
+_REFINED_POINTS = 2048
 _TRIGONOMETRIC_POINTS, _LONG_POINTS = 32, 8192
 
 
@@ -34,12 +38,16 @@ def _neighbours(
     return index, points[index] + turns * axis.length - t[:, None]
 
 
+def _is_trigonometric(axis: Axis) -> bool:
+    return axis.periodic and not axis.uneven and axis.size <= _TRIGONOMETRIC_POINTS
+
+
 def interpolation_weights(
     axis: Axis, t: Float[ArrayT, " n"]
 ) -> tuple[Int[ArrayT, "n near"], Float[ArrayT, "n near"]]:
     """Lagrange weights: cubic; on an even periodic axis, of degree 7, or trigonometric if short."""
     xp = t.__array_namespace__()
-    if axis.periodic and not axis.uneven and axis.size <= _TRIGONOMETRIC_POINTS:
+    if _is_trigonometric(axis):
         k = np.arange(axis.size // 2 + 1)
         shares = np.where(2 * k % axis.size, 2, 1) / axis.size
         turns = (t[:, None] - xp.asarray(axis.points[None], t.dtype)) / axis.length % 1
@@ -59,11 +67,23 @@ def _matrix(index: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
 
 
 def _apply(index: np.ndarray, weights: np.ndarray, u: Array, axis: int) -> Array:
-    if u.shape[axis] <= _DENSE_POINTS:
+    if u.shape[axis] <= _DENSE_POINTS and len(index) * u.shape[axis] <= _DENSE_ENTRIES:
         return along(_matrix(index, weights, u.shape[axis]), u, axis)
-    others = [other for other in range(u.ndim + 1) if other not in (axis, axis + 1)]
-    factors = jnp.asarray(np.expand_dims(weights, others), u.dtype)
-    return jnp.sum(jnp.take(u, index, axis) * factors, axis + 1)
+    return _apply_runs(index[:, 0], weights, u, axis)
+
+
+def _apply_runs(first: np.ndarray, weights: np.ndarray, u: Array, axis: int) -> Array:
+    """Each row of weights is for a run of points from its `first`, which may wrap around."""
+    shape = [len(first) if other == axis else 1 for other in range(u.ndim)]
+    # The barrier keeps the compiler from working on these, and keeping copies.
+    starts, factors = jax.lax.optimization_barrier(
+        (jnp.asarray(first, np.int32), jnp.asarray(weights, u.dtype))
+    )
+    terms = [
+        jnp.take(u, (starts + i) % u.shape[axis], axis, mode="clip") * factors[:, i].reshape(shape)
+        for i in range(weights.shape[1])
+    ]
+    return sum(terms[1:], terms[0])
 
 
 def _paired_axes(grid: Grid, onto: Grid) -> list[tuple[Axis, Axis]]:
@@ -79,7 +99,18 @@ def _paired_axes(grid: Grid, onto: Grid) -> list[tuple[Axis, Axis]]:
 
 def interpolate_axis(u: Array, grid: Grid, axis: int, t: Float[np.ndarray, " n"]) -> Array:
     """The values of `u` at the coordinates `t` of one axis."""
-    return _apply(*interpolation_weights(grid.axes[axis], t), u, axis)
+    line = grid.axes[axis]
+    if len(t) <= BLOCK:
+        return _apply(*interpolation_weights(line, t), u, axis)
+    if _is_trigonometric(line):  # whose every weight is a sum over waves
+        u = interpolate_axis(u, grid, axis, line.resized(_REFINED_POINTS).points)
+        line = line.resized(_REFINED_POINTS)
+    firsts, weights, block = [], [], max(BLOCK, line.size // 8)
+    for start in range(0, len(t), block):
+        index, own = interpolation_weights(line, t[start : start + block])
+        firsts.append(index[:, 0].astype(np.int32))
+        weights.append(own.astype(u.dtype))
+    return _apply_runs(np.concatenate(firsts), np.concatenate(weights), u, axis)
 
 
 def interpolate(u: Numbers, grid: Grid, where: Grid | Annotated[Numbers, "n ndim"]) -> Array:
@@ -95,7 +126,10 @@ def interpolate(u: Numbers, grid: Grid, where: Grid | Annotated[Numbers, "n ndim
         for i, (axis, new) in reversed(list(enumerate(_paired_axes(grid, where)))):
             u = u if axis == new else interpolate_axis(u, grid, i, new.points)
         return u
-    points = points_in(grid, where)
+    return at_each(functools.partial(_at_points, u, grid), points_in(grid, where))
+
+
+def _at_points(u: Array, grid: Grid, points: Array) -> Array:
     index, weights = jnp.zeros((len(points), 1), int), jnp.ones((len(points), 1), u.dtype)
     for axis, t in zip(grid.axes, points.T, strict=True):
         near, factors = interpolation_weights(axis, t)

@@ -1,5 +1,5 @@
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax.numpy as jnp
 import numpy as np
@@ -10,12 +10,21 @@ from .._types import Numbers
 
 # Accelerators otherwise round the factors of a float32 product to 10 bits or fewer.
 EXACT = lax.Precision.HIGHEST
+# Work on many points is done this many at a time, so that its memory follows that of the result.
+BLOCK = 2**14
 
 
 def as_float(u: Numbers) -> Array:
     """A JAX array of floats; integers and booleans take the default float type."""
     u = jnp.asarray(u)
     return u if jnp.issubdtype(u.dtype, jnp.inexact) else u.astype(float)
+
+
+def at_each(function: Callable[[Array], Array], points: Array) -> Array:
+    """`function(points)`, where that has a row for each point; for many, a block at a time."""
+    if len(points) <= BLOCK:
+        return function(points)
+    return lax.map(lambda point: function(point[None])[0], points, batch_size=BLOCK)
 
 
 def along(matrix: Real[np.ndarray, "new old"], u: Array, axis: int) -> Array:

@@ -13,9 +13,8 @@ from ..._errors import InputError
 from ..._frozen import AbstractFrozen
 from ...models import Operator
 from ...spaces import AbstractIntervalBasis, Axis, Grid, Nodes, Scale, Space, each
-from ...spaces._grid import MAX_POINTS
 
-_MOST_FUNCTIONS = 2**16
+_MOST_FUNCTIONS, _MOST_COUNTED = 2**16, 2**28
 
 
 def check_part(part: Any) -> None:
@@ -27,7 +26,7 @@ def check_part(part: Any) -> None:
         if not _fits(value, field.type):
             raise InputError(f"The {field.name!r} of a {name} cannot be a {type(value).__name__}.")
         basis = isinstance(part, AbstractIntervalBasis)
-        limit = _MOST_FUNCTIONS if basis else MAX_POINTS
+        limit = _MOST_FUNCTIONS if basis else _MOST_COUNTED
         if isinstance(value, int) and field.type is not float and abs(value) > limit:
             raise InputError(f"The {field.name!r} of a {name} is past the limit of {limit:,}.")
     if isinstance(part, Grid):

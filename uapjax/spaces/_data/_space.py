@@ -7,12 +7,15 @@ import numpy as np
 from typing_extensions import TypeVar
 
 from ..._errors import InputError, require_kind
+from ..._host import require_memory
 from ..._types import Numbers
 from .._grid import A_GRID, Grid, per_axis
 from .._mesh import Domain
 from ._codebook import Codebook
 
-_MOST_OUTPUTS = 2**32
+# The most bytes that computing outputs takes: for each value, and for each point of an axis.
+_PER_VALUE = 28
+_PER_AXIS_POINT = 200
 
 
 @dataclasses.dataclass(frozen=True)
@@ -220,12 +223,11 @@ class Space(Generic[_Domain]):
         return space
 
     def check_output_size(self, count: int) -> None:
-        """Refuse to compute more samples at once than any machine could hold."""
-        if count * self.grid.size * self.channels > _MOST_OUTPUTS:
-            raise InputError(
-                f"{count} outputs of shape {self.shape} are past the limit of {_MOST_OUTPUTS:,} "
-                "values; lower the resolution or ask for fewer at a time."
-            )
+        """Refuse to compute more samples at once than memory holds."""
+        size = _PER_VALUE * int(count) * self.grid.size * self.channels
+        size += _PER_AXIS_POINT * max(self.grid.shape, default=0)
+        job = f"{count} outputs of shape {self.shape}"
+        require_memory(size, job, "lower the resolution or ask for fewer at a time")
 
     def to_field(self, u: Any) -> Any:
         """(..., *sample) to (..., *grid, channels), for NumPy or JAX arrays."""

@@ -1,0 +1,38 @@
+"""How much memory this process may use, so that a job past it is refused before it starts."""
+
+import contextlib
+import functools
+import sys
+from pathlib import Path
+
+from .._errors import InputError
+
+# Where a container's limit is found, in each version of Linux's control groups.
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+# No job of fewer bytes is worth the look.
+_ALWAYS_THERE = 2**26
+
+
+@functools.cache
+def memory() -> int:
+    """In bytes: the machine's, or less if a container or `ulimit` allows less."""
+    import psutil
+
+    limits = [psutil.virtual_memory().total]
+    for path in _CONTAINER_LIMITS:
+        with contextlib.suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text(encoding="ascii")))
+    if sys.platform != "win32":
+        import resource
+
+        limits += [resource.getrlimit(own)[0] for own in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    return min(limit for limit in limits if limit > 0)
+
+
+def require_memory(size: float, job: str, remedy: str) -> None:
+    """Refuse a job that needs about `size` bytes, if there are not that many."""
+    if size > _ALWAYS_THERE and size > memory():
+        raise InputError(
+            f"{job} would need about {size / 1e9:,.1f} GB, past the limit of the "
+            f"{memory() / 1e9:,.1f} GB of memory here; {remedy}."
+        )
