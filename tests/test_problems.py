@@ -144,7 +144,7 @@ def test_an_unstable_step_is_refused(key):
         ("burgers", (1, 8193), {}, "resolution from 2 to 8192"),
         ("burgers", (1, 64), {"viscosity": 0}, "viscosity"),
         ("burgers", (1, 64), {"refinement": 1.5}, "whole number"),
-        ("navier_stokes", (10**6, 64), {}, "values in all"),
+        ("navier_stokes", (10**6, 64), {}, "limit of .* memory"),
         ("advection", (1, 64), {"frames": 0}, "frames"),
         ("kuramoto_sivashinsky", (1, 64), {"dt": np.nan}, "dt"),
     ],

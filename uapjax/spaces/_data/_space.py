@@ -15,7 +15,7 @@ from ._codebook import Codebook
 
 # The most bytes that computing outputs takes: for each value, and for each point of an axis.
 _PER_VALUE = 28
-_PER_AXIS_POINT = 200
+_PER_AXIS_POINT = 300
 
 
 @dataclasses.dataclass(frozen=True)
