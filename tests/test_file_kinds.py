@@ -76,7 +76,7 @@ def test_an_unknown_file_is_not_a_damaged_model(run):
 def test_folders_and_empty_or_missing_files(run):
     Path("runs").mkdir()
     Path("a.nc").touch()
-    assert "is a folder" in run("inspect runs", status=1)
+    assert "holds no data files" in run("inspect runs", status=1)
     assert "is empty" in run("inspect a.nc", status=1)
     assert "There is no file" in run("inspect b.xyz", status=1)
     ux.io.write("a.zarr", {"u": U})

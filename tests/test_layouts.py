@@ -146,10 +146,12 @@ def test_the_well(rng):
     channels = [
         arrays[key].reshape(shape) + np.zeros((*full, 1)) for key, (_, shape, _) in fields.items()
     ]
+    depth = channels.pop(1)[:2, 0, ::2, :, 0]
     found = read_functions("a.hdf5", trajectories=True, stride="2,1", limit=2)
     assert_array_equal(found.values[:], np.concatenate(channels, axis=-1)[:2, :, ::2])
     assert found.space.grid == ux.Grid(4, 4, layout="periodic,closed", bounds=[(0, 2), (-1, 1)])
-    assert_array_equal(found.parameters, [[1], [2]])
+    assert_array_equal(found.parameters[:][..., 0], depth)
+    assert_array_equal(found.parameters[:][:, 3, 2, 1], [1, 2])
     again = read_functions("a.hdf5", trajectories=None, like=found.space, limit=2)
     assert_array_equal(again.values[:], found.values[:])
     assert again.space == found.space
@@ -374,7 +376,7 @@ def test_a_window_of_a_large_file_is_read_alone(key, tmp_path, rng, monkeypatch)
         file["u"], file["v"] = u, -u
     x = ux.io.read_functions(tmp_path / "a.h5", key, trajectories=True, time_axis=-1).values
     assert x.spans
-    found = Windows(x, np.array([1, 3]), range(2, 17, 2), 3).read(np.array([9, 0]))
+    found = Windows(x, np.array([1, 3]), range(2, 17, 2), 3, np.full(5, 20)).read(np.array([9, 0]))
     expected = np.moveaxis([u[3, ..., 4:7], u[1, ..., 2:5]], -1, 1)
     np.testing.assert_array_equal(found.reshape(2, 3, 6, 4, -1)[..., 0], expected)
 

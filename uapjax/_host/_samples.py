@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PyTree
 
-from .._errors import InputError
+from .._errors import InputError, SampleError
 from ._stored import Samples, Stored, parts
 
 
@@ -76,9 +76,10 @@ def _check_part(array: np.ndarray, name: str, gaps: bool, offset: int, whole: bo
         bad, what = np.isnan(array).reshape(len(array), -1).all(axis=1), "samples that are all NaN"
     if bad.any():
         sample, *rest = map(int, np.unravel_index(bad.argmax(), bad.shape))
-        raise InputError(
+        raise SampleError(
             f"{name!r} has {'' if whole else 'at least '}{bad.sum()} {what}, the first at index "
-            f"{(offset + sample, *rest)}; remove or repair those samples.{remedy}"
+            f"{(offset + sample, *rest)}; remove or repair those samples.{remedy}",
+            offset + sample,
         )
 
 

@@ -47,14 +47,16 @@ def generate(
 
 @reads
 def inspect(
-    file: Annotated[Path, Argument(help="A data file or a model file.")],
+    files: Annotated[
+        list[Path], Argument(help="A model file; or data files, a folder or a quoted pattern.")
+    ],
     input: Annotated[str | None, Option(help="Show how these inputs would be read.")] = None,
     target: Annotated[str | None, Option(help="Show how these targets would be read.")] = None,
     *,
     reading: Reading,
 ) -> None:
     """Show what a data file or a model file holds, and suggest a `fit` command for data."""
-    if ux.io.is_model(file):
-        print(ux.load(file))
+    if len(files) == 1 and ux.io.is_model(files[0]):
+        print(ux.load(files[0]))
     else:
-        print(ux.io.inspect(file, input=input, target=target, **reading))
+        print(ux.io.inspect(files, input=input, target=target, **reading))

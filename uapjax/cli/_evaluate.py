@@ -9,7 +9,7 @@ from typer import Option
 import uapjax as ux
 
 from . import _options
-from ._options import Data, Float64, Key, Model, Plot, Reading, Targets
+from ._options import Data, Float64, Key, Model, Plot, Reading
 
 # A law is judged on about this many bytes of a larger file, and drawn from this many samples.
 _MOST_JUDGED, _DRAWN = 2**28, 64
@@ -20,7 +20,6 @@ Scored = tuple[Any, Callable[[], Any]]
 def evaluate(
     model: Model,
     data: Data,
-    targets: Targets = None,
     input: Key = None,
     target: Key = None,
     training: Annotated[
@@ -34,15 +33,15 @@ def evaluate(
 ) -> None:
     """Measure a model's error on held-out data, at the data's resolution."""
     _options.use_float64(float64)
-    _options.check_plot(plot, model, data, targets, training)
+    _options.check_plot(plot, model, *ux.io.list_files([*data, *filter(None, [training])]))
     fitted: Any = _options.load(model)
     operator = bool(isinstance(fitted, ux.models.Operator))
     paired = operator or getattr(fitted, "given_space", None)
-    if not paired and (targets or target):
+    if not paired and target:
         raise ux.InputError(f"{model} was learned from one array, so it takes no targets.")
     if training and (paired or isinstance(fitted, ux.dynamics.Stepper)):
         raise ux.InputError("--training is for models from --generative; leave it out.")
-    pairs = lambda **more: ux.read(data, targets, input=input, target=target, **reading, **more)
+    pairs = lambda **more: _options.pairs(data, input=input, target=target, **reading, **more)
     if paired:
         result, figure = (_operator if operator else _conditional)(fitted, pairs)
     elif isinstance(fitted, ux.dynamics.Stepper):
@@ -78,15 +77,20 @@ def _law(law: Any, real: Any, training: Any) -> Scored:
     return result, lambda: law_figure(law, real)
 
 
-def _functions(path: Path, key: str | None, space: "ux.spaces.Space", reading: Reading) -> Any:
-    found = ux.io.read_functions(path, key, like=space, **reading)
+def _functions(
+    data: Path | list[Path], key: str | None, space: "ux.spaces.Space", reading: Reading
+) -> Any:
+    found = ux.io.read_functions(data, key, like=space, **reading)
     _options.require_usual(found.space, space)
     return found.values[:: -(-found.values.nbytes // _MOST_JUDGED)]
 
 
 def _stepper(model: Any, found: "ux.io.Functions") -> Scored:
     grid = _options.own_grid(found.space, model.space)
-    result = ux.dynamics.evaluate(model, found.values, found.parameters, grid=grid)
+    with ux.io.naming_files(found.ids):
+        result = ux.dynamics.evaluate(
+            model, found.values, found.parameters, grid=grid, lengths=found.lengths
+        )
     return result, lambda: rollout_figure(model, found)
 
 
@@ -106,6 +110,7 @@ def conditional_figure(law: Any, data: "ux.Pairs") -> Any:
 def rollout_figure(model: Any, found: "ux.io.Functions") -> Any:
     """The first few trajectories beside their rollouts."""
     x, given = found.values[:4], None if found.parameters is None else found.parameters[:4]
-    past, truth = x[:, : model.history], x[:, model.history :]
+    end = None if found.lengths is None else found.lengths[:4].min()
+    past, truth = x[:, : model.history], x[:, model.history : end]
     predicted = model.rollout(past, truth.shape[1], given, grid=found.space.grid)
     return ux.plot.rollout(predicted, truth, found.space, initial=past[:, -1])

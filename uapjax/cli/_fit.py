@@ -11,7 +11,7 @@ from typer import Option
 import uapjax as ux
 
 from . import _jobs, _options
-from ._options import Data, Float64, Out, Plot, Reading, Seed, Targets
+from ._options import Data, Float64, Out, Plot, Reading, Seed
 
 Channels = Annotated[str | None, Option(help="'first' or 'last', if that axis holds channels.")]
 
@@ -30,7 +30,6 @@ def fit(
     context: typer.Context,
     data: Data,
     out: Out,
-    targets: Targets = None,
     input: Annotated[str | None, Option(help=_KEYS.format("input", "x"))] = None,
     target: Annotated[str | None, Option(help=_KEYS.format("target", "y"))] = None,
     grid: Annotated[
@@ -101,7 +100,7 @@ def fit(
     if seconds is not None and not seconds > 0:
         raise ux.InputError(f"--seconds must be a positive number, not {seconds}.")
     if first := not jax.process_index():
-        _check_outputs(out, plot, data, targets)
+        _check_outputs(out, plot, *ux.io.list_files(data))
     checkpoints = ux.training.Checkpoints(
         f"{out}.checkpoint", resume=resume, every=checkpoint_every
     )
@@ -109,7 +108,7 @@ def fit(
         history=history, unroll=unroll, conserve_mean=conserve_mean, dirichlet=dirichlet
     )
     operating = _used(symmetry=symmetry, calibration=calibration, mesh=mesh, labels=labels)
-    pairing = _used(targets=targets, target=target, target_channels=target_channels, gaps=gaps)
+    pairing = _used(target=target, target_channels=target_channels, gaps=gaps)
     pairing |= _used(scale=scale)
     reading |= {"grid": grid}
     if model and model.lower() == "trajectory":
@@ -133,7 +132,7 @@ def fit(
             reading |= {"input_channels": input_channels, "target_channels": target_channels}
             reading |= {"gaps": gaps or None, "codebook": "labels" if labels else None}
             reading |= {"scale": scale, "outside": outside}
-            pairs = ux.read(data, targets, input=input, target=target, mesh=mesh, **reading)
+            pairs = _options.pairs(data, input=input, target=target, mesh=mesh, **reading)
             job = (
                 _jobs.conditional(pairs, model)
                 if conditional
@@ -182,8 +181,7 @@ def _used(**options: Any) -> dict[str, Any]:
 
 def _refuse(who: str, options: dict[str, Any], verb: str = "takes no") -> None:
     for name in options:
-        flag = "second file" if name == "targets" else f"--{name.replace('_', '-')}"
-        raise ux.InputError(f"{who} {verb} {flag}; leave that out.")
+        raise ux.InputError(f"{who} {verb} --{name.replace('_', '-')}; leave that out.")
 
 
 @contextlib.contextmanager

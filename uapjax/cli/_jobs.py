@@ -38,11 +38,20 @@ def law(found: "ux.io.Functions", model: str | None) -> Job:
 
 def stepper(found: "ux.io.Functions", options: dict[str, Any]) -> Job:
     (count, frames), arrangement = found.values.shape[:2], found.space.arrangement
+    if found.lengths is not None:
+        frames = f"{found.lengths.min()} to {frames}"
     summary = f"{count} trajectories of {frames} states of {found.space.describe(None, None)}"
     summary += f"; parameters {', '.join(arrangement.parameters)}" * bool(arrangement.parameters)
 
     def learn(**budget: Any) -> Any:
-        result = _learned(ux.dynamics.fit, found, parameters=found.parameters, **options, **budget)
+        result = _learned(
+            ux.dynamics.fit,
+            found,
+            parameters=found.parameters,
+            lengths=found.lengths,
+            **options,
+            **budget,
+        )
         model = dataclasses.replace(result.model, dt=arrangement.time_step)
         return dataclasses.replace(result, model=model)
 
@@ -52,6 +61,9 @@ def stepper(found: "ux.io.Functions", options: dict[str, Any]) -> Job:
 def _learned(fit: Callable[..., Any], found: "ux.io.Functions", **options: Any) -> Any:
     """A fit to one array, whose model then remembers how the file was arranged."""
     own = found.space
-    result = fit(found.values, grid=own.grid, channels=own.channel_axis, name=own.name, **options)
+    with ux.io.naming_files(found.ids):
+        result = fit(
+            found.values, grid=own.grid, channels=own.channel_axis, name=own.name, **options
+        )
     space = dataclasses.replace(result.model.space, arrangement=own.arrangement, widths=own.widths)
     return dataclasses.replace(result, model=dataclasses.replace(result.model, space=space))

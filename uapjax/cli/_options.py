@@ -11,8 +11,13 @@ from typer import Argument, Option
 
 import uapjax as ux
 
-Data = Annotated[Path, Argument(help="NumPy, PyTorch, MATLAB, HDF5, NetCDF, Zarr or a table.")]
-Targets = Annotated[Path | None, Argument(help="The targets, if they are in a second file.")]
+Data = Annotated[
+    list[Path],
+    Argument(
+        help="Files (NumPy, PyTorch, MATLAB, HDF5, NetCDF, Zarr or tables), a folder or a quoted "
+        "pattern. Their samples are joined; or of two, the second has the targets."
+    ),
+]
 Model = Annotated[Path, Argument(help="A model file from `uapjax fit`.")]
 Out = Annotated[Path, Option(help="The file to write.")]
 Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="The seed of all random choices.")]
@@ -28,8 +33,8 @@ _Space = TypeVar("_Space", bound="ux.spaces.Space[ux.spaces.Domain]")
 _READING = {
     "sample_axis": (
         str,
-        "'first' or 'last'; or one per array, with commas. In a table, 'last' is a sample to a "
-        "column.",
+        "'first' or 'last'; or one per array, with commas; or 'none' if a file is one sample. In a "
+        "table, 'last' is a sample to a column.",
     ),
     "time_axis": (str, "'last', or the number of the time axis; samples are axis 0."),
     "stride": (str, "Keep every so many points; one number, or one per axis with commas."),
@@ -96,10 +101,17 @@ def rearranged(space: _Space, **changes: object) -> _Space:
     return dataclasses.replace(space, arrangement=dataclasses.replace(space.arrangement, **changes))
 
 
-def trajectories(path: Path, key: str | None, stepper: Any, **reading: Any) -> "ux.io.Functions":
+def pairs(data: list[Path], **options: Any) -> "ux.Pairs":
+    """Of two sources, the second has the targets, unless each holds both sides."""
+    return ux.read(*data, **options) if len(data) == 2 else ux.read(data, **options)
+
+
+def trajectories(
+    data: list[Path], key: str | None, stepper: Any, **reading: Any
+) -> "ux.io.Functions":
     """A file's trajectories or states, as a learned time step read its own."""
     like = rearranged(stepper.space, time_step=stepper.dt)
-    return ux.io.read_functions(path, key, like=like, **reading)
+    return ux.io.read_functions(data, key, like=like, **reading)
 
 
 def own_grid(found: _Space, known: _Space) -> "ux.Grid | None":

@@ -53,34 +53,52 @@ def predict(
     *,
     reading: Reading,
 ) -> None:
-    """Write a model's outputs, in the layout of its training targets, with the inputs' ids."""
+    """Write a model's outputs, in the layout of its training targets, with the inputs' ids.
+
+    If --out is a folder, each data file gives a file of its name there.
+    """
     _options.use_float64(float64)
     formats = [suffix for suffix in ux.io.FORMATS if coverage is None or suffix != ".npy"]
-    ux.io.check_output(out, model, data, suffixes=formats)
-    _options.check_plot(plot, model, data, out)
+    files = ux.io.list_files(data)
+    _options.check_plot(plot, model, out, *files)
     if coverage is not None and resolution is not None:
         raise ux.InputError("Bands hold at the training resolution; leave out --resolution.")
+    to_folder = not ux.io.DataFile.reads(out) and (
+        out.is_dir() or (not out.suffix and files != data[:1])
+    )
+    if not to_folder:
+        ux.io.check_output(out, model, *files, suffixes=formats)
     fitted = _options.load(model, generative=False)
     if isinstance(fitted, ux.dynamics.Stepper):
         if coverage is not None:
             raise ux.InputError("A trajectory model has no error bands; leave out --coverage.")
-        found = _options.trajectories(data, input, fitted, trajectories=None, **reading)
-        outputs, missing = _rollout(fitted, found, out, resolution, rollout or 1), 0
     elif rollout is not None:
         raise ux.InputError("--rollout needs a model from `fit --model trajectory`.")
-    else:
-        if len(fitted.codomain.factors) > 1 and out.suffix.lower() == ".npy":
+    elif len(fitted.codomain.factors) > 1:
+        formats = [suffix for suffix in formats if suffix != ".npy"]
+        if out.suffix.lower() == ".npy":
             raise ux.InputError(
                 f"A .npy file holds one array, but the targets {fitted.codomain.name} differ in "
                 "shape. Write .npz or .h5, which have an array for each."
             )
-        found = ux.io.read_inputs(data, input, like=fitted.domain, **reading)
-        outputs = _outputs(fitted, found, out, resolution, coverage)
-        missing = _not_observed(fitted.domain, found)
-    ux.io.write(out, outputs.arrays, outputs.spaces, found.ids)
-    gaps = f", from inputs with {missing:,} values not observed" if missing else ""
-    print(f"wrote {out}: {_options.shapes(out, outputs.arrays, outputs.spaces)}{gaps}")
-    _options.draw(plot, outputs.figure)
+
+    def write(sources: list[Path], path: Path, picture: Path | None) -> None:
+        if isinstance(fitted, ux.dynamics.Stepper):
+            found = _options.trajectories(sources, input, fitted, trajectories=None, **reading)
+            outputs, missing = _rollout(fitted, found, path, resolution, rollout or 1), 0
+        else:
+            found = ux.io.read_inputs(sources, input, like=fitted.domain, **reading)
+            outputs = _outputs(fitted, found, path, resolution, coverage)
+            missing = _not_observed(fitted.domain, found)
+        ux.io.write(path, outputs.arrays, outputs.spaces, found.ids)
+        gaps = f", from inputs with {missing:,} values not observed" if missing else ""
+        print(f"wrote {path}: {_options.shapes(path, outputs.arrays, outputs.spaces)}{gaps}")
+        _options.draw(picture, outputs.figure)
+
+    if not to_folder:
+        return write(files, out, plot)
+    for file, path in zip(files, ux.io.outputs_in(out, files, formats), strict=True):
+        write([file], path, plot if file == files[0] else None)
 
 
 def _not_observed(domain: "ux.spaces.Side", found: "ux.io.Inputs") -> int:
@@ -167,6 +185,8 @@ def _rollout(
     x, given, grid = found.values, found.parameters, _options.own_grid(found.space, model.space)
     own = model.space.holding(found.space.shape, grid)
     space = own if resolution is None else own.on(_options.resized(own.grid, resolution))
+    if found.lengths is not None and found.lengths.min() < model.history:
+        raise ux.InputError(f"Each trajectory needs {model.history} states to start from.")
     if found.has_time and x.shape[1] > model.history:
         print(f"starting from the first {model.history} of each sample's {x.shape[1]} states")
 

@@ -34,8 +34,9 @@ def sample(
     import numpy as np
 
     _options.use_float64(float64)
-    ux.io.check_output(out, model, observed, given, suffixes=ux.io.FORMATS)
-    _options.check_plot(plot, model, out, observed, given)
+    files = ux.io.list_files([path for path in (observed, given) if path])
+    ux.io.check_output(out, model, *files, suffixes=ux.io.FORMATS)
+    _options.check_plot(plot, model, out, *files)
     law = _options.load(model, generative=True)
     read = lambda path, like: path and ux.io.read_functions(path, like=like, lone=True, **reading)
     # No observation is strided away unasked, since any resolution will do.

@@ -1,12 +1,14 @@
 """Users' trajectories, checked, and the windows of frames that are cut from them."""
 
 import dataclasses
+import functools
 from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 from jaxtyping import Int
+from numpy.typing import ArrayLike
 
-from .._errors import InputError
+from .._errors import InputError, SampleError
 from .._host import MOST_LOADED, Samples, as_numbers, check_finite, parts, spread
 from ..problems import Trajectories
 from ..spaces import Grid, Space, Stored, is_row
@@ -21,19 +23,34 @@ _SHARE, _MOST_HELD_OUT, _STRETCH = 0.05, 32, 0.1
 _HORIZON = 16
 
 
-def unpacked(x: object, grid: Layout, name: str) -> tuple[Samples, Layout | Grid, bool]:
+def unpacked(
+    x: object, grid: Layout, name: str, lengths: ArrayLike | None = None
+) -> tuple[Samples, Layout | Grid, bool]:
     """Checked trajectories; their grid, if they bring one; and whether NaN marks geometry."""
     if isinstance(x, Trajectories):
         if grid not in (None, x.grid):
             raise InputError(f"These trajectories have their own grid, {x.grid}; leave out `grid`.")
-        return unpacked(x.x, x.grid, name)
+        return unpacked(x.x, x.grid, name, lengths)
     frames = _loaded(x, name)
     if frames.ndim < 3:
         raise InputError(
             f"Trajectories have shape (samples, time, *grid), but {name!r} has shape "
             f"{frames.shape}. For a single trajectory, add a first axis: x[None]."
         )
-    return frames, grid, has_geometry(frames, name)
+    return frames, grid, has_geometry(frames, name, lengths)
+
+
+def checked_lengths(lengths: ArrayLike | None, x: Samples) -> Int[np.ndarray, " samples"]:
+    """How many frames each trajectory has; by default, all."""
+    count, time = x.shape[:2]
+    given = np.full(count, time) if lengths is None else np.asarray(lengths)
+    if (
+        given.shape != (count,)
+        or given.dtype.kind not in "iu"
+        or np.any(given.clip(1, time) != given)
+    ):
+        raise InputError(f"`lengths` must be {count} whole numbers of frames, from 1 to {time}.")
+    return given.astype(int)
 
 
 def _loaded(x: object, name: str) -> Samples:
@@ -42,20 +59,25 @@ def _loaded(x: object, name: str) -> Samples:
     return samples[:] if samples.nbytes <= MOST_LOADED else samples
 
 
-def has_geometry(x: Samples, name: str) -> bool:
+def has_geometry(x: Samples, name: str, lengths: ArrayLike | None = None) -> bool:
     """Whether there is NaN that all of a trajectory's frames share. Any other is refused."""
-    found, offset = False, 0
+    found, offset, lengths = False, 0, checked_lengths(lengths, x)
     for part in parts(x):
         if not np.isfinite(part).all():
-            found, missing = True, np.isnan(part)
-            outside = missing.all(axis=1, keepdims=True)
+            padding = np.arange(part.shape[1]) >= lengths[offset : offset + len(part), None]
+            padding = padding.reshape(*padding.shape, *[1] * (part.ndim - 2))
+            outside = (np.isnan(part) | padding).all(axis=1, keepdims=True)
+            found = found or bool(outside.any())
             empty = np.all(outside, axis=tuple(range(1, part.ndim)), keepdims=True)
-            if len(bad := np.argwhere(np.isinf(part) | (missing & ~outside) | empty)):
+            wrong = np.isinf(part) | (np.isnan(part) & ~outside) | empty
+            if len(bad := np.argwhere(wrong & ~padding)):
                 sample, *rest = bad[0].tolist()
-                raise InputError(
+                raise SampleError(
                     f"{name!r} has NaN or infinite values, the first at index "
                     f"{(offset + sample, *rest)}; remove or repair those samples. NaN may only "
-                    "mark places outside the domain, the same in all of a sample's frames."
+                    "mark places outside the domain, the same in all of a sample's frames, and "
+                    "pad trajectories whose `lengths` are given.",
+                    offset + sample,
                 )
         offset += len(part)
     return found
@@ -109,21 +131,34 @@ def parameter_space(parameters: Samples, space: Space, as_stated: bool) -> Space
 
 @dataclasses.dataclass(frozen=True)
 class Windows:
-    """Runs of `length` frames: each of `starts` in each of the `rows` of `x`. None is a copy."""
+    """Runs of `length` frames: each of `starts` in each of the `rows` of `x`. None is a copy.
+
+    A trajectory has only those windows that end within its entry of `lengths`.
+    """
 
     x: Samples
     rows: Int[np.ndarray, " rows"]
     starts: range
     length: int
+    lengths: Int[np.ndarray, " samples"]
+
+    @functools.cached_property
+    def _firsts(self) -> np.ndarray:
+        """The number of each row's first window, and then the count of all."""
+        counts = np.searchsorted(self.starts, self.lengths[self.rows] - self.length, "right")
+        return np.r_[0, np.cumsum(counts)]
 
     def __len__(self) -> int:
-        return len(self.rows) * len(self.starts)
+        return int(self._firsts[-1])
+
+    def _places(self, numbers: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self._firsts, numbers, "right") - 1
 
     def trajectories(self, numbers: np.ndarray) -> np.ndarray:
-        return self.rows[numbers // len(self.starts)]
+        return self.rows[self._places(numbers)]
 
     def read(self, numbers: Int[np.ndarray, " count"]) -> np.ndarray:
-        rows, starts = self.trajectories(numbers), numbers % len(self.starts)
+        rows, starts = self.trajectories(numbers), numbers - self._firsts[self._places(numbers)]
         times = self.starts.start + self.starts.step * starts[:, None] + np.arange(self.length)
         if not isinstance(self.x, Stored):
             return self.x[rows[:, None], times]
@@ -150,9 +185,17 @@ class Split(NamedTuple):
     held_out: Windows
 
     @classmethod
-    def of(cls, x: Samples, history: int, unroll: int, generator: np.random.Generator) -> Self:
+    def of(
+        cls,
+        x: Samples,
+        history: int,
+        unroll: int,
+        generator: np.random.Generator,
+        lengths: ArrayLike | None = None,
+    ) -> Self:
         """Whole trajectories are held out; of a single one, its last stretch."""
-        count, time = x.shape[:2]
+        lengths = checked_lengths(lengths, x)
+        count, time = len(x), int(lengths.max())
         if count == 1:
             end = time - max(1, round(_STRETCH * time))
             rows, held_out, first = np.zeros(1, int), np.zeros(1, int), end - history
@@ -160,16 +203,20 @@ class Split(NamedTuple):
             held = int(np.clip(np.ceil(_SHARE * count), 1, _MOST_HELD_OUT))
             held_out, rows = map(np.sort, np.split(generator.permutation(count), [held]))
             end, first = time, 0
-        if end < history + unroll:
+        if (fewest := min(end, lengths.min())) < history + unroll:
             raise InputError(
                 f"A history of {history} and {unroll} unrolled step(s) need {history + unroll} "
-                f"frames to train on, but there are {end}. Lower `history` or `unroll`, and check "
-                "that the second axis is time."
+                f"frames to train on, but there are {fewest}. Lower `history` or `unroll`, and "
+                "check that the second axis is time."
             )
-        horizon = min(time - first - history, max(_HORIZON, unroll))
+        horizon = min(int(lengths[held_out].min()) - first - history, max(_HORIZON, unroll))
         return cls(
-            Windows(x, rows, range(end - history - unroll + 1), history + unroll),
+            Windows(x, rows, range(end - history - unroll + 1), history + unroll, lengths),
             Windows(
-                x, held_out, range(first, time - history - horizon + 1, horizon), history + horizon
+                x,
+                held_out,
+                range(first, time - history - horizon + 1, horizon),
+                history + horizon,
+                lengths,
             ),
         )

@@ -3,13 +3,14 @@ from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Float
+from numpy.typing import ArrayLike
 
 from .._errors import InputError, require_counts
 from .._host import parts
 from ..problems import Trajectories
 from ..spaces import Grid, Space
 from ..training import root_mean_squares
-from ._data import checked_parameters, unpacked
+from ._data import checked_lengths, checked_parameters, unpacked
 from ._stepper import Stepper
 
 
@@ -84,24 +85,27 @@ def evaluate(
     *,
     steps: int | None = None,
     grid: Grid | None = None,
+    lengths: ArrayLike | None = None,
 ) -> RolloutErrors:
     """Roll out from the first frames of each trajectory, at its resolution, and compare the rest.
 
-    `x` and `parameters` are as for `fit`. `steps` is by default as many as there are frames for.
+    `x`, `parameters` and `lengths` are as for `fit`. `steps` is by default as many as the shortest
+    trajectory has frames for.
     """
     if isinstance(x, Trajectories) and not np.isclose(x.dt, model.dt or x.dt, 1e-6, 0):
         raise InputError(
             f"This model steps by {model.dt:g}, but these frames are {x.dt:g} apart; use its step."
         )
-    x, grid, _ = unpacked(x, grid, model.space.name)
+    x, grid, _ = unpacked(x, grid, model.space.name, lengths)
     space, history = model.space.holding(x.shape[2:], grid), model.history
     parameters = checked_parameters(parameters, len(x), space.masked)
-    steps = max(int(x.shape[1]) - history, 1) if steps is None else steps
+    frames = int(checked_lengths(lengths, x).min())
+    steps = max(frames - history, 1) if steps is None else steps
     require_counts(steps=steps)
-    if history + steps > x.shape[1]:
+    if history + steps > frames:
         raise InputError(
             f"A history of {history} and {steps} step(s) need {history + steps} frames, but these "
-            f"trajectories have {x.shape[1]}."
+            f"trajectories have {frames}."
         )
     norms, start = [], 0
     for part in parts(x):

@@ -3,6 +3,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._errors import require_counts
 from .._random import host_generator
@@ -27,6 +28,7 @@ def fit(
     channels: str | None = None,
     name: str = "x",
     parameters: Any = None,
+    lengths: ArrayLike | None = None,
     history: int = 1,
     unroll: int = 1,
     conserve_mean: bool = False,
@@ -38,6 +40,7 @@ def fit(
     - `model`: a network preset of `uapjax.fit`, or its name; by default "spectral".
     - `grid` (closed by default), `channels` and `name` describe one frame, as for `Pairs`.
     - `parameters`: for each trajectory a number, a vector or a field, constant in time.
+    - `lengths`: if trajectories differ in length, how many frames each has. The rest is padding.
     - `history`: how many frames a step starts from.
     - `unroll`: how many steps are taken in a row, each from the last's result, in the loss.
     - `conserve_mean`: keep each channel's mean exactly.
@@ -53,10 +56,10 @@ def fit(
     keys = settings.keys(3)
     require_counts(history=history, unroll=unroll)
     dt = float(x.dt) if isinstance(x, Trajectories) else None
-    x, grid, masked = unpacked(x, grid, name)
+    x, grid, masked = unpacked(x, grid, name, lengths)
     space = space_of(x, grid, channels, name, masked)
     parameters = checked_parameters(parameters, len(x), masked)
-    training, held_out = Split.of(x, history, unroll, host_generator(keys[0]))
+    training, held_out = Split.of(x, history, unroll, host_generator(keys[0]), lengths)
     constraints = Constraints.of(conserve_mean, dirichlet, space)
     preset, count = grid_preset(model or "spectral"), len(training)
 

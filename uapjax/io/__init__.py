@@ -5,6 +5,8 @@ from ._files import check_output, replacing
 from ._functions import Functions
 from ._inspect import inspect
 from ._labelled._times import dated_after
+from ._listing import list_files, outputs_in
+from ._many._joining import naming_files
 from ._model_files._file import load, save
 from ._read import read
 from ._read_functions import Inputs, read_functions, read_inputs
@@ -20,7 +22,10 @@ __all__ = [
     "dated_after",
     "inspect",
     "is_model",
+    "list_files",
     "load",
+    "naming_files",
+    "outputs_in",
     "read",
     "read_functions",
     "read_inputs",

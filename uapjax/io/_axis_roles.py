@@ -9,12 +9,15 @@ from ..spaces._data._layout import component_axis, likely_curve
 from ..spaces._data._rows import LOOKED_AT, is_row
 from ._functions import Outline, outline
 from ._request import Wanted
+from ._sides import in_each_file
 from ._slabs import select
 
 Sides = Sequence[list[Wanted]]
 
 # A longer axis is a curve's, and its values are not looked at.
 _LONGEST_ROW = 4096
+# No further file is opened for a look at more samples than this.
+_ENOUGH = 64
 
 
 def with_channel_options(side: list[Wanted]) -> list[Wanted]:
@@ -82,9 +85,21 @@ def _is_row(wanted: Wanted, own: Outline, others: Sequence[Space]) -> bool:
         return False
     shapes = [other.grid.shape for other in others]
     stated = bool(request.layouts) and not any(shapes)
-    samples, *rest = (range(entry.shape[i]) for i in own.order)
-    values = select(entry, own.order, [samples[:LOOKED_AT], *rest])
-    return is_row(values, likely_curve(space.grid.size, shapes, stated))
+    values = _first_samples(wanted)
+    return values is not None and is_row(values, likely_curve(space.grid.size, shapes, stated))
+
+
+def _first_samples(wanted: Wanted) -> np.ndarray | None:
+    """Enough to tell a row by, from as many files as that takes. None if they differ in length."""
+    found = []
+    for own in map(outline, in_each_file(wanted, _ENOUGH)):
+        samples, *rest = (range(own.entry.shape[i]) for i in own.order)
+        found.append(select(own.entry, own.order, [samples[:LOOKED_AT], *rest])[:])
+        if found[-1].shape[1:] != found[0].shape[1:]:
+            return None
+        if sum(map(len, found)) >= _ENOUGH:
+            break
+    return np.concatenate(found)
 
 
 def _has_points(wanted: Wanted, own: Outline, axis: int) -> bool:

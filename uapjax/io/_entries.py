@@ -90,6 +90,22 @@ class Entry:
         return array.T if self.reversed else array
 
 
+def with_axes(stored: np.ndarray | Lazy, kept: list[int], add_first: bool) -> np.ndarray | Lazy:
+    """Only the `kept` axes, the others being of length one; and perhaps a new first one."""
+    shape = tuple(stored.shape[axis] for axis in kept)
+    if add_first:
+        shape = (1, *shape)
+    if isinstance(stored, np.ndarray):
+        return stored.reshape(shape)
+
+    def read(index: Index) -> np.ndarray:
+        parts = dict(zip(kept, index[1:] if add_first else index, strict=True))
+        block = stored[tuple(parts.get(axis, slice(None)) for axis in range(len(stored.shape)))]
+        return block.reshape([len(range(n)[part]) for n, part in zip(shape, index, strict=True)])
+
+    return Lazy(shape, stored.dtype, read)
+
+
 Entries = Mapping[str, Callable[[], Entry]]
 
 
@@ -102,6 +118,10 @@ class Contents:
     kind: str = ""
     ids: Ids = dataclasses.field(default_factory=dict)
     parameters: tuple[str, ...] = ()
+    settings: tuple[str, ...] = ()
+    """Numbers of the whole file, which are parameters too if the files of a set differ in them."""
+    steady: Entries = dataclasses.field(default_factory=dict)
+    """The fields that are constant in time, without that axis."""
     names: tuple[str, ...] = ()
     """The names of a table's columns."""
     span: Callable[[str, str], Entry] | None = None

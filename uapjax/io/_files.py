@@ -85,6 +85,13 @@ def parsing(path: PathLike, kind: str) -> Iterator[None]:
         raise InputError(f"{path} is a folder, but no Zarr store; name a file in it.")
     if not (Path(path).is_file() or Path(path).is_dir()):
         raise InputError(f"There is no file {path}; check the path.")
+    with reporting(path, kind):
+        yield
+
+
+@contextlib.contextmanager
+def reporting(path: PathLike, kind: str) -> Iterator[None]:
+    """As `parsing`, for a file that has been opened before."""
     try:
         yield
     except InputError:

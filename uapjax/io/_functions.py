@@ -11,7 +11,7 @@ from .._host import mapped
 from ..spaces import Axis, Grid, Space
 from ..spaces._data._rows import as_row
 from ._axes import axis_at, axis_within, places_on, rising, strided, time_step
-from ._entries import Coordinates, Entry, Ids
+from ._entries import Coordinates, Entry, Ids, with_axes
 from ._labelled._order import ordered_by_name, remembered
 from ._layouts._deepxde import unflattened
 from ._request import Request, Wanted
@@ -29,6 +29,8 @@ class Functions(NamedTuple):
     has_time: bool
     """Whether axis 1 is known to be time."""
     has_coordinates: bool
+    lengths: np.ndarray | None = None
+    """If trajectories differ in length, how many states each has. NaN pads the shorter ones."""
 
 
 class Outline(NamedTuple):
@@ -53,7 +55,7 @@ class _Line(NamedTuple):
 
 
 def outline(wanted: Wanted) -> Outline:
-    request, entry, name = wanted
+    request, entry, name, _ = wanted
     if request.row and entry.dimensions:
         request = dataclasses.replace(request, given_channels="last")
     entry = ordered_by_name(request, entry, name) if entry.dimensions else _reshaped(request, entry)
@@ -70,7 +72,7 @@ def outline(wanted: Wanted) -> Outline:
 
 def read_array(wanted: Wanted, alone: bool = True) -> Functions:
     """One array. Unless it is `alone`, it is some of the channels of a model's."""
-    (request, _, name), (entry, order, time, apart, space) = wanted, outline(wanted)
+    (request, _, name, _), (entry, order, time, apart, space) = wanted, outline(wanted)
     shape, like = [entry.shape[axis] for axis in order], request.like
     if like and (like.mesh or like.grid.ndim != space.grid.ndim):
         request = dataclasses.replace(request, like=None)
@@ -79,7 +81,7 @@ def read_array(wanted: Wanted, alone: bool = True) -> Functions:
     found = _lines(request, entry, [order[dim] for dim in dims], time, apart, name)
     lines, stated = dict(zip(dims, found, strict=True)), any(line.stated for line in found)
     kept = [lines[dim].kept if dim in lines else range(n) for dim, n in enumerate(shape)]
-    values = select(entry, order, [kept[0][: request.limit], *kept[1:]])
+    values = select(entry, order, [kept[0][: request.limit], *kept[1:]], request.spool)
     if falling := tuple(dim for dim, line in lines.items() if line.fell):
         values = mapped(lambda u: np.flip(u, falling), values, spans=1 not in falling)
     columns = tuple(entry.columns[i] for i in kept[1]) if entry.columns[1:] else entry.columns
@@ -128,12 +130,27 @@ def _reshaped(request: Request, entry: Entry) -> Entry:
     like, arrangement = request.like, request.arrangement
     if like and request.lone and len(entry.shape) == len(like.shape):
         return Entry(np.expand_dims(entry.whole(), -1 if arrangement.sample_axis == "last" else 0))
+    if not entry.shape or (arrangement.sample_axis == "none" and not entry.fixed):
+        return _as_one_sample(request, entry)
     if like and request.file.contents.kind == LONG and arrangement.stride == (1,):
         return _with_gaps(entry, like.grid)
     if entry.flat:
         # A model that remembers no order has the outermost axis first.
         return unflattened(entry, as_stored=arrangement.flat and not arrangement.flat_order)
     return entry
+
+
+def _as_one_sample(request: Request, entry: Entry) -> Entry:
+    """With a first axis for its one sample, unless it has more axes than a model's samples."""
+    kept = [axis for axis, size in enumerate(entry.shape) if size != 1 or request.channels]
+    if request.like and len(kept) > len(request.like.shape) + (request.trajectories is not False):
+        return entry
+    own = entry.coordinates
+    return Entry(
+        with_axes(entry.whole() if entry.reversed else entry.stored, kept, add_first=True),
+        entangled=entry.entangled,
+        coordinates={new: own[old] for new, old in enumerate(kept, 1) if old in own},
+    )
 
 
 def _with_gaps(entry: Entry, grid: Grid) -> Entry:

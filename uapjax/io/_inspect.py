@@ -1,8 +1,9 @@
 """What a data file holds, and the command that would learn from it."""
 
 import math
+import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..spaces import Arrangement
 from ._arrays import DataFile
 from ._entries import Entry
 from ._files import PathLike
+from ._listing import list_files
 from ._read import read
 from ._request import arranged
 from ._slabs import slabs
@@ -29,7 +31,7 @@ _ENDINGS = ("", "_train", "s")
 
 
 def inspect(
-    path: PathLike,
+    path: PathLike | Sequence[PathLike],
     *,
     input: str | None = None,
     target: str | None = None,
@@ -38,10 +40,13 @@ def inspect(
 ) -> str:
     """A line for each array in a data file, and a `fit` command with any options of `read`.
 
-    With an `input` or a `target`, it also says how those are read.
+    With an `input` or a `target`, it also says how those are read. Of many files, the first is
+    described.
     """
-    file = DataFile(path, arranged(Arrangement(), given))
-    lines, entries = [f"{path}: {file.contents.kind}"] * bool(file.contents.kind), {}
+    files = list_files(path)
+    file, entries = DataFile(files[0], arranged(Arrangement(), given)), {}
+    lines = [f"{len(files)} files, from {files[0]} to {files[-1]}; the first:"] if files[1:] else []
+    lines += [f"{file.path}: {file.contents.kind}"] * bool(file.contents.kind)
     for key in file.keys[:_MOST_LISTED]:
         try:
             lines.append(f"{key!r}: {_summary(entry := file.entry(key))}")
@@ -54,12 +59,15 @@ def inspect(
         if input or target:
             lines.append(str(read(path, input=input, target=target, limit=limit, **given)))
         options, doubt = ([], "") if input or target else _options(file, entries)
+        if files[1:] and "This takes" in doubt:
+            doubt += " If each file is one sample, add --sample-axis none."
         for name, value in {"input": input, "target": target, **given, "limit": limit}.items():
             flag = f"--{'no-' * (value is False)}{name.replace('_', '-')}"
             if value is not None and flag not in options:
                 text = ",".join(map(str, np.ravel(value)))
                 options += [flag] if isinstance(value, bool) else [flag, text]
-        words = ["uapjax", "fit", str(path), *options, "--out", "model.uap"]
+        named = [path] if isinstance(path, str | os.PathLike) else path
+        words = ["uapjax", "fit", *map(str, named), *options, "--out", "model.uap"]
         lines += [f"try: {shlex.join(words)}", *filter(None, [doubt])]
     return "\n".join(lines)
 

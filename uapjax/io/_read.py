@@ -4,25 +4,25 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from .._errors import InputError
-from .._host import Samples, subset
+from .._host import Samples
 from ..models import Operator
 from ..spaces import Grid, Pairs, Product, Side
-from ._arrays import DataFile, Source
 from ._axis_roles import with_channel_options, with_components, with_rows, with_states
-from ._entries import Ids
+from ._listing import Sources
+from ._many._joining import naming_files
+from ._many._reading import groups_over_files
+from ._pairing import check_apart, holds_both, in_the_order_of
 from ._request import OPTIONS, Request, check_options, key_for, request_for, sample_axes
 from ._sample_axes import check_counts, with_sample_axes
 from ._scales import with_scales
-from ._sides import Group, entry_of, read_sides, wanted_from, with_shared_grids
+from ._sides import Group, read_sides, wanted_from, with_shared_grids
 from ._tables import LONG
 
 
 def read(
-    path: Source,
-    targets: "Source | None" = None,
+    path: Sources,
+    targets: "Sources | None" = None,
     *,
     input: str | None = None,
     target: str | None = None,
@@ -38,13 +38,17 @@ def read(
 ) -> Pairs:
     """Read pairs of functions from one file, or inputs from one and `targets` from another.
 
+    A list, a folder or a pattern such as "runs/*.h5" stands for its files' samples, joined in
+    natural order. Two files that each hold both sides are joined too.
+
     - `input` and `target` name the arrays: by default "x" and "y", or what the format means by
       them. Several names with commas become channels if their shapes agree, and otherwise a
       dictionary. "first..last" is a table's columns.
     - `grid`: a layout, which the file's coordinates are then given; or a whole `Grid`.
     - `mesh=d`: samples are NaN-padded lists of nodes in d dimensions, as for `Pairs.of_meshes`.
     - `limit`: read only the first so many samples.
-    - `sample_axis`: "first" or "last"; or with commas, one for each array or for each side.
+    - `sample_axis`: "first" or "last"; or with commas, one for each array or for each side. "none"
+      if each file is one sample.
     - `scale`: as for `Pairs`, or as text: "u=log,drag=asinh".
     - `like`: a model, or its `(domain, codomain)`, which supply every option that is not given.
       The file's coordinates must then cover the model's.
@@ -58,20 +62,25 @@ def read(
     likes, words = like or (None, None), sample_axes(given)
     first = request_for(path, likes[0], grid, input_channels, limit, given)
     second = request_for(
-        targets or first.file,
+        first if targets is None else targets,
         likes[1],
         target_grid or grid,
         target_channels,
         limit,
-        given | {"sample_axis": words[-1]} if targets and words else given,
+        given | {"sample_axis": words[-1]} if targets is not None and words else given,
     )
+    is_apart = targets is not None
+    if is_apart and all(holds_both(own, input, target, likes) for own in (first, second)):
+        joined = [*first.sources, *second.sources]
+        first, is_apart = request_for(joined, likes[0], grid, input_channels, limit, given), False
+        second = request_for(first, likes[1], target_grid or grid, target_channels, limit, given)
     keys = (
         key_for(first, input, "x", likes[0]),
-        key_for(second, target, "y", likes[1], alone=bool(targets)),
+        key_for(second, target, "y", likes[1], alone=is_apart),
     )
-    if not targets:
-        _check_apart(first.file, keys[0][0], keys[1][0], named=target is not None)
-    elif all(r.file.ids(r.arrangement.id) for r in (first, second)):
+    if not is_apart:
+        check_apart(first.file, keys[0][0], keys[1][0], named=target is not None)
+    elif all(r.others or r.file.ids(r.arrangement.id) for r in (first, second)):
         second = dataclasses.replace(second, limit=None)  # the ids choose among the targets
     if like:
         mesh = mesh or max(factor.mesh for factor in like[0].factors)
@@ -79,7 +88,7 @@ def read(
         mesh = mesh or first.file.contents.mesh
 
     sides = [wanted_from(first, *keys[0], likes[0]), wanted_from(second, *keys[1], likes[1])]
-    sides = with_sample_axes(list(map(with_channel_options, sides)), words)
+    sides = with_sample_axes(list(map(with_channel_options, sides)), words, bool(mesh))
     if given["time_axis"] is not None:
         sides = with_states(sides)
     if not like and not mesh:
@@ -90,8 +99,11 @@ def read(
     x, y = groups[: len(x)], groups[len(x) :]
     found = [group.found for group in groups]
     check_options(given, (first, second), found, None if target_grid else grid)
-    if targets:
-        y = _in_the_order_of(x, y, whole=not limit)
+    if is_apart:
+        (x,), (y,) = (groups_over_files([side], bool(mesh)) for side in (x, y))
+        y = in_the_order_of(x, y, whole=not limit)
+    else:
+        x, y = groups_over_files([x, y], bool(mesh))
     check_counts([group.arrays[0] for group in x + y], [len(g.found.values) for g in x + y])
 
     named = [len(own) > 1 or isinstance(k, Product) for own, k in zip((x, y), likes, strict=True)]
@@ -99,65 +111,10 @@ def read(
         data = _meshes(x, y, named, mesh, given | options)
     else:
         options = _meaning_of_nan(options, like, (first, second))
-        data = _pairs(x, y, named, grid, target_grid, options)
+        with naming_files(x[0].found.ids):
+            data = _pairs(x, y, named, grid, target_grid, options)
     data.domain, data.codomain = _as_read(data.domain, x), _as_read(data.codomain, y)
     return data if scale is None else with_scales(data, scale)
-
-
-def _check_apart(file: DataFile, input: str, target: str, named: bool) -> None:
-    """Refuse one file that has no targets, or whose targets are among the inputs."""
-    if not named and target not in file and target == "y" and (input in file or "," in input):
-        entry = file.entry(input.split(",")[0])
-        if entry.time or (len(file.keys) == 1 and len(entry.shape) > 2):
-            raise InputError(
-                f"{file.path} has no targets. If it holds trajectories, learn their time step with "
-                "--model trajectory; otherwise use --target, a second file or --generative."
-            )
-    if len(file.keys) == 1 and not (file.is_table and named):
-        rank = len(file.entry(file.keys[0]).shape)
-        hint = " For trajectories, use --model trajectory." * (rank > 2)
-        raise InputError(f"{file.path} holds one array; give the targets as a second file.{hint}")
-    if file.is_table:
-        columns = lambda keys: {
-            c for key in keys.split(",") for c in entry_of(file, key.strip()).columns
-        }
-        if shared := sorted(columns(input) & columns(target)):
-            raise InputError(
-                f"The column {shared[0]!r} is both input and target. Name the input's columns, as "
-                "in --input FIRST..LAST."
-            )
-
-
-def _in_the_order_of(x: list[Group], y: list[Group], whole: bool) -> list[Group]:
-    counts = len(x[0].found.values), len(y[0].found.values)
-    rows = _matched(x[0].found.ids, y[0].found.ids, min(counts), whole)
-    if rows is None:
-        return y
-    return [g._replace(found=g.found._replace(values=subset(g.found.values, rows))) for g in y]
-
-
-def _matched(x: Ids, y: Ids, count: int, whole: bool) -> np.ndarray | None:
-    """The rows of the targets that go with the inputs, if both have ids."""
-    theirs = {name.casefold(): column for name, column in y.items()}
-    shared = [(ids, theirs[n.casefold()]) for n, ids in x.items() if n.casefold() in theirs]
-    if not shared and len(x) == len(y) == 1:
-        shared = [(*x.values(), *y.values())]
-    inputs, outputs = (
-        [*zip(*(pair[i].astype(str).tolist() for pair in shared), strict=True)] for i in (0, 1)
-    )
-    if inputs == outputs:
-        return None if whole else np.arange(count)
-    if not whole and inputs == outputs[: len(inputs)]:
-        return np.arange(len(inputs))
-    rows = {key: row for row, key in enumerate(outputs)}
-    if lone := sorted(set(inputs) ^ set(outputs) if whole else set(inputs) - set(outputs)):
-        raise InputError(
-            f"{len(lone)} ids, such as {' '.join(lone[0])!r}, are in only one of the two files. "
-            "Give each input a target with the same id."
-        )
-    if len(rows) < len(outputs) or len(set(inputs)) < len(inputs):
-        raise InputError("The two files have ids that repeat and differ in order; sort them alike.")
-    return np.array([rows[key] for key in inputs])
 
 
 def _meaning_of_nan(

@@ -2,7 +2,7 @@
 
 import dataclasses
 import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
@@ -12,6 +12,8 @@ from ..spaces import Arrangement, Grid, Side, Space
 from ..spaces._grid import per_axis
 from ._arrays import DataFile, Source
 from ._entries import NAMELESS, Entry
+from ._listing import Sources, sources_of
+from ._slabs import Spool
 
 _LISTS = ("stride", "coordinates", "parameters", "id")
 OPTIONS = (*_LISTS, "sample_axis", "time_axis", "header", "decimal")
@@ -33,6 +35,13 @@ class Request:
     """Whether the array's one axis holds unrelated numbers."""
     grid: Grid | None = None
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    sources: Sequence[Source] = ()
+    """All the files of its data set, of which `file` is the first."""
+    spool: Spool | None = None
+
+    @property
+    def others(self) -> Sequence[Source]:
+        return self.sources[1:]
 
     @property
     def channels(self) -> str | None:
@@ -54,6 +63,7 @@ class Wanted(NamedTuple):
     request: Request
     entry: Entry
     name: str
+    key: str
 
     def asking(self, **changes: object) -> "Wanted":
         return self._replace(request=dataclasses.replace(self.request, **changes))
@@ -81,21 +91,32 @@ def sample_axes(options: Mapping[str, Any]) -> tuple[str, ...]:
 
 
 def request_for(
-    source: "Source | DataFile",
+    source: "Sources | Request",
     like: Side | None,
     grid: Grid | str | None,
     channels: str | None,
     limit: int | None,
     options: Mapping[str, Any],
 ) -> Request:
-    """The request for a side's first array."""
+    """The request for a side's first array, from its files or from those of another request."""
     require_positive(limit=1 if limit is None else limit)
     space = cast(Space, like.factors[0]) if like else None
     arrangement = arranged(space.arrangement if space else Arrangement(), options)
-    file = source if isinstance(source, DataFile) else DataFile(source, arrangement)
+    sources = source.sources if isinstance(source, Request) else sources_of(source)
+    file = source.file if isinstance(source, Request) else DataFile(sources[0], arrangement)
     layouts = tuple(w.strip().lower() for w in grid.split(",")) if isinstance(grid, str) else ()
     whole = grid if isinstance(grid, Grid) else None
-    return Request(file, arrangement, space, layouts, channels, limit, grid=whole, options=options)
+    return Request(
+        file,
+        arrangement,
+        space,
+        layouts,
+        channels,
+        limit,
+        grid=whole,
+        options=options,
+        sources=sources,
+    )
 
 
 def oriented(request: Request, lender: Space, ndim: int | None = None) -> Request:

@@ -1,20 +1,25 @@
-"""Which end of each array counts the samples."""
+"""Which end of each array counts the samples, if any does."""
 
 from collections.abc import Sequence
 
 from .._errors import InputError
+from ._lone_samples import are_lone
 from ._request import Wanted
 
 
-def with_sample_axes(sides: Sequence[list[Wanted]], words: Sequence[str]) -> list[list[Wanted]]:
+def with_sample_axes(
+    sides: Sequence[list[Wanted]], words: Sequence[str], mesh: bool = False
+) -> list[list[Wanted]]:
     """The arrays with the ends that are stated, or else remembered by a model, or else found."""
     arrays = [wanted for side in sides for wanted in side]
     ends = _stated(sides, words) if words else _found(arrays)
+    if ends is None and are_lone(sides, mesh):
+        ends = ["none"] * len(arrays)
     if ends is None:
         return list(sides)
     for wanted, end in zip(arrays, ends, strict=True):
         file = wanted.request.file
-        if file.is_table and end != wanted.request.arrangement.sample_axis:
+        if file.is_table and (end == "last") != (wanted.request.arrangement.sample_axis == "last"):
             raise InputError(
                 f"The samples of {file.path} are all in rows or all in columns; give "
                 "--sample-axis one word for a table."
@@ -69,6 +74,8 @@ def check_counts(arrays: Sequence[Wanted], counts: Sequence[int]) -> None:
                 "axis, add --sample-axis last; if only in some arrays, say which for each of "
                 f"{', '.join(own.name for own in arrays)}, as in --sample-axis first,last."
             )
+            if first.request.others:
+                remedy += " If each file is one sample, add --sample-axis none."
         raise InputError(
             f"{first.name!r} has {counts[0]} samples but {wanted.name!r} has {count} (shapes "
             f"{first.entry.shape} and {wanted.entry.shape}). {remedy}"

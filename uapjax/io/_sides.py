@@ -1,7 +1,7 @@
 """The arrays of one side of a model: the channels of one array, or a dictionary."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -31,13 +31,13 @@ def wanted_from(request: Request, key: str, name: str, like: Side | None) -> lis
     if isinstance(like, Product):
         pairs = zip(like.factors, _keys_of_factors(like, keys, file), strict=True)
         return [
-            Wanted(request.for_space(cast(Space, own)), entry_of(file, k), own.name)
+            Wanted(request.for_space(cast(Space, own)), entry_of(file, k), own.name, k)
             for own, k in pairs
         ]
     if len(keys) == 1:
-        return [Wanted(request, entry_of(file, key), name)]
-    requests = [request.for_space(own) for own in _parts(request.like, len(keys))]
-    return [Wanted(own, entry_of(file, k), k) for own, k in zip(requests, keys, strict=True)]
+        return [Wanted(request, entry_of(file, key), name, key)]
+    requests = [request.for_space(own) for own in parts_of(request.like, len(keys))]
+    return [Wanted(own, entry_of(file, k), k, k) for own, k in zip(requests, keys, strict=True)]
 
 
 def _keys_of_factors(like: Product, keys: list[str], file: DataFile) -> list[str]:
@@ -52,7 +52,7 @@ def _keys_of_factors(like: Product, keys: list[str], file: DataFile) -> list[str
     return names if set(keys) == set(names) else keys
 
 
-def _parts(like: Space | None, count: int) -> list[Space | None]:
+def parts_of(like: Space | None, count: int) -> list[Space | None]:
     """What a model knows of each array among its channels."""
     if like is None:
         return [None] * count
@@ -70,6 +70,18 @@ def entry_of(file: DataFile, key: str) -> Entry:
     return file.entry(key)
 
 
+def in_file(wanted: Wanted, file: DataFile) -> Wanted:
+    """The same array of another file."""
+    return wanted.asking(file=file)._replace(entry=entry_of(file, wanted.key))
+
+
+def in_each_file(wanted: Wanted, most: int) -> Iterator[Wanted]:
+    """The same array of the first few files of its set, which are opened as they are needed."""
+    yield wanted
+    for source in wanted.request.others[: most - 1]:
+        yield in_file(wanted, DataFile(source, wanted.request.arrangement))
+
+
 def read_sides(sides: Sequence[list[Wanted]], likes: Sequence[Side | None]) -> list[list[Group]]:
     """For each side, one group if its arrays are alike, and otherwise a group for each."""
     found: list[Functions] = []
@@ -82,12 +94,21 @@ def read_sides(sides: Sequence[list[Wanted]], likes: Sequence[Side | None]) -> l
                 wanted = wanted._replace(request=named_like(wanted.request, lender))
             arrays.append(wanted)
             found.append(read_array(wanted, alone=len(side) == 1 or isinstance(like, Product)))
-        parts = found[-len(side) :]
+        parts = _with_constants(found[-len(side) :])
         if isinstance(like, Product) or not (like or _alike(arrays, parts)):
             result.append([Group([own], part) for own, part in zip(arrays, parts, strict=True)])
         else:
             result.append([Group(arrays, _joined(arrays, parts))])
     return result
+
+
+def _with_constants(parts: list[Functions]) -> list[Functions]:
+    """A file's single number, beside arrays of several samples, is that of each of them."""
+    count = max(len(part.values) for part in parts)
+    return [
+        part._replace(values=np.repeat(part.values[:], count, 0)) if part.values.size == 1 else part
+        for part in parts
+    ]
 
 
 def _read_again(group: Group, lender: Space) -> Group:

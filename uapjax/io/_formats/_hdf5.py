@@ -4,7 +4,7 @@ import functools
 import posixpath
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -19,12 +19,17 @@ from .._entries import (
     check_declared,
     refusal,
 )
-from .._files import parsing, require_extra
+from .._files import reporting, require_extra
+from .._handles import Handle
 from .._labelled._datasets import PACKING, unpacked
 from .._layouts._pdebench import pdebench
 from .._layouts._rigno import rigno
 from .._layouts._the_well import the_well
+from .._slabs import in_place
 from ._netcdf import read_netcdf3, read_netcdf4
+
+if TYPE_CHECKING:
+    import h5py
 
 _COMPLEX_PARTS = (("real", "imag"), ("real", "imaginary"), ("re", "im"), ("r", "i"))
 _NETCDF_MARKS = ("_NCProperties", "_nc3_strict", "_Netcdf4Dimid", "_Netcdf4Coordinates")
@@ -42,21 +47,31 @@ def read_hdf5(path: Path) -> Contents:
     import h5py
 
     # Without a chunk cache, a row is read alone and not with the rest of its chunks.
-    file, links = h5py.File(path, "r", rdcc_nbytes=0), {}
+    handle = Handle(path, lambda place: h5py.File(place, "r", rdcc_nbytes=0))
+    with handle.opened() as file:
+        contents = _contents(handle, file)
+    return contents or read_netcdf4(path)
+
+
+def _contents(handle: "Handle[h5py.File]", file: "h5py.File") -> Contents | None:
+    """None for NetCDF. Entries know their arrays by name, so that the file can be closed."""
+    import h5py
+
+    links = {}
     file.visititems_links(links.__setitem__)
     nodes: dict[str, Any] = {
         name: file[name] for name, link in links.items() if isinstance(link, h5py.HardLink)
     }
     if any(mark in node.attrs for node in (file, *nodes.values()) for mark in _NETCDF_MARKS):
-        with file:
-            _check_all(path, links, nodes)
-        return read_netcdf4(path)
+        _check_all(handle, links, nodes)
+        file.close()
+        return None
     for name, link in links.items():
         if isinstance(link, h5py.SoftLink):
             target = posixpath.normpath(posixpath.join("/", posixpath.dirname(name), link.path))
             nodes[name] = nodes.get(target[1:])
     entries = {
-        name: functools.cache(functools.partial(_entry, path, name, node))
+        name: functools.cache(functools.partial(_entry, handle, name, node.name))
         for name, node in nodes.items()
         if isinstance(node, h5py.Dataset) and not name.startswith("#")
     } | {
@@ -64,13 +79,15 @@ def read_hdf5(path: Path) -> Contents:
         for name, link in links.items()
         if isinstance(link, h5py.ExternalLink)
     }
-    attributes = {name: node.attrs for name, node in nodes.items() if node is not None}
-    if "spatial_dims" in attributes.get("dimensions", {}):
+    if nodes.get("dimensions") is not None and "spatial_dims" in nodes["dimensions"].attrs:
+        attributes = {name: dict(node.attrs) for name, node in nodes.items() if node is not None}
         return the_well(entries, attributes, np.asarray(file.attrs["n_trajectories"]).item())
     return pdebench(entries) or rigno(entries) or Contents(entries)
 
 
-def _check_all(path: Path, links: Mapping[str, object], nodes: Mapping[str, object]) -> None:
+def _check_all(
+    handle: "Handle[h5py.File]", links: Mapping[str, object], nodes: Mapping[str, object]
+) -> None:
     """xarray opens every array of a file at once, so each must be safe to open."""
     import h5py
 
@@ -79,16 +96,21 @@ def _check_all(path: Path, links: Mapping[str, object], nodes: Mapping[str, obje
             raise InputError(_OUTSIDE.format(name))
     for name, node in nodes.items():
         if isinstance(node, h5py.Dataset):
-            _lazy(path, name, node)
+            _check(handle.path, name, node)
 
 
-def _entry(path: Path, name: str, dataset: Any) -> Entry:
+def _entry(handle: "Handle[h5py.File]", name: str, key: str) -> Entry:
+    with handle.opened() as file:
+        return _entry_of(handle, name, file[key])
+
+
+def _entry_of(handle: "Handle[h5py.File]", name: str, dataset: Any) -> Entry:
     import h5py
 
-    stored, attributes = _lazy(path, name, dataset), dataset.attrs
+    stored, attributes = _lazy(handle, name, dataset), dataset.attrs
     if attributes.get("MATLAB_empty"):
         return Entry(np.empty((0, 0)))
-    matlab = path.suffix.lower() == ".mat" or "MATLAB_class" in attributes
+    matlab = handle.path.suffix.lower() == ".mat" or "MATLAB_class" in attributes
     if attributes.get("MATLAB_class") == b"char":
         rows = Entry(stored, reversed=True).whole()
         return Entry(np.array(["".join(map(chr, row)).rstrip() for row in rows]))
@@ -101,7 +123,7 @@ def _entry(path: Path, name: str, dataset: Any) -> Entry:
         stored = unpacked(stored, attributes)
     scales = [dataset.file[refs[0]] if len(refs) else None for refs in _scales(dataset)]
     coordinates = {
-        axis: Coordinates(Entry(_lazy(path, scale.name, scale)).whole())
+        axis: Coordinates(Entry(_lazy(handle, scale.name, scale)).whole())
         for axis, scale in enumerate(scales)
         if scale is not None and scale.dtype.kind in "iuf"
     }
@@ -113,16 +135,33 @@ def _scales(dataset: Any) -> Any:
     return dataset.attrs.get("DIMENSION_LIST", ())
 
 
-def _lazy(path: Path, name: str, dataset: Any) -> Lazy:
+def _check(path: Path, name: str, dataset: Any) -> None:
     if dataset.is_virtual or dataset.external:
         raise InputError(_OUTSIDE.format(name))
     check_declared(path, name, dataset.shape, dataset.dtype.itemsize)
 
+
+def _lazy(handle: "Handle[h5py.File]", name: str, dataset: Any) -> Lazy:
+    _check(handle.path, name, dataset)
+    if (offset := _raw_offset(dataset)) is not None:
+        return in_place(handle.path, dataset.dtype, dataset.shape, offset)
+    key = dataset.name
+
     def read(index: Index) -> np.ndarray:
-        with parsing(path, "an HDF5 file"):
-            return dataset[index]
+        with reporting(handle.path, "an HDF5 file"), handle.opened() as file:
+            return cast("h5py.Dataset", file[key])[index]
 
     return _as_complex(Lazy(dataset.shape, dataset.dtype, read))
+
+
+def _raw_offset(dataset: Any) -> int | None:
+    """Where numbers lie just as NumPy would have them. They are read faster without the library."""
+    import h5py
+
+    if dataset.dtype.kind not in "iuf" or not 0 < dataset.nbytes == dataset.id.get_storage_size():
+        return None
+    is_native = dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype)
+    return dataset.id.get_offset() if is_native else None
 
 
 def _as_complex(stored: Lazy) -> Lazy:

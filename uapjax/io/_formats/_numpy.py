@@ -1,9 +1,12 @@
 """NumPy's formats. Object arrays are decoded without importing any name in their pickle."""
 
+import dataclasses
 import functools
 import io
 import json
+import math
 import pickle
+import struct
 import zipfile
 from pathlib import Path
 from typing import IO, Any
@@ -14,19 +17,25 @@ from ..._errors import InputError
 from ...spaces import Axis
 from .._entries import Contents, Coordinates, Entry, check_declared, ready
 from .._layouts._deepxde import deepxde
-from .._slabs import mapped_file
+from .._slabs import SMALL, in_place
 from ._pickles import stand_in
 
 # `write_described` puts this, and then JSON, in the archive's comment, which NumPy passes over.
 MARK = b"uapjax axes "
+# A zip member's own header: 26 bytes, then the lengths of two fields that come before its data.
+_MEMBER_HEADER = struct.Struct("<26xHH")
+# Small enough to stay in the processor's cache between being read and being summed.
+_CHECKED_AT_ONCE = 2**18
 
 
 def read_npy(path: Path) -> Contents:
     array = np.lib.format.open_memmap(path, mode="r")
-    fortran = not array.flags.c_contiguous
-    shape = array.shape[::-1] if fortran else array.shape
-    stored = mapped_file(path.open("rb"), array.dtype, shape, array.offset)
-    return Contents({"array": ready(Entry(stored if array.size else np.array(array), fortran))})
+    entry = _raw(path, array.shape, not array.flags.c_contiguous, array.dtype, array.offset)
+    return Contents({"array": ready(entry if array.size else Entry(np.array(array)))})
+
+
+def _raw(path: Path, shape: tuple[int, ...], fortran: bool, dtype: np.dtype, offset: int) -> Entry:
+    return Entry(in_place(path, dtype, shape[::-1] if fortran else shape, offset), fortran)
 
 
 def read_npz(path: Path) -> Contents:
@@ -36,22 +45,22 @@ def read_npz(path: Path) -> Contents:
         pair = {"X", "y"} <= set(names) and _header(archive.open("X.npy"))[::2] == ((2,), object)
     load = functools.cache(functools.partial(_load, path))
     if pair:
-        sensors, points = load("X")
-        return deepxde(sensors, points, load("y"))
+        sensors, points = load("X").whole()
+        return deepxde(sensors, points, load("y").whole())
     described = json.loads(comment.removeprefix(MARK)) if comment.startswith(MARK) else {}
     entry = lambda name: _entry(load(name), described.get(name))
     return Contents({name: functools.partial(entry, name) for name in names})
 
 
-def _entry(array: np.ndarray, description: dict[str, Any] | None) -> Entry:
+def _entry(array: Entry, description: dict[str, Any] | None) -> Entry:
     if description is None:
-        return Entry(array)
+        return array
     axes = {
         int(i): Coordinates(Axis(array.shape[int(i)], **axis).points, axis["layout"])
         for i, axis in description["axes"].items()
     }
     time, channels = bool(description["time"]), description["channels"]
-    return Entry(array, coordinates=axes, fixed=True, time=time, channels=channels)
+    return dataclasses.replace(array, coordinates=axes, fixed=True, time=time, channels=channels)
 
 
 def _header(file: IO[bytes]) -> tuple[Any, ...]:
@@ -60,17 +69,29 @@ def _header(file: IO[bytes]) -> tuple[Any, ...]:
     return np.lib.format.read_array_header_2_0(file)
 
 
-def _load(path: Path, name: str) -> np.ndarray:
+def _load(path: Path, name: str) -> Entry:
+    """Numbers that are not compressed stay in the archive, once their checksum has been tested."""
     with zipfile.ZipFile(path) as archive, archive.open(f"{name}.npy") as file:
-        shape, _, dtype = _header(file)
+        shape, fortran, dtype = _header(file)
         check_declared(path, name, shape, dtype.itemsize)
         if dtype.hasobject:
-            return _Unpickler(io.BytesIO(file.read())).load().array
-        file.seek(0)
-        array = np.lib.format.read_array(file, allow_pickle=False)
-        if file.read(1):
-            raise ValueError(f"{name!r} is longer than its header says")
-        return array
+            return Entry(_Unpickler(io.BytesIO(file.read())).load().array)
+        member, start = archive.getinfo(f"{name}.npy"), file.tell()
+        size = math.prod(shape) * dtype.itemsize
+        if member.file_size != start + size:
+            raise ValueError(f"{name!r} is not as long as its header says")
+        if member.compress_type != zipfile.ZIP_STORED or dtype.kind not in "biufc" or size <= SMALL:
+            file.seek(0)
+            return Entry(np.lib.format.read_array(file, allow_pickle=False))
+        while file.read(_CHECKED_AT_ONCE):
+            pass
+    return _raw(path, shape, fortran, dtype, _start_of(path, member) + start)
+
+
+def _start_of(path: Path, member: zipfile.ZipInfo) -> int:
+    with path.open("rb") as file:
+        file.seek(member.header_offset)
+        return sum(_MEMBER_HEADER.unpack(file.read(_MEMBER_HEADER.size))) + file.tell()
 
 
 class _Unpickler(pickle.Unpickler):

@@ -4,11 +4,9 @@ import dataclasses
 import warnings
 from collections.abc import Sequence
 
-import numpy as np
-
 from ..._errors import InputError
 from ...spaces import Arrangement, Space
-from .._entries import Coordinates, Dimension, Entry, Index, Lazy
+from .._entries import Coordinates, Dimension, Entry, with_axes
 from .._request import Request
 from ._dates import are_dates, as_numbers, first_date, in_coarsest_unit
 from ._labels import Labels
@@ -48,7 +46,7 @@ def ordered_by_name(request: Request, entry: Entry, name: str) -> Entry:
         ids[dimensions[sample].name] = in_coarsest_unit(values)
     return dataclasses.replace(
         entry,
-        stored=_with_axes(entry.stored, kept, add_first=sample is None),
+        stored=with_axes(entry.stored, kept, add_first=sample is None),
         coordinates={
             place[axis]: Coordinates(as_numbers(values), dimensions[axis].layout)
             for axis in order
@@ -154,6 +152,8 @@ def _sample(request: Request, dimensions: Sequence[Dimension], known: Arrangemen
     known_sample, *known_grid = request.arrangement.dimensions or ("",)
     if set(names) <= set(known_grid):
         return None
+    if side == "none":
+        return first_with(dimensions, "sample")
     if side != known.sample_axis:
         return 0 if side == "first" else len(names) - 1
     if known_sample in names:
@@ -195,22 +195,6 @@ def _in_the_known_order(
     if all(dimensions[axis].name in known for axis in grid):
         return sorted(grid, key=lambda axis: known.index(dimensions[axis].name))
     return grid
-
-
-def _with_axes(stored: np.ndarray | Lazy, kept: list[int], add_first: bool) -> np.ndarray | Lazy:
-    """Only the `kept` axes, the others being of length one; and perhaps a new first one."""
-    shape = tuple(stored.shape[axis] for axis in kept)
-    if add_first:
-        shape = (1, *shape)
-    if isinstance(stored, np.ndarray):
-        return stored.reshape(shape)
-
-    def read(index: Index) -> np.ndarray:
-        parts = dict(zip(kept, index[1:] if add_first else index, strict=True))
-        block = stored[tuple(parts.get(axis, slice(None)) for axis in range(len(stored.shape)))]
-        return block.reshape([len(range(n)[part]) for n, part in zip(shape, index, strict=True)])
-
-    return Lazy(shape, stored.dtype, read)
 
 
 def _check_units(request: Request, entry: Entry, name: str) -> None:

@@ -31,10 +31,16 @@ def the_well(entries: Entries, attributes: Mapping[str, Any], count: int) -> Con
     members = lambda group: {
         name: f"{group}/{name}" for name in _words(attributes.get(group, {}).get("field_names", ()))
     }
+    keys = {n: (k, order) for order in range(3) for n, k in members(f"t{order}_fields").items()}
     fields = {
         name: functools.partial(_well_field, entries[key], attributes[key], order, axes, count)
-        for order in range(3)
-        for name, key in members(f"t{order}_fields").items()
+        for name, (key, order) in keys.items()
+    }
+    moving = [name for name, (key, _) in keys.items() if attributes[key]["time_varying"]]
+    steady = {
+        name: functools.partial(_without_time, field)
+        for name, field in fields.items()
+        if moving and name not in moving
     }
     constants = {n: k for n, k in members("scalars").items() if not attributes[k]["time_varying"]}
     scalars = {
@@ -42,7 +48,23 @@ def the_well(entries: Entries, attributes: Mapping[str, Any], count: int) -> Con
         for name, key in constants.items()
     }
     varying = tuple(name for name, key in constants.items() if attributes[key]["sample_varying"])
-    return Contents(scalars | fields, {"x": ",".join(fields)}, "The Well", parameters=varying)
+    return Contents(
+        scalars | fields,
+        {"x": ",".join(moving or fields)},
+        "The Well",
+        parameters=(*steady, *varying),
+        settings=tuple(name for name in constants if name not in varying),
+        steady=steady,
+    )
+
+
+def _without_time(load: Callable[[], Entry]) -> Entry:
+    entry = load()
+    source, (count, _, *rest) = entry.stored, entry.shape
+    read = lambda index: source[(index[0], slice(0, 1), *index[1:])][:, 0]
+    coordinates = {axis - 1: own for axis, own in entry.coordinates.items() if axis > 1}
+    stored = Lazy((count, *rest), source.dtype, read)
+    return Entry(stored, coordinates=coordinates, fixed=True, channels=entry.channels)
 
 
 def _words(attribute: Any) -> list[str]:

@@ -21,7 +21,8 @@ class Arrangement:
 
     These are options of `ux.read` and `ux.io.read_functions`:
 
-    - `sample_axis`: "first" or "last". In a table, "last" means a sample to a column.
+    - `sample_axis`: "first", "last", or "none" if a file is one sample. In a table, "last" means a
+      sample to a column.
     - `time_axis`: the axis of time, such as 1 or -1, when samples are counted as axis 0.
     - `stride`: keeps every so many points: one number for all but time, or one per axis.
     - `coordinates`: the vectors of each axis's coordinates, or those columns of a long table.
@@ -61,8 +62,10 @@ class Arrangement:
     first_date: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.sample_axis not in ("first", "last"):
-            raise InputError(f"The sample axis is 'first' or 'last', not {self.sample_axis!r}.")
+        if self.sample_axis not in ("first", "last", "none"):
+            raise InputError(
+                f"The sample axis is 'none', 'first' or 'last', not {self.sample_axis!r}."
+            )
         if self.decimal not in (".", ",", None):
             raise InputError(f"The decimal mark is '.' or ',', not {self.decimal!r}.")
         if min(self.stride, default=0) < 1:
