@@ -157,6 +157,11 @@ class Windows:
     def trajectories(self, numbers: np.ndarray) -> np.ndarray:
         return self.rows[self._places(numbers)]
 
+    def outermost(self, numbers: np.ndarray) -> np.ndarray:
+        """The first and the last window of each trajectory that these are in."""
+        places = self._places(numbers)
+        return np.r_[self._firsts[places], self._firsts[places + 1] - 1]
+
     def read(self, numbers: Int[np.ndarray, " count"]) -> np.ndarray:
         rows, starts = self.trajectories(numbers), numbers - self._firsts[self._places(numbers)]
         times = self.starts.start + self.starts.step * starts[:, None] + np.arange(self.length)

@@ -112,6 +112,7 @@ def _fit(
         baseline_name="a constant",
         optimiser=soap(*start.network.rates(count, options.budget.expected_steps())),
         chunk=start.chunk(system.codomain.grid),
+        data=data,
         if_diverged="Check that the equation is finite for every u, or lower the learning rate.",
         if_poor=None,
     )
@@ -119,7 +120,11 @@ def _fit(
     result = train(task, options.with_key(keys[2]))
     residual = float(parts(result.model)[0])
     return dataclasses.replace(
-        result, validation=residual, measure="held-out residual", figures={"residual": residual}
+        result,
+        model=result.model.having_seen(data),
+        validation=residual,
+        measure="held-out residual",
+        figures={"residual": residual},
     )
 
 

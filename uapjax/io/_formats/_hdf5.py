@@ -26,6 +26,7 @@ from .._layouts._pdebench import pdebench
 from .._layouts._rigno import rigno
 from .._layouts._the_well import the_well
 from .._slabs import in_place
+from ._heaps import check_heaps
 from ._netcdf import read_netcdf3, read_netcdf4
 
 if TYPE_CHECKING:
@@ -62,6 +63,7 @@ def _contents(handle: "Handle[h5py.File]", file: "h5py.File") -> Contents | None
     nodes: dict[str, Any] = {
         name: file[name] for name, link in links.items() if isinstance(link, h5py.HardLink)
     }
+    check_heaps(handle.path, file, nodes)
     if any(mark in node.attrs for node in (file, *nodes.values()) for mark in _NETCDF_MARKS):
         _check_all(handle, links, nodes)
         file.close()

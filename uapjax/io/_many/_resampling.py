@@ -4,7 +4,7 @@ import numpy as np
 
 from ..._host import Samples, mapped
 from ...spaces import Axis, Grid, Space
-from ...spaces._local import _interpolation
+from ...spaces._local import interpolation_weights
 
 
 def resampled(samples: Samples, space: Space, grid: Grid) -> Samples:
@@ -24,7 +24,7 @@ def resampled(samples: Samples, space: Space, grid: Grid) -> Samples:
 
 def _interpolated(u: np.ndarray, old: Axis, new: Axis) -> np.ndarray:
     """Along the last axis. Masks, classes and places beside NaN take the nearest point's value."""
-    index, weights = _interpolation(old, new.points)
+    index, weights = interpolation_weights(old, new.points)
     nearest = u[..., index[np.arange(new.size), weights.argmax(axis=1)]]
     if u.dtype.kind not in "fc":
         return nearest
