@@ -183,6 +183,47 @@ def test_a_deepxde_model_with_the_outermost_axis_first_reads_as_it_was_trained(r
     assert (found.space.grid, found.space.arrangement) == (grid, known.arrangement)
 
 
+@pytest.mark.parametrize("split", [None, "train", "test"])
+def test_unaligned_deepxde_points_are_an_input(split, rng):
+    v, points = rng.normal(size=(30, 1)) * np.linspace(1, 2, 20), rng.random((30, 2))
+    y = v[:, :1] + points[:, 1:]
+    if split:
+        np.savez("a.npz", **{f"X_{split}0": v, f"X_{split}1": points, f"y_{split}": y})
+    else:
+        np.savez("a.npz", X=np.fromiter([v, points], object), y=y)
+    assert ux.io.inspect("a.npz").endswith("try: uapjax fit a.npz --out model.uap")
+    data = ux.read("a.npz")
+    for found in (data, ux.read("a.npz", like=(data.domain, data.codomain))):
+        assert_array_equal(found.x["X"], v)
+        assert_array_equal(found.x["X/1"], points)
+        assert_array_equal(found.y, y)
+
+
+def test_coordinate_vectors_are_no_training_pair(rng):
+    a, s = rng.normal(size=(5, 8, 8)), np.linspace(0, 2, 8)
+    np.savez("a.npz", a=a, u=-a, x=s, y=s / 2)
+    assert "--input a --target u --coordinates x,y" in ux.io.inspect("a.npz")
+    with pytest.raises(ux.InputError, match="coordinates of other arrays"):
+        ux.read("a.npz")
+    assert_array_equal(ux.read("a.npz", target="y").y, s / 2)
+
+
+@pytest.mark.parametrize("axes", ["tx", "xt", "xyt"])
+def test_one_simulation_with_no_axis_of_samples(axes):
+    vectors = {"t": np.arange(9) / 4, "x": np.linspace(-1, 1, 6), "y": np.linspace(0, 3, 6)}
+    grids = dict(zip(axes, np.meshgrid(*map(vectors.get, axes), indexing="ij"), strict=True))
+    u = grids["t"] + 1j * grids["x"]
+    scipy.io.savemat("a.mat", {"usol": u} | {name: vectors[name] for name in axes})
+    words = ux.io.inspect("a.mat").splitlines()[-2].split()[4:-2]
+    options = {k[2:].replace("-", "_"): v for k, v in zip(words[::2], words[1::2], strict=True)}
+    assert options.pop("model") == "trajectory"
+    found = read_functions("a.mat", options.pop("input"), trajectories=True, **options)
+    assert_array_equal(found.values[:], np.moveaxis(u, axes.index("t"), 0)[None])
+    assert (found.space.grid.axes[0].bounds, found.space.arrangement.time_step) == ((-1, 1), 0.25)
+    again = read_functions("a.mat", trajectories=None, like=found.space)
+    assert_array_equal(again.values[:], found.values[:])
+
+
 def test_pdebench_incompressible_flow(rng):
     u, force = rng.normal(size=(3, 5, 8, 4, 3)), rng.normal(size=(3, 8, 4, 2))
     arrays = {"velocity": u[..., :2], "particles": u[..., 2:], "force": force}

@@ -267,7 +267,7 @@ def save_well(path, pressure, density, gamma, step=0.1):
 
 @pytest.mark.filterwarnings("ignore:The model is no better")
 def test_a_set_of_the_well_with_its_parameters_and_constant_fields(run, rng):
-    p, density = rng.normal(size=(3, 6, 8, 6)).astype("f4"), rng.uniform(3, 1e6, (3, 8, 6))
+    p, density = rng.normal(size=(12, 6, 8, 6)).astype("f4"), rng.uniform(3, 1e6, (12, 8, 6))
     save_well("runs/a.hdf5", p[:2], density[:2], 1.3)
     save_well("runs/b.hdf5", p[2:, :4], density[2:], 1.4)
     found = read_functions("runs", trajectories=True)
@@ -277,13 +277,13 @@ def test_a_set_of_the_well_with_its_parameters_and_constant_fields(run, rng):
     )
     assert_array_equal(found.values[:, :4], p[:, :4])
     assert_array_equal(found.parameters[..., 0], density)
-    assert_array_equal(found.parameters[:, 5, 1, 1], [1.3, 1.3, 1.4])
+    assert_array_equal(found.parameters[:, 5, 1, 1], [1.3] * 2 + [1.4] * 10)
     assert "try: uapjax fit runs --model trajectory" in run("inspect runs")
     line = "fit runs/a.hdf5 runs/b.hdf5 --model trajectory --steps 2 --out m.uap --plot f.png"
-    assert "3 trajectories of 4 to 6 states" in run(line)
+    assert "12 trajectories of 4 to 6 states" in run(line)
     errors = json.loads(run("evaluate m.uap runs --json"))
     run("predict m.uap runs --rollout 3 --out p.npy")
-    norms = lambda u: np.linalg.norm(u.reshape(3, -1), axis=1)
+    norms = lambda u: np.linalg.norm(u.reshape(12, -1), axis=1)
     expected = np.mean(norms(np.load("p.npy") - p[:, 1:4]) / norms(p[:, 1:4]))
     assert errors["relative_l2"] == pytest.approx(expected, rel=1e-4)
     save_well("runs/c.hdf5", p, density, 1.5, step=0.2)

@@ -80,7 +80,7 @@ def test_each_epoch_has_every_sample_once(count, size, step):
 
 def test_a_loader_trains_on_all_but_the_held_out_pairs(heat):
     data, held = heat(100, 16), heat(10, 16, seed=1)
-    loader = [{"x": data.x[i : i + 7], "y": data.y[i : i + 7]} for i in range(0, 100, 7)]
+    loader = [{"x": data.x[i : i + 7, None], "y": data.y[i : i + 7]} for i in range(0, 100, 7)]
     options = OPTIONS | {"steps": 150}
     result = ux.fit(
         data[:20], small, batches=[*loader, (held.x, held.y)], validation=held, **options

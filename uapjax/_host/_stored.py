@@ -88,9 +88,12 @@ class Stored:
 Samples = np.ndarray | Stored
 
 
-def parts(samples: Samples) -> Iterator[np.ndarray]:
-    """The samples in order, a few megabytes at a time. Each part is read while the last is used."""
-    count = max(1, _PART * len(samples) // max(samples.nbytes, 1))
+def parts(samples: Samples, size: int | None = None) -> Iterator[np.ndarray]:
+    """The samples in order, `size` bytes or a few megabytes at a time.
+
+    Each part is read while the last is used.
+    """
+    count = max(1, (size or _PART) * len(samples) // max(samples.nbytes, 1))
     read = lambda start: samples[start : start + count]
     if isinstance(samples, np.ndarray):
         yield from map(read, range(0, len(samples), count))

@@ -18,6 +18,8 @@ from ._request import Request, Wanted
 from ._slabs import select
 from ._tables import LONG
 
+TIMES = ("t", "time", "times")
+
 
 class Functions(NamedTuple):
     """Samples from a file, first axis first. For trajectories, `space` is that of one state."""
@@ -207,7 +209,7 @@ def _coordinates(request: Request, entry: Entry, axes: list[int]) -> list[Any]:
 def _times(request: Request, count: int) -> Coordinates | None:
     """The times of trajectories' states, if a vector beside them is named so."""
     for key in () if request.file.is_table else request.file.keys:
-        if key.casefold() in ("t", "time", "times") and request.file.entry(key).shape == (count,):
+        if key.casefold() in TIMES and request.file.entry(key).shape == (count,):
             return Coordinates(request.file[key])
     return None
 

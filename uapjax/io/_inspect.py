@@ -13,7 +13,9 @@ from ..spaces import Arrangement
 from ._arrays import DataFile
 from ._entries import Entry
 from ._files import PathLike
+from ._functions import TIMES
 from ._listing import list_files
+from ._pairing import are_coordinates
 from ._read import read
 from ._request import arranged
 from ._slabs import slabs
@@ -105,11 +107,13 @@ def _options(file: DataFile, entries: Mapping[str, Entry]) -> tuple[list[str], s
     keys.sort(key=lambda key: len(entries[key].shape) < 2)
     named = {key.casefold(): key for key, entry in entries.items() if entry.shape}
     usual = [[named.get(key + end) for key in pair] for pair in _USUAL for end in _ENDINGS]
-    pair: Any = next((pair for pair in usual if all(pair)), None)
-    if file.contents.mesh:
+    pair: Any = next((p for p in usual if all(p) and not are_coordinates(file, *map(str, p))), None)
+    if file.contents.mesh or (file.contents.kind == "DeepXDE" and file.contents.defaults):
         return [], ""
     if pair is None and any(entry.time for entry in entries.values()):
         return ["--model", "trajectory"], ""
+    if pair is None and keys and (options := _one_simulation(file, keys, entries)):
+        return options, "This takes the file for one simulation."
     if pair is None and len(keys) < 2:
         return _alone(file, keys[0] if keys else next(iter(entries)))
     if pair is None and file.is_table and len(entries[keys[0]].shape) < 2:
@@ -149,6 +153,34 @@ def _numbers_left_out(
     )
 
 
+def _one_simulation(file: DataFile, keys: list[str], entries: Mapping[str, Entry]) -> list[str]:
+    """The options for fields that have a vector of coordinates along each axis, time among them."""
+    shapes = {entries[key].shape for key in keys}
+    if file.contents.kind or file.is_table or len(shapes) > 1:
+        return []
+    names = _vectors_along(min(shapes), entries)
+    times = [name for name in names if name.casefold() in TIMES]
+    if len(times) != 1 or not are_coordinates(file, *names):
+        return []
+    axis = names.index(times[0])
+    names.insert(0, names.pop(axis))
+    options = ["--model", "trajectory", "--input", ",".join(keys), "--sample-axis", "none"]
+    if axis:
+        options += ["--time-axis", str(1 + axis)]
+    return [*options, "--coordinates", ",".join(names)]
+
+
+def _vectors_along(shape: tuple[int, ...], entries: Mapping[str, Entry]) -> list[str]:
+    """A vector as long as each axis, or none if that is in doubt. x, y and z go in that order."""
+    lengths = {k: max(e.shape) for k, e in entries.items() if sum(n > 1 for n in e.shape) == 1}
+    found = {n: sorted(key for key, size in lengths.items() if size == n) for n in shape}
+    for size, names in found.items():
+        is_space = {name.casefold() for name in names} <= set("xyz")
+        if len(names) != shape.count(size) or (len(names) > 1 and not is_space):
+            return []
+    return [found[size].pop(0) for size in shape]
+
+
 def _alone(file: DataFile, key: str) -> tuple[list[str], str]:
     shape = file.entry(key).shape
     doubt = "To learn an operator instead, give the targets as a second file."
@@ -164,10 +196,8 @@ def _axes(x: Entry, y: Entry, entries: Mapping[str, Entry]) -> tuple[list[str], 
     same_end = x.shape[-1] == y.shape[-1]
     if x.shape[0] != y.shape[0] and same_end:
         return ["--sample-axis", "last"], ""
-    lengths = {k: max(e.shape) for k, e in entries.items() if sum(n > 1 for n in e.shape) == 1}
-    vectors = [[k for k, size in lengths.items() if size == n != y.shape[0]] for n in y.shape[1:]]
-    unique = vectors and all(len(found) == 1 for found in vectors)
-    options = ["--coordinates", ",".join(found[0] for found in vectors)] if unique else []
+    unique = [] if y.shape[0] in y.shape[1:] else _vectors_along(y.shape[1:], entries)
+    options = ["--coordinates", ",".join(unique)] if unique else []
     channels = [
         word
         for side, entry in (("input", x), ("target", y))

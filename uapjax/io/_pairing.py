@@ -1,5 +1,7 @@
 """Which targets go with which inputs, in one source of data or across two."""
 
+import collections
+import contextlib
 import re
 from collections.abc import Sequence
 
@@ -55,6 +57,11 @@ def check_apart(file: DataFile, input: str, target: str, named: bool) -> None:
             f"{file.path} holds one array; give the targets as a second file, folder or "
             f"quoted pattern.{hint}"
         )
+    if not named and are_coordinates(file, input, target):
+        raise InputError(
+            f"In {file.path}, {input!r} and {target!r} are the coordinates of other arrays, not a "
+            "training pair. Name the fields with --input and --target; `inspect` lists them."
+        )
     if file.is_table:
         columns = lambda keys: {
             c for key in keys.split(",") for c in entry_of(file, key.strip()).columns
@@ -64,6 +71,26 @@ def check_apart(file: DataFile, input: str, target: str, named: bool) -> None:
                 f"The column {shared[0]!r} is both input and target. Name the input's columns, as "
                 "in --input FIRST..LAST."
             )
+
+
+def are_coordinates(file: DataFile, *keys: str) -> bool:
+    """Whether these are vectors that rise or fall, along the axes of one other array."""
+    if file.is_table or not all(key in file for key in keys):
+        return False
+    vectors = [file.entry(key) for key in keys]
+    if any(own.dimensions or sum(n > 1 for n in own.shape) != 1 for own in vectors):
+        return False
+    values = [own.whole().ravel() for own in vectors]
+    if not all(
+        t.dtype.kind in "iuf" and abs(np.sign(np.diff(t)).sum()) == t.size - 1 for t in values
+    ):
+        return False
+    sizes = collections.Counter(map(len, values))
+    for key in file.keys:
+        with contextlib.suppress(InputError):
+            if sizes <= collections.Counter(file.entry(key).shape):
+                return True
+    return False
 
 
 def in_the_order_of(x: list[Group], y: list[Group], whole: bool) -> list[Group]:

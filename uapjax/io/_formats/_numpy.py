@@ -16,7 +16,7 @@ import numpy as np
 from ..._errors import InputError
 from ...spaces import Axis
 from .._entries import Contents, Coordinates, Entry, check_declared, ready
-from .._layouts._deepxde import deepxde
+from .._layouts._deepxde import deepxde, deepxde_splits
 from .._slabs import SMALL, in_place
 from ._pickles import stand_in
 
@@ -49,7 +49,8 @@ def read_npz(path: Path) -> Contents:
         return deepxde(sensors, points, load("y").whole())
     described = json.loads(comment.removeprefix(MARK)) if comment.startswith(MARK) else {}
     entry = lambda name: _entry(load(name), described.get(name))
-    return Contents({name: functools.partial(entry, name) for name in names})
+    entries = {name: functools.partial(entry, name) for name in names}
+    return deepxde_splits(entries) or Contents(entries)
 
 
 def _entry(array: Entry, description: dict[str, Any] | None) -> Entry:

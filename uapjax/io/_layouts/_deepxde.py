@@ -1,4 +1,4 @@
-"""The layout of DeepXDE's aligned operator data."""
+"""The layout of DeepXDE's operator data."""
 
 import dataclasses
 import math
@@ -6,16 +6,33 @@ import warnings
 
 import numpy as np
 
-from .._entries import Contents, Coordinates, Entry, ready
+from .._entries import Contents, Coordinates, Entries, Entry, ready
 
 
 def deepxde(sensors: np.ndarray, points: np.ndarray, y: np.ndarray) -> Contents:
-    """Values at sensors, and the points at which `y` is known, which may run through a grid."""
+    """Values at sensors, and the points at which `y` is known, which may run through a grid.
+
+    In an unaligned file each row has one point of its own, which is then an input too.
+    """
+    if len(points) == len(sensors) == y.size > 1:
+        entries = {"X": Entry(sensors), "y": Entry(y), "X/1": Entry(points, channels="last")}
+        defaults = {"x": "X,X/1"}
+        return Contents({name: ready(own) for name, own in entries.items()}, defaults, "DeepXDE")
     target = _on_a_grid(y, points.reshape(len(points), -1))
     if target is None:
         warnings.warn("The points in 'X' are no grid for 'y', so they are not used.", stacklevel=2)
     entries = {"X": Entry(sensors), "y": target or Entry(y), "X/1": Entry(points)}
     return Contents({name: ready(entry) for name, entry in entries.items()}, kind="DeepXDE")
+
+
+def deepxde_splits(entries: Entries) -> Contents | None:
+    """`X_train0`, `X_train1` and `y_train`, or the same for "test", under the usual names too."""
+    for split in ("train", "test"):
+        names = f"X_{split}0", f"X_{split}1", f"y_{split}"
+        if all(name in entries for name in names):
+            found = deepxde(*(entries[name]().whole() for name in names))
+            return dataclasses.replace(found, entries={**found.entries, **entries})
+    return None
 
 
 def _on_a_grid(y: np.ndarray, points: np.ndarray) -> Entry | None:

@@ -219,11 +219,13 @@ class Pairs:
         arrays, new = [*self.domain.take(x), *self.codomain.take(y)], []
         for array, (space, known) in zip(arrays, self.inputs + self.targets, strict=True):
             array = as_numbers(array, space.name)
-            if array.shape[1:] != space.shape:
+            if [n for n in array.shape[1:] if n != 1] != [n for n in space.shape if n != 1]:
                 raise InputError(
                     f"Expected batches of samples of {space.name!r} of shape {space.shape}, but "
                     f"received {array.shape}."
                 )
+            if array.shape[1:] != space.shape:  # as loaders add an axis for one channel
+                array = array[:].reshape(-1, *space.shape)
             space.to_field(array[:0])  # refuses complex values for a real quantity
             check_finite(array, space.name, space.gaps or space.masked)
             new.append((space.name, array.astype(known.dtype)))

@@ -15,6 +15,8 @@ _NUMBERS = Grid()
 SCALES = ("linear", "log", "asinh", "size")
 # On the "size" scale, a sample counts as no smaller than this share of the reference.
 _SMALLEST = 1e-3
+# Statistics take several passes over each block, which is quick if it fits the processor's cache.
+_CACHED = 2**19
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,7 +100,8 @@ class Scaling:
     @classmethod
     def of(cls, fields: Samples, scales: tuple[Scale, ...] = (), grid: Domain = _NUMBERS) -> Self:
         """The statistics of these fields on `grid`, gaps left out, from one pass over them."""
-        moments = [_moments(_forward(scales, part, grid)) for part in parts(fields)]
+        blocks = (block for part in parts(fields) for block in parts(part, _CACHED))
+        moments = [_moments(_forward(scales, block, grid)) for block in blocks]
         counts, peaks, means, variances = np.stack(moments, 1)
         peak, shares = peaks.max(axis=0), counts / np.maximum(counts.sum(axis=0), 1)
         units = peaks / np.where(peak > 0, peak, 1)
