@@ -199,6 +199,26 @@ def test_unaligned_deepxde_points_are_an_input(split, rng):
         assert_array_equal(found.y, y)
 
 
+@pytest.mark.parametrize(
+    ("shapes", "expected"),
+    [
+        (
+            {"v": (9, 1), "w": (9, 20, 3), "x": (20, 1)},
+            "--input v --target w --coordinates x --target-channels last --out",
+        ),
+        (
+            {"x": (30, 12), "y": (30, 12), "u": (30, 12), "mu": (12, 2)},
+            "--input mu --target u --sample-axis first,last --out",
+        ),
+        ({"w": (9, 20), "x": (20,)}, "--input w --generative"),
+        ({"p": (9, 20), "q": (9, 20), "r": (9, 20)}, "do not say what is to be learned"),
+    ],
+)
+def test_inspect_tells_fields_from_parameters_and_coordinates(shapes, expected, rng):
+    np.savez("a.npz", **{key: rng.random(shape).cumsum(axis=0) for key, shape in shapes.items()})
+    assert expected in ux.io.inspect("a.npz")
+
+
 def test_coordinate_vectors_are_no_training_pair(rng):
     a, s = rng.normal(size=(5, 8, 8)), np.linspace(0, 2, 8)
     np.savez("a.npz", a=a, u=-a, x=s, y=s / 2)
