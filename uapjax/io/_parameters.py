@@ -31,6 +31,8 @@ def read_parameter(request: Request, name: str, states: Functions) -> Functions:
     if field := _field(request, entry, name, states.space):
         values = subset(field.values, np.zeros(count, int)) if len(field.values) == 1 else None
         return field if values is None else field._replace(values=values)
+    if not request.like:
+        _check_numbers(name, entry.shape, states.space)
     values = _numbers(request, entry, name, count)
     return Functions(
         values, Space.of(values.shape[1:], "last", name, False), {}, None, False, False
@@ -89,6 +91,17 @@ def _field(request: Request, entry: Entry, name: str, space: Space) -> Functions
     plain = Request(request.file, arrangement, limit=request.limit, spool=request.spool)
     field = read_array(Wanted(named_like(oriented(plain, space), space), entry, name, name))
     return field._replace(space=field.space.on(space.grid))
+
+
+def _check_numbers(name: str, shape: tuple[int, ...], states: Space) -> None:
+    """A forcing must not pass for a long row of numbers."""
+    sizes = [size for size in shape if size > 1]
+    if len(sizes) > 2 and set(states.grid.shape) <= set(sizes):
+        raise InputError(
+            f"The parameter {name!r} has shape {shape}. Parameters are constant in time, and are "
+            "either numbers or fields on the states' grid. If it changes with time, make pairs "
+            "from a state and its forcing to the next state, and fit those."
+        )
 
 
 def _numbers(request: Request, entry: Entry, name: str, count: int) -> np.ndarray:

@@ -60,6 +60,7 @@ def read(
         like = like.domain, like.codomain
     given = {name: options.pop(name, None) for name in OPTIONS}
     likes, words = like or (None, None), sample_axes(given)
+    is_apart = targets is not None
     first = request_for(path, likes[0], grid, input_channels, limit, given)
     second = request_for(
         first if targets is None else targets,
@@ -67,9 +68,8 @@ def read(
         target_grid or grid,
         target_channels,
         limit,
-        given | {"sample_axis": words[-1]} if targets is not None and words else given,
+        given | {"sample_axis": words[-1]} if is_apart and words else given,
     )
-    is_apart = targets is not None
     if is_apart and all(holds_both(own, input, target, likes) for own in (first, second)):
         joined = [*first.sources, *second.sources]
         first, is_apart = request_for(joined, likes[0], grid, input_channels, limit, given), False
