@@ -70,6 +70,10 @@ class Stored:
         part._rows = self._rows[samples]
         return part
 
+    def in_stored_order(self) -> Self:
+        """The same samples in the order that is quickest to read."""
+        return self.subset(np.argsort(self._rows))
+
     def map(self, function: Callable[[np.ndarray], np.ndarray], spans: bool = False) -> "Stored":
         """These samples after a function of any number of them; with `spans`, of any stretch."""
         most = max(1, 4 * _PART // max(1, math.prod(self._sample) * self.dtype.itemsize))
