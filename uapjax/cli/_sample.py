@@ -34,9 +34,10 @@ def sample(
     import numpy as np
 
     _options.use_float64(float64)
-    ux.io.check_output(out, model, observed, given, suffixes=ux.io.FORMATS)
+    files = ux.io.list_files([path for path in (observed, given) if path])
+    ux.io.check_output(out, model, *files, suffixes=ux.io.FORMATS)
     ux.io.check_replaceable(out, model)
-    _options.check_plot(plot, model, out, observed, given)
+    _options.check_plot(plot, model, out, *files)
     law = _options.load(model, generative=True)
     read = lambda path, like: path and ux.io.read_functions(path, like=like, lone=True, **reading)
     # No observation is strided away unasked, since any resolution will do.
