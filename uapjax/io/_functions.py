@@ -1,6 +1,7 @@
 """One array of functions from a file, with its axes in order and its grid."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from .._host import mapped
 from ..spaces import Axis, Grid, Space
 from ..spaces._data._rows import as_row
 from ._axes import axis_at, axis_within, places_on, rising, strided, time_step
+from ._coordinates import names_for
 from ._entries import Coordinates, Entry, Ids, with_axes
 from ._labelled._order import ordered_by_name, remembered
 from ._layouts._deepxde import unflattened
@@ -80,6 +82,7 @@ def read_array(wanted: Wanted, alone: bool = True) -> Functions:
         request = dataclasses.replace(request, like=None)
     first = 1 + apart + (space.channel_axis == "first")
     dims = [1] * apart + list(range(first, first + space.grid.ndim))
+    request = _with_own_coordinates(request, [shape[dim] for dim in dims])
     found = _lines(request, entry, [order[dim] for dim in dims], time, apart, name)
     lines, stated = dict(zip(dims, found, strict=True)), any(line.stated for line in found)
     kept = [lines[dim].kept if dim in lines else range(n) for dim, n in enumerate(shape)]
@@ -195,6 +198,19 @@ def _aligned(values: Sequence[Any], count: int, time: bool, default: Any) -> lis
     """A value for each axis. One serves all but time, and several are for the last axes."""
     values = list(values) * (count - time) if len(values) == 1 else list(values)
     return ([default] * count + values)[len(values) :]
+
+
+def _with_own_coordinates(request: Request, sizes: list[int]) -> Request:
+    """Where the last of the named vectors do not fit an array, it keeps those that do."""
+    file, names = request.file, request.arrangement.coordinates
+    if file.is_table or not sizes or not all(name in file for name in names):
+        return request
+    lengths = {name: math.prod(file.entry(name).shape) for name in names}
+    own = tuple(names_for(sizes, names, lengths))
+    if own == names[len(names) - len(own) :]:
+        return request
+    arrangement = dataclasses.replace(request.arrangement, coordinates=own)
+    return dataclasses.replace(request, arrangement=arrangement)
 
 
 def _coordinates(request: Request, entry: Entry, axes: list[int]) -> list[Any]:

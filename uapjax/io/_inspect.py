@@ -3,12 +3,13 @@
 import math
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._errors import InputError
+from .._host import MOST_LOADED
 from ..spaces import Arrangement
 from ._arrays import DataFile
 from ._entries import Entry
@@ -17,10 +18,14 @@ from ._listing import list_files
 from ._read import read
 from ._request import arranged
 from ._slabs import slabs
-from ._suggestions import suggested
+from ._suggestions._arrays import axes_of_pair, suggested
+from ._suggestions._axes import Clues, Unclear
+from ._suggestions._trial import read_as_fit
 
 _MOST_LISTED = 60
 _MOST_SCANNED = 2**32
+# Of large data, this many samples are read to try a line.
+_TRIED = 16
 
 
 def inspect(
@@ -33,8 +38,8 @@ def inspect(
 ) -> str:
     """A line for each array in a data file, and a `fit` command with any options of `read`.
 
-    With an `input` or a `target`, it also says how those are read. Of many files, the first is
-    described.
+    In doubt it asks, and gives no command. With an `input` or a `target`, it also says how those
+    are read. Of many files, the first is described.
     """
     files = list_files(path)
     file, entries = DataFile(files[0], arranged(Arrangement(), given)), {}
@@ -48,23 +53,61 @@ def inspect(
             lines.append(f"{key!r}: unreadable. {error}")
     lines += [f"and {len(file.keys) - _MOST_LISTED} more"] * (len(file.keys) > _MOST_LISTED)
     lines += [f"ids: {name!r}, from {str(ids[0])!r}" for name, ids in file.contents.ids.items()]
+    options = {"input": input, "target": target, **given, "limit": limit}
+    options = {name: value for name, value in options.items() if value is not None}
     if entries:
-        if input or target:
-            lines.append(str(read(path, input=input, target=target, limit=limit, **given)))
-        options, doubt = ([], "") if input or target else suggested(file, entries)
-        if options is None:
-            return "\n".join([*lines, doubt])
-        if files[1:] and "This takes" in doubt:
-            doubt += " If each file is one sample, add --sample-axis none."
-        for name, value in {"input": input, "target": target, **given, "limit": limit}.items():
-            flag = f"--{'no-' * (value is False)}{name.replace('_', '-')}"
-            if value is not None and flag not in options:
-                text = ",".join(map(str, np.ravel(value)))
-                options += [flag] if isinstance(value, bool) else [flag, text]
-        named = [path] if isinstance(path, str | os.PathLike) else path
-        words = ["uapjax", "fit", *map(str, named), *options, "--out", "model.uap"]
-        lines += [f"try: {shlex.join(words)}", *filter(None, [doubt])]
+        try:
+            lines += _advice(path, file, entries, options, is_many=len(files) > 1)
+        except Unclear as question:
+            lines.append(str(question))
     return "\n".join(lines)
+
+
+def _advice(
+    path: PathLike | Sequence[PathLike],
+    file: DataFile,
+    entries: Mapping[str, Entry],
+    given: Mapping[str, Any],
+    is_many: bool,
+) -> list[str]:
+    if "input" in given or "target" in given:
+        options = {**given, **_axes_of_named(file, entries, given)}
+        return [str(read(path, **options)), _line(path, options)]
+    found, notes = suggested(file, entries, given)
+    options = {**found, **given}
+    if "coordinates" in found:  # in the order that the other options need
+        options["coordinates"] = found["coordinates"]
+    size = sum(math.prod(own.shape) * own.stored.dtype.itemsize for own in entries.values())
+    try:
+        read_as_fit(path, {"limit": _TRIED} | options if is_many or size > MOST_LOADED else options)
+    except InputError as error:
+        raise Unclear(f"As it stands, `fit` would refuse this. {error}") from error
+    if is_many and any(note.startswith("This takes") for note in notes):
+        notes.append("If each file is one sample, add --sample-axis none.")
+    return [_line(path, options), *filter(None, [" ".join(notes)])]
+
+
+def _axes_of_named(
+    file: DataFile, entries: Mapping[str, Entry], given: Mapping[str, Any]
+) -> Mapping[str, object]:
+    """Options for the axes of two arrays that the user has chosen, and said nothing more of."""
+    pair = given.get("input", "x"), given.get("target", "y")
+    if file.is_table or set(given) - {"input", "target", "limit"} or not set(pair) <= set(entries):
+        return {}
+    others = {key: entry for key, entry in entries.items() if key not in pair}
+    try:
+        return axes_of_pair(file, pair, Clues.of(others, {})).options
+    except Unclear:
+        return {}
+
+
+def _line(path: PathLike | Sequence[PathLike], options: Mapping[str, Any]) -> str:
+    words = ["uapjax", "fit", *map(str, [path] if isinstance(path, str | os.PathLike) else path)]
+    for name, value in options.items():
+        words.append(f"--{'no-' * (value is False)}{name.replace('_', '-')}")
+        if not isinstance(value, bool):
+            words.append(",".join(map(str, np.ravel(value))))
+    return f"try: {shlex.join([*words, '--out', 'model.uap'])}"
 
 
 def _summary(entry: Entry) -> str:

@@ -11,6 +11,7 @@ from .._errors import InputError
 from .._host import subset
 from ..spaces import Side
 from ._arrays import DataFile
+from ._coordinates import line_of
 from ._entries import Ids
 from ._many._joining import FILE
 from ._request import Request, key_for
@@ -74,19 +75,15 @@ def check_apart(file: DataFile, input: str, target: str, named: bool) -> None:
 
 
 def are_coordinates(file: DataFile, *keys: str) -> bool:
-    """Whether these are vectors that rise or fall, along the axes of one other array."""
+    """Whether these rise or fall along the axes of one other array, as vectors or on its grid."""
     if file.is_table or not all(key in file for key in keys):
         return False
-    vectors = [file.entry(key) for key in keys]
-    if any(own.dimensions or sum(n > 1 for n in own.shape) != 1 for own in vectors):
+    lines = [line for key in keys if (line := line_of(file.entry(key))) is not None]
+    if len(lines) < len(keys):
         return False
-    values = [own.whole().ravel() for own in vectors]
-    if not all(
-        t.dtype.kind in "iuf" and abs(np.sign(np.diff(t)).sum()) == t.size - 1 for t in values
-    ):
-        return False
-    sizes = collections.Counter(map(len, values))
-    for key in file.keys:
+    sizes = collections.Counter(map(len, lines))
+    own = {key.casefold() for key in keys}
+    for key in (key for key in file.keys if key.casefold() not in own):
         with contextlib.suppress(InputError):
             if sizes <= collections.Counter(file.entry(key).shape):
                 return True

@@ -1,10 +1,11 @@
 """Pairs of functions from one file or two."""
 
 import dataclasses
+import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._errors import InputError
+from .._errors import InputError, require_kind, require_known
 from .._host import Samples
 from ..models import Operator
 from ..spaces import Grid, Pairs, Product, Side
@@ -18,6 +19,8 @@ from ._sample_axes import check_counts, with_sample_axes
 from ._scales import with_scales
 from ._sides import Group, read_sides, wanted_from, with_shared_grids
 from ._tables import LONG
+
+_OF_PAIRS = tuple(inspect.signature(Pairs).parameters)[2:]
 
 
 def read(
@@ -55,6 +58,8 @@ def read(
 
     The other options are those of `Arrangement` and of `Pairs`.
     """
+    require_kind("like", like, Operator | tuple | list | None, "a model")
+    require_known(options, [*OPTIONS, *_OF_PAIRS])
     if isinstance(like, Operator):
         options = {"embedding": like.embedding, "codebook": like.codebook} | options
         like = like.domain, like.codomain

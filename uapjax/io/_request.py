@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
-from .._errors import InputError, require_positive
+from .._errors import InputError, require_kind, require_positive
 from ..spaces import Arrangement, Grid, Side, Space
-from ..spaces._grid import per_axis
+from ..spaces._grid import A_GRID, per_axis
 from ._arrays import DataFile, Source
 from ._entries import NAMELESS, Entry
 from ._listing import Sources, sources_of
@@ -100,6 +100,7 @@ def request_for(
 ) -> Request:
     """The request for a side's first array, from its files or from those of another request."""
     require_positive(limit=1 if limit is None else limit)
+    require_kind("grid", grid, Grid | str | None, A_GRID)
     space = cast(Space, like.factors[0]) if like else None
     arrangement = arranged(space.arrangement if space else Arrangement(), options)
     sources = source.sources if isinstance(source, Request) else sources_of(source)
@@ -147,6 +148,7 @@ def key_for(
     request: Request, given: str | None, usual: str, like: Side | None, alone: bool = True
 ) -> tuple[str, str]:
     """The key to read, and the name that a model keeps for it."""
+    require_kind("input" if usual == "x" else "target", given, str | None, "names with commas")
     file, name = request.file, given or (like.name if like else usual)
     if not given and not like and usual in file and not file.is_table:
         name = file.contents.defaults.get(usual, usual)  # a layout may mean more by it

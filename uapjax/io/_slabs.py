@@ -17,7 +17,7 @@ from ._entries import Entry, Index, Lazy
 from ._files import reporting
 from ._handles import Handle, Open
 
-_SLAB, _MOST_SAMPLES, _LARGEST_SAMPLE = 2**26, 2**27, 2**33
+_SLAB, _MOST_SAMPLES, _LARGEST_SAMPLE = 2**26, 2**26, 2**30
 # An array of up to this many bytes takes less memory than the means to read it later.
 SMALL = 2**12
 
