@@ -1,5 +1,4 @@
 import dataclasses
-from typing import Any
 
 import jax
 import numpy as np
@@ -8,6 +7,7 @@ from jaxtyping import PRNGKeyArray
 from .._errors import require_kind
 from .._host import as_numbers
 from .._random import require_key
+from .._types import Indexed
 from ..spaces import Pairs
 from ..training import Errors
 from ._judging import Judgement, crps, judge
@@ -31,7 +31,7 @@ class Forecasts:
 
 
 def evaluate(
-    model: Diffusion, data: Any, *, key: PRNGKeyArray, training: Any = None
+    model: Diffusion, data: Pairs | Indexed, *, key: PRNGKeyArray, training: Indexed | None = None
 ) -> Judgement | Forecasts:
     """Judge 1000 samples against an array of held-out functions, at their resolution.
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ..._errors import ArgumentError, InputError, misplaced
 from ..._host import MOST_LOADED, Samples, Stored, as_numbers, check_finite, mapped, spread, subset
+from ..._types import Data, Indexed, Numbers
 from .._grid import Grid
 from .._mesh import Domain
 from . import _masks
@@ -58,19 +58,19 @@ class Pairs:
 
     def __init__(
         self,
-        x: Any,
-        y: Any,
+        x: Data,
+        y: Data,
         grid: Layouts = None,
         *,
         target_grid: Layouts = None,
         input_channels: ChannelAxes = None,
         target_channels: ChannelAxes = None,
         gaps: bool | None = None,
-        outside: ArrayLike | None = None,
+        outside: Numbers | None = None,
         scale: str | Mapping[str, str] | None = None,
         embedding: Any = None,
         codebook: Codebook | str | None = None,
-        weights: ArrayLike | None = None,
+        weights: Numbers | None = None,
         names: tuple[str, str] = ("x", "y"),
     ) -> None:
         if isinstance(y, Mapping) and (codebook is not None or any(map(_is_text, y.values()))):
@@ -107,7 +107,7 @@ class Pairs:
         self._state_scales(scale)
 
     @classmethod
-    def of_meshes(cls, x: Any, y: Any, ndim: int, **options: Any) -> Self:
+    def of_meshes(cls, x: Data, y: Data, ndim: int, **options: Any) -> Self:
         """Samples that each have their own nodes, in any number and order.
 
         `x[i]` has a row for each node: its `ndim` coordinates, then any input values. `y[i]` has
@@ -140,7 +140,7 @@ class Pairs:
     def targets(self) -> list[tuple[Space[Domain], Samples]]:
         return list(zip(self.codomain.factors, self.codomain.take(self.y), strict=True))
 
-    def _read_nan(self, outside: ArrayLike | None) -> None:
+    def _read_nan(self, outside: Numbers | None) -> None:
         """Find what NaN means in each quantity, and refuse it where it means nothing."""
         mask = None if outside is None else _masks.checked_mask(outside)
         if mask is not None and mask.ndim:
@@ -154,12 +154,14 @@ class Pairs:
             inputs, targets = _masks.with_masks(self.inputs, self.targets, mask is not None)
             self.domain = self.domain.with_factors(inputs)
             self.codomain = self.codomain.with_factors(targets)
-        for space, samples in self.inputs:
-            check_finite(samples, space.name, space.gaps or space.masked)
+        self._check_values()
         for space, samples in self.targets:
-            check_finite(samples, space.name, space.gaps or space.masked)
             if space.masked and not space.gaps:
                 check_finite(_masks.explained(self.inputs, (space, samples)), space.name, False)
+
+    def _check_values(self) -> None:
+        for side, samples in ((self.domain, self.x), (self.codomain, self.y)):
+            _masks.check_values(side, side.take(samples))
 
     def _state_scales(self, scale: str | Mapping[str, str] | None) -> None:
         """`scales` has an entry for each input and then each target; None leaves it to `fit`."""
@@ -174,7 +176,7 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.inputs[0][1])
 
-    def __getitem__(self, samples: slice | np.ndarray | list[Any]) -> Self:
+    def __getitem__(self, samples: slice | np.ndarray | list) -> Self:
         """A subset of the samples."""
         if isinstance(samples, int | np.integer):
             raise ArgumentError(
@@ -183,7 +185,9 @@ class Pairs:
             )
         return self._with(lambda array: subset(array, samples), samples)
 
-    def _with(self, choose: Callable[[Samples], Samples], samples: Any) -> Self:
+    def _with(
+        self, choose: Callable[[Samples], Samples], samples: slice | np.ndarray | list
+    ) -> Self:
         return self.replace(
             x=self.domain.give([choose(array) for _, array in self.inputs]),
             y=self.codomain.give([choose(array) for _, array in self.targets]),
@@ -219,7 +223,7 @@ class Pairs:
             scales=[None] * (len(x) + len(y)),
         )
 
-    def like(self, x: Any, y: Any) -> Self:
+    def like(self, x: Data, y: Data) -> Self:
         """Other samples, of weight one, in the same spaces and codes."""
         words = None if self.codebook is None else np.asarray(y)
         x = x if self.embedding is None else self.embedding.coordinates(x)
@@ -235,12 +239,13 @@ class Pairs:
             if array.shape[1:] != space.shape:  # as loaders add an axis for one channel
                 array = array[:].reshape(-1, *space.shape)
             space.to_field(array[:0])  # refuses complex values for a real quantity
-            check_finite(array, space.name, space.gaps or space.masked)
             new.append((space.name, array.astype(known.dtype)))
         _check_counts(new)
         arrays, count = [array for _, array in new], len(self.inputs)
         x, y = self.domain.give(arrays[:count]), self.codomain.give(arrays[count:])
-        return self.replace(x=x, y=y, words=words, weights=_weights(None, len(arrays[0])))
+        other = self.replace(x=x, y=y, words=words, weights=_weights(None, len(arrays[0])))
+        other._check_values()
+        return other
 
     @functools.cached_property
     def scalings(self) -> tuple[Several[Scaling], Several[Scaling]]:
@@ -305,7 +310,7 @@ class Pairs:
         )
 
 
-def _named(side: Any, name: str) -> Mapping[str, Any]:
+def _named(side: Data, name: str) -> Mapping[str, Indexed]:
     if not isinstance(side, Mapping):
         return {name: side}
     if not side or not all(isinstance(key, str) and key and "," not in key for key in side):
@@ -313,7 +318,7 @@ def _named(side: Any, name: str) -> Mapping[str, Any]:
     return side
 
 
-def _arrays(side: Any, name: str) -> dict[str, Samples]:
+def _arrays(side: Data, name: str) -> dict[str, Samples]:
     return {key: as_numbers(values, key) for key, values in _named(side, name).items()}
 
 
@@ -352,12 +357,12 @@ def _fields(own: Sequence[Quantity], given: Sequence[tuple[Space[Domain], Sample
     return [quantity.fields(samples) for quantity, (_, samples) in zip(own, given, strict=True)]
 
 
-def _is_text(y: Any) -> bool:
+def _is_text(y: Data) -> bool:
     first = y[:1] if isinstance(y, list | tuple | Stored) else y
     return isinstance(next(np.asarray(first).flat, None), str | bytes)
 
 
-def _weights(weights: ArrayLike | None, count: int) -> np.ndarray:
+def _weights(weights: Numbers | None, count: int) -> np.ndarray:
     """Sample weights with mean one."""
     given = np.ones(count, np.float32) if weights is None else np.asarray(weights, float)
     if given.shape != (count,) or not (np.all(given >= 0) and 0 < given.sum() < np.inf):

@@ -1,6 +1,6 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, Generic, Self, cast
+from typing import Generic, Self, cast
 
 import jax
 import numpy as np
@@ -8,7 +8,7 @@ from typing_extensions import TypeVar
 
 from ..._errors import InputError, require_kind
 from ..._host import require_memory
-from ..._types import Numbers
+from ..._types import ArrayT, Numbers
 from .._grid import A_GRID, Grid, per_axis
 from .._mesh import Domain
 from ._codebook import Codebook
@@ -232,7 +232,7 @@ class Space(Generic[_Domain]):
         job = f"{count} outputs of shape {self.shape}"
         require_memory(size, job, "lower the resolution or ask for fewer at a time")
 
-    def to_field(self, u: Any) -> Any:
+    def to_field(self, u: ArrayT) -> ArrayT:
         """(..., *sample) to (..., *grid, channels), for NumPy or JAX arrays."""
         xp = u.__array_namespace__()
         if self.block:
@@ -242,13 +242,14 @@ class Space(Generic[_Domain]):
         elif self.channel_axis is None:
             u = u[..., None]
         if self.complex:
-            parts = xp.where(xp.isnan(u)[..., None], np.nan, xp.stack([u.real, u.imag], axis=-1))
+            parts = xp.stack([xp.real(u), xp.imag(u)], axis=-1)
+            parts = xp.where(xp.isnan(u)[..., None], np.nan, parts)
             return parts.reshape(*u.shape[:-1], 2 * u.shape[-1])
         if u.dtype.kind == "c":
             raise InputError(f"{self.name!r} was real in training, but these values are complex.")
         return u
 
-    def from_field(self, u: Any) -> Any:
+    def from_field(self, u: ArrayT) -> ArrayT:
         if self.complex:
             u = _complex(u[..., 0::2], u[..., 1::2])
         if self.block:
@@ -282,7 +283,7 @@ class Space(Generic[_Domain]):
         return text
 
 
-def _complex(real: Any, imaginary: Any) -> Any:
+def _complex(real: ArrayT, imaginary: ArrayT) -> ArrayT:
     """Without arithmetic, which would turn an infinite part into NaN."""
     if isinstance(real, np.ndarray):
         return np.stack([real, imaginary], axis=-1).view(np.result_type(real, 1j))[..., 0]
