@@ -70,6 +70,10 @@ class Stored:
         part._rows = self._rows[samples]
         return part
 
+    def in_stored_order(self) -> Self:
+        """The same samples in the order that is quickest to read."""
+        return self.subset(np.argsort(self._rows))
+
     def map(self, function: Callable[[np.ndarray], np.ndarray], spans: bool = False) -> "Stored":
         """These samples after a function of any number of them; with `spans`, of any stretch."""
         most = max(1, 4 * _PART // max(1, math.prod(self._sample) * self.dtype.itemsize))
@@ -88,9 +92,12 @@ class Stored:
 Samples = np.ndarray | Stored
 
 
-def parts(samples: Samples) -> Iterator[np.ndarray]:
-    """The samples in order, a few megabytes at a time. Each part is read while the last is used."""
-    count = max(1, _PART * len(samples) // max(samples.nbytes, 1))
+def parts(samples: Samples, size: int | None = None) -> Iterator[np.ndarray]:
+    """The samples in order, `size` bytes or a few megabytes at a time.
+
+    Each part is read while the last is used.
+    """
+    count = max(1, (size or _PART) * len(samples) // max(samples.nbytes, 1))
     read = lambda start: samples[start : start + count]
     if isinstance(samples, np.ndarray):
         yield from map(read, range(0, len(samples), count))

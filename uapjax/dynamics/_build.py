@@ -83,9 +83,9 @@ def with_network(
 
 def having_seen(stepper: Stepper, training: Windows, parameters: Samples | None) -> Stepper:
     """The stepper with a summary of its parameters and states, first and last ones included."""
-    space, numbers, starts = stepper.space, training.few(*_SURVEYED), len(training.starts)
-    some = numbers[spread(len(numbers), 1 + len(numbers) // 4)] // starts * starts
-    windows = training.read(np.union1d(numbers, [some, some + starts - 1]))
+    space, numbers = stepper.space, training.few(*_SURVEYED)
+    some = numbers[spread(len(numbers), 1 + len(numbers) // 4)]
+    windows = training.read(np.union1d(numbers, training.outermost(some)))
     frames = windows[:, [0, -1]].reshape(-1, *space.shape)
     seen = Seen.of(frames, Quantity(space, stepper.scaling, is_input=True), space.grid)
     given, scaling = stepper.parameter_space, stepper.parameter_scaling

@@ -16,7 +16,7 @@ from ._domain import AbstractDomain
 
 LAYOUTS = ("closed", "periodic", "left", "centred")
 A_GRID = "a layout such as 'periodic', or a grid such as `Grid(64)` or `Grid(Axis.at(points))`"
-MAX_POINTS = 2**28
+MAX_POINTS = 2**26
 
 
 @jax.tree_util.register_static

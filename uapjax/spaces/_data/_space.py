@@ -7,12 +7,15 @@ import numpy as np
 from typing_extensions import TypeVar
 
 from ..._errors import InputError, require_kind
+from ..._host import require_memory
 from ..._types import ArrayT, Numbers
 from .._grid import A_GRID, Grid, per_axis
 from .._mesh import Domain
 from ._codebook import Codebook
 
-_MOST_OUTPUTS = 2**32
+# The most bytes that computing outputs takes: for each value, and for each point of an axis.
+_PER_VALUE = 28
+_PER_AXIS_POINT = 300
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,7 +24,8 @@ class Arrangement:
 
     These are options of `ux.read` and `ux.io.read_functions`:
 
-    - `sample_axis`: "first" or "last". In a table, "last" means a sample to a column.
+    - `sample_axis`: "first", "last", or "none" if a file is one sample. In a table, "last" means a
+      sample to a column.
     - `time_axis`: the axis of time, such as 1 or -1, when samples are counted as axis 0.
     - `stride`: keeps every so many points: one number for all but time, or one per axis.
     - `coordinates`: the vectors of each axis's coordinates, or those columns of a long table.
@@ -61,8 +65,10 @@ class Arrangement:
     first_date: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.sample_axis not in ("first", "last"):
-            raise InputError(f"The sample axis is 'first' or 'last', not {self.sample_axis!r}.")
+        if self.sample_axis not in ("first", "last", "none"):
+            raise InputError(
+                f"The sample axis is 'none', 'first' or 'last', not {self.sample_axis!r}."
+            )
         if self.decimal not in (".", ",", None):
             raise InputError(f"The decimal mark is '.' or ',', not {self.decimal!r}.")
         if min(self.stride, default=0) < 1:
@@ -220,12 +226,11 @@ class Space(Generic[_Domain]):
         return space
 
     def check_output_size(self, count: int) -> None:
-        """Refuse to compute more samples at once than any machine could hold."""
-        if count * self.grid.size * self.channels > _MOST_OUTPUTS:
-            raise InputError(
-                f"{count} outputs of shape {self.shape} are past the limit of {_MOST_OUTPUTS:,} "
-                "values; lower the resolution or ask for fewer at a time."
-            )
+        """Refuse to compute more samples at once than memory holds."""
+        size = _PER_VALUE * int(count) * self.grid.size * self.channels
+        size += _PER_AXIS_POINT * max(self.grid.shape, default=0)
+        job = f"{count} outputs of shape {self.shape}"
+        require_memory(size, job, "lower the resolution or ask for fewer at a time")
 
     def to_field(self, u: ArrayT) -> ArrayT:
         """(..., *sample) to (..., *grid, channels), for NumPy or JAX arrays."""
