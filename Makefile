@@ -27,7 +27,7 @@ notebooks: .venv/has-notebooks
 gpu: .venv/has-cuda .venv/has-test .venv/has-benchmark
 	$(BIN)/python -c "import jax; print(jax.devices('cuda'))"
 	XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/pytest -q -n 4
-	$(BIN)/python -m benchmarks $(ARGS)
+	$(BIN)/python -m benchmarks accelerator $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
