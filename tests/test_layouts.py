@@ -146,10 +146,12 @@ def test_the_well(rng):
     channels = [
         arrays[key].reshape(shape) + np.zeros((*full, 1)) for key, (_, shape, _) in fields.items()
     ]
+    depth = channels.pop(1)[:2, 0, ::2, :, 0]
     found = read_functions("a.hdf5", trajectories=True, stride="2,1", limit=2)
     assert_array_equal(found.values[:], np.concatenate(channels, axis=-1)[:2, :, ::2])
     assert found.space.grid == ux.Grid(4, 4, layout="periodic,closed", bounds=[(0, 2), (-1, 1)])
-    assert_array_equal(found.parameters, [[1], [2]])
+    assert_array_equal(found.parameters[:][..., 0], depth)
+    assert_array_equal(found.parameters[:][:, 3, 2, 1], [1, 2])
     again = read_functions("a.hdf5", trajectories=None, like=found.space, limit=2)
     assert_array_equal(again.values[:], found.values[:])
     assert again.space == found.space
@@ -179,6 +181,67 @@ def test_a_deepxde_model_with_the_outermost_axis_first_reads_as_it_was_trained(r
     found = read_functions("a.npz", like=known)
     assert_array_equal(found.values, y.reshape(5, 4, 3))
     assert (found.space.grid, found.space.arrangement) == (grid, known.arrangement)
+
+
+@pytest.mark.parametrize("split", [None, "train", "test"])
+def test_unaligned_deepxde_points_are_an_input(split, rng):
+    v, points = rng.normal(size=(30, 1)) * np.linspace(1, 2, 20), rng.random((30, 2))
+    y = v[:, :1] + points[:, 1:]
+    if split:
+        np.savez("a.npz", **{f"X_{split}0": v, f"X_{split}1": points, f"y_{split}": y})
+    else:
+        np.savez("a.npz", X=np.fromiter([v, points], object), y=y)
+    assert ux.io.inspect("a.npz").endswith("try: uapjax fit a.npz --out model.uap")
+    data = ux.read("a.npz")
+    for found in (data, ux.read("a.npz", like=(data.domain, data.codomain))):
+        assert_array_equal(found.x["X"], v)
+        assert_array_equal(found.x["X/1"], points)
+        assert_array_equal(found.y, y)
+
+
+@pytest.mark.parametrize(
+    ("shapes", "expected"),
+    [
+        (
+            {"v": (9, 1), "w": (9, 20, 3), "x": (20, 1)},
+            "--input v --target w --coordinates x --target-channels last --out",
+        ),
+        (
+            {"x": (30, 12), "y": (30, 12), "u": (30, 12), "mu": (12, 2)},
+            "--input mu --target u --sample-axis first,last --out",
+        ),
+        ({"w": (9, 20), "x": (20,)}, "--input w --generative"),
+        ({"p": (9, 20), "q": (9, 20), "r": (9, 20)}, "do not say what is to be learned"),
+    ],
+)
+def test_inspect_tells_fields_from_parameters_and_coordinates(shapes, expected, rng):
+    np.savez("a.npz", **{key: rng.random(shape).cumsum(axis=0) for key, shape in shapes.items()})
+    assert expected in ux.io.inspect("a.npz")
+
+
+def test_coordinate_vectors_are_no_training_pair(rng):
+    a, s = rng.normal(size=(5, 8, 8)), np.linspace(0, 2, 8)
+    np.savez("a.npz", a=a, u=-a, x=s, y=s / 2)
+    assert "--input a --target u --coordinates x,y" in ux.io.inspect("a.npz")
+    with pytest.raises(ux.InputError, match="coordinates of other arrays"):
+        ux.read("a.npz")
+    assert_array_equal(ux.read("a.npz", target="y").y, s / 2)
+
+
+@pytest.mark.parametrize("axes", ["tx", "xt", "xyt"])
+def test_one_simulation_with_no_axis_of_samples(axes):
+    vectors = {"t": np.arange(9) / 4, "x": np.linspace(-1, 1, 6), "y": np.linspace(0, 3, 6)}
+    grids = dict(zip(axes, np.meshgrid(*map(vectors.get, axes), indexing="ij"), strict=True))
+    u = grids["t"] + 1j * grids["x"]
+    scipy.io.savemat("a.mat", {"usol": u} | {name: vectors[name] for name in axes})
+    words = ux.io.inspect("a.mat").splitlines()[-2].split()[4:-2]
+    options = {k[2:].replace("-", "_"): v for k, v in zip(words[::2], words[1::2], strict=True)}
+    assert options.pop("model") == "trajectory"
+    found = read_functions("a.mat", options.pop("input"), trajectories=True, **options)
+    assert_array_equal(found.values[:], np.moveaxis(u, axes.index("t"), 0)[None])
+    assert (found.space.grid.axes[0].bounds, found.space.arrangement.time_step) == ((-1, 1), 0.25)
+    again = read_functions("a.mat", trajectories=None, like=found.space)
+    assert_array_equal(again.values[:], found.values[:])
 
 
 def test_pdebench_incompressible_flow(rng):
@@ -374,7 +437,7 @@ def test_a_window_of_a_large_file_is_read_alone(key, tmp_path, rng, monkeypatch)
         file["u"], file["v"] = u, -u
     x = ux.io.read_functions(tmp_path / "a.h5", key, trajectories=True, time_axis=-1).values
     assert x.spans
-    found = Windows(x, np.array([1, 3]), range(2, 17, 2), 3).read(np.array([9, 0]))
+    found = Windows(x, np.array([1, 3]), range(2, 17, 2), 3, np.full(5, 20)).read(np.array([9, 0]))
     expected = np.moveaxis([u[3, ..., 4:7], u[1, ..., 2:5]], -1, 1)
     np.testing.assert_array_equal(found.reshape(2, 3, 6, 4, -1)[..., 0], expected)
 

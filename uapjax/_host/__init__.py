@@ -6,6 +6,7 @@ Threads, files and collectives live here, so that the packages of mathematics ho
 from ._devices import (
     AXIS,
     RUN_ONCE,
+    accelerated,
     agreed,
     device_mesh,
     from_shares,
@@ -13,6 +14,7 @@ from ._devices import (
     own_rows,
     with_shares,
 )
+from ._memory import memory, require_memory
 from ._samples import (
     as_floats,
     as_inexact,
@@ -32,6 +34,7 @@ __all__ = [
     "RUN_ONCE",
     "Samples",
     "Stored",
+    "accelerated",
     "agreed",
     "as_floats",
     "as_inexact",
@@ -43,10 +46,12 @@ __all__ = [
     "in_chunks",
     "mapped",
     "mapped_together",
+    "memory",
     "on_devices",
     "own_rows",
     "padded",
     "parts",
+    "require_memory",
     "rows_of",
     "spread",
     "squared_distances",

@@ -5,6 +5,8 @@ from ._files import check_output, replacing
 from ._functions import Functions
 from ._inspect import inspect
 from ._labelled._times import dated_after
+from ._listing import list_files, outputs_in
+from ._many._joining import naming_files
 from ._model_files._file import check_model_output, load, save
 from ._precious import check_replaceable
 from ._read import read
@@ -23,7 +25,10 @@ __all__ = [
     "dated_after",
     "inspect",
     "is_model",
+    "list_files",
     "load",
+    "naming_files",
+    "outputs_in",
     "read",
     "read_functions",
     "read_inputs",

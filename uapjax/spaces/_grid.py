@@ -3,20 +3,20 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import jax
 import numpy as np
 from jaxtyping import Array, Bool, Float
-from numpy.typing import ArrayLike
 
 from .._errors import InputError, require_kind
 from .._host import Samples, as_numbers
+from .._types import AnyArray, Numbers
 from ._domain import AbstractDomain
 
 LAYOUTS = ("closed", "periodic", "left", "centred")
 A_GRID = "a layout such as 'periodic', or a grid such as `Grid(64)` or `Grid(Axis.at(points))`"
-MAX_POINTS = 2**28
+MAX_POINTS = 2**26
 
 
 @jax.tree_util.register_static
@@ -47,7 +47,7 @@ class Axis:
             raise InputError(f"A grid axis needs at least 2 points, not {self.size}.")
 
     @classmethod
-    def at(cls, points: ArrayLike, *, period: float | None = None) -> Self:
+    def at(cls, points: Numbers, *, period: float | None = None) -> Self:
         """An axis with the given coordinates. Each point weighs the cell that is nearest to it."""
         t = np.asarray(points, float)
         if t.ndim != 1 or t.size < 2 or not np.all(np.diff(t) > 0):
@@ -119,7 +119,7 @@ class Grid(AbstractDomain):
     axes: tuple[Axis, ...]
 
     def __init__(
-        self, *axes: int | Axis, layout: str | Sequence[str] = "closed", bounds: ArrayLike = (0, 1)
+        self, *axes: int | Axis, layout: str | Sequence[str] = "closed", bounds: Numbers = (0, 1)
     ) -> None:
         for axis in axes:
             if np.ndim(axis) or not hasattr(axis, "__index__"):
@@ -163,7 +163,7 @@ class Grid(AbstractDomain):
         """How many numbers `positions` gives for each point."""
         return sum(1 + axis.periodic for axis in self.axes)
 
-    def positions(self, points: Any) -> Any:
+    def positions(self, points: AnyArray) -> AnyArray:
         """Points as a network input, at unit variance: a line per axis, a circle if periodic."""
         xp, features = points.__array_namespace__(), []
         for i, axis in enumerate(self.axes):

@@ -1,18 +1,21 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, Generic, Self, cast
+from typing import Generic, Self, cast
 
 import jax
 import numpy as np
 from typing_extensions import TypeVar
 
 from ..._errors import InputError, require_kind
-from ..._types import Numbers
+from ..._host import require_memory
+from ..._types import ArrayT, Numbers
 from .._grid import A_GRID, Grid, per_axis
 from .._mesh import Domain
 from ._codebook import Codebook
 
-_MOST_OUTPUTS = 2**32
+# The most bytes that computing outputs takes: for each value, and for each point of an axis.
+_PER_VALUE = 28
+_PER_AXIS_POINT = 300
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,7 +24,8 @@ class Arrangement:
 
     These are options of `ux.read` and `ux.io.read_functions`:
 
-    - `sample_axis`: "first" or "last". In a table, "last" means a sample to a column.
+    - `sample_axis`: "first", "last", or "none" if a file is one sample. In a table, "last" means a
+      sample to a column.
     - `time_axis`: the axis of time, such as 1 or -1, when samples are counted as axis 0.
     - `stride`: keeps every so many points: one number for all but time, or one per axis.
     - `coordinates`: the vectors of each axis's coordinates, or those columns of a long table.
@@ -61,8 +65,10 @@ class Arrangement:
     first_date: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.sample_axis not in ("first", "last"):
-            raise InputError(f"The sample axis is 'first' or 'last', not {self.sample_axis!r}.")
+        if self.sample_axis not in ("first", "last", "none"):
+            raise InputError(
+                f"The sample axis is 'none', 'first' or 'last', not {self.sample_axis!r}."
+            )
         if self.decimal not in (".", ",", None):
             raise InputError(f"The decimal mark is '.' or ',', not {self.decimal!r}.")
         if min(self.stride, default=0) < 1:
@@ -220,14 +226,13 @@ class Space(Generic[_Domain]):
         return space
 
     def check_output_size(self, count: int) -> None:
-        """Refuse to compute more samples at once than any machine could hold."""
-        if count * self.grid.size * self.channels > _MOST_OUTPUTS:
-            raise InputError(
-                f"{count} outputs of shape {self.shape} are past the limit of {_MOST_OUTPUTS:,} "
-                "values; lower the resolution or ask for fewer at a time."
-            )
+        """Refuse to compute more samples at once than memory holds."""
+        size = _PER_VALUE * int(count) * self.grid.size * self.channels
+        size += _PER_AXIS_POINT * max(self.grid.shape, default=0)
+        job = f"{count} outputs of shape {self.shape}"
+        require_memory(size, job, "lower the resolution or ask for fewer at a time")
 
-    def to_field(self, u: Any) -> Any:
+    def to_field(self, u: ArrayT) -> ArrayT:
         """(..., *sample) to (..., *grid, channels), for NumPy or JAX arrays."""
         xp = u.__array_namespace__()
         if self.block:
@@ -237,13 +242,14 @@ class Space(Generic[_Domain]):
         elif self.channel_axis is None:
             u = u[..., None]
         if self.complex:
-            parts = xp.where(xp.isnan(u)[..., None], np.nan, xp.stack([u.real, u.imag], axis=-1))
+            parts = xp.stack([xp.real(u), xp.imag(u)], axis=-1)
+            parts = xp.where(xp.isnan(u)[..., None], np.nan, parts)
             return parts.reshape(*u.shape[:-1], 2 * u.shape[-1])
         if u.dtype.kind == "c":
             raise InputError(f"{self.name!r} was real in training, but these values are complex.")
         return u
 
-    def from_field(self, u: Any) -> Any:
+    def from_field(self, u: ArrayT) -> ArrayT:
         if self.complex:
             u = _complex(u[..., 0::2], u[..., 1::2])
         if self.block:
@@ -277,7 +283,7 @@ class Space(Generic[_Domain]):
         return text
 
 
-def _complex(real: Any, imaginary: Any) -> Any:
+def _complex(real: ArrayT, imaginary: ArrayT) -> ArrayT:
     """Without arithmetic, which would turn an infinite part into NaN."""
     if isinstance(real, np.ndarray):
         return np.stack([real, imaginary], axis=-1).view(np.result_type(real, 1j))[..., 0]
