@@ -12,6 +12,8 @@ import pytest
 import uapjax as ux
 from uapjax import training
 
+pytestmark = pytest.mark.usefixtures("unchecked")
+
 FILES = Path(__file__).parent / "files/format-1"
 
 

@@ -132,7 +132,7 @@ def parameter_space(parameters: Samples, space: Space, as_stated: bool) -> Space
     if len(shape) < 2:
         return Space.of(shape, "last", "parameters", False, is_complex)
     axis = space.channel_axis or "last"
-    channels = shape[0 if axis == "first" else -1] * (2 if is_complex else 1)
+    channels = parameters.shape[1 if axis == "first" else -1] * (2 if is_complex else 1)
     fields = Space(space.grid, channels, axis, "parameters", complex=is_complex)
     if fields.shape != shape:
         raise InputError(

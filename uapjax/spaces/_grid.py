@@ -122,7 +122,7 @@ class Grid(AbstractDomain):
         self, *axes: int | Axis, layout: str | Sequence[str] = "closed", bounds: Numbers = (0, 1)
     ) -> None:
         for axis in axes:
-            if np.ndim(axis) or not hasattr(axis, "__index__"):
+            if getattr(axis, "ndim", 0) or not hasattr(axis, "__index__"):
                 require_kind("axes", axis, Axis, "sizes, as in `Grid(8, 4)`, or `Axis.at(points)`")
         if np.size(bounds) % 2:
             raise InputError("`bounds` are (lower, upper), or one such pair for each axis.")

@@ -68,7 +68,8 @@ class Seen(AbstractFrozen):
         mean = mean_of_known(rows, axis=0)
         components, spreads = _principal(np.nan_to_num(rows - mean))
         sizes = [own[own > 0] for own in sketch.sizes.T]
-        sizes = [np.quantile(np.log(own), [0, 0.5]) if own.size else [-np.inf] * 2 for own in sizes]
+        none = np.full(2, -np.inf)
+        sizes = [np.quantile(np.log(own), [0, 0.5]) if own.size else none for own in sizes]
         middle, reach = np.nan_to_num((low + high) / 2), np.fmax((high - low) / 2, 1)
         arrays = middle, reach, mean, components, spreads, np.transpose(sizes), np.ones(len(KINDS))
         return cls(*map(_floats, arrays))

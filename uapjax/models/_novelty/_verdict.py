@@ -152,7 +152,7 @@ def changed_constants(samples: Samples, quantity: Quantity) -> tuple[np.ndarray,
         return np.zeros(len(samples), bool), ""
     sample, _, channel = np.argwhere(differs)[0]
     what = f"Channel {constant[channel]} of " if space.channels > 1 else ""
-    return differs.any(axis=(1, 2)), (
+    return np.asarray(differs.any(axis=(1, 2))), (
         f"{what}{space.name!r} never varied in training, so the model ignores it, but sample "
         f"{sample} has another value. Fit a new model on data in which it varies."
     )

@@ -47,7 +47,8 @@ def calibrate(model: Operator, data: Pairs) -> Operator:
     arrays = map(data.codomain.take, (predictions(model, data), data.y))
     model = model if model.seen else model.having_seen(data)
     described = model.descriptors(data.x)
-    bands = [_bands(*given, described) for given in zip(targets, *arrays, strict=True)]
+    given = zip(targets, *arrays, strict=True)
+    bands = [_bands(own, guess, truth, described) for own, guess, truth in given]
     return dataclasses.replace(model, bands=together(bands))
 
 
