@@ -122,6 +122,7 @@ def test_fit_refuses_the_arrays_of_a_meshgrid_as_its_default_pair(run):
         ({"a": (16, 10), "u": (16, 10), "x": X, "y": Y}, "which one counts samples"),
         ({"x": (30, 16), "y": (20, 16)}, "30 inputs but 20 targets"),
         ({"x": (30, 16), "y": (20, 12)}, "would refuse"),
+        ({"heat": (2, 16)}, "needs 4 or more"),
         ({"x": (9, 8, 8), "y": np.where(np.arange(576).reshape(9, 8, 8), 1.0, np.inf)}, "refuse"),
         ({"heat": (20, 16, 10), "y": np.tile(Y, (16, 1))}, "uneven"),
     ],

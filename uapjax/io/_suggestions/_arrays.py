@@ -30,7 +30,7 @@ _USUAL = (
 _ENDINGS = ("", "_train", "s")
 _WORDS = r"(.*[_/])?({})([_/].*)?"
 _OF_INPUTS = re.compile(_WORDS.format(r"in|ic|u_?0|(input|init|param|coef|forc)\w*"), re.I)
-_OF_TARGETS = re.compile(_WORDS.format(r"out|output\w*|target\w*|sol\w*|label\w*|[uvw]"), re.I)
+_OF_TARGETS = re.compile(_WORDS.format(r"out|[uvw](train)?|(output|target|sol|label)\w*"), re.I)
 _MOST_PARAMETERS = 8
 _WHICH = (
     "The names do not say what is to be learned. Add --input and --target to see how those arrays "

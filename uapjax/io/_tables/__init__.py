@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..._errors import InputError
+from ..._host import require_memory
 from ...spaces import Arrangement
 from .._entries import Contents
 from .._files import require_extra
@@ -22,6 +23,8 @@ TABLES = (*TEXT_TABLES, *WORKBOOKS, ".parquet")
 WRITTEN_TABLES = (".csv", ".tsv", ".xlsx", ".parquet")
 LONG = "a long table"
 _LARGEST_BYTES = 2**30
+# Reading a table of the shortest numbers takes this many times its size.
+_SWELLING = 10
 
 
 def read_table(source: "Path | DataFrame | Series", given: Arrangement) -> Contents:
@@ -45,3 +48,4 @@ def require_libraries(path: Path) -> None:
 def check_size(path: Path, size: int) -> None:
     if size > _LARGEST_BYTES:
         raise InputError(f"{path} is past a table's limit of {_LARGEST_BYTES:,} bytes; use HDF5.")
+    require_memory(_SWELLING * size, f"Reading {path}", "use HDF5")
