@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The tests that lean most on other libraries.
+VERSIONED := checkpoints cli data_files export labelled layouts many_files released tables
 
-.PHONY: demo test lint docs benchmark notebooks gpu
+.PHONY: demo test lint docs benchmark notebooks gpu lowest newest
 
 demo: .venv/has-test
 	$(BIN)/uapjax demo
@@ -28,6 +30,16 @@ gpu: .venv/has-cuda .venv/has-test .venv/has-benchmark
 	$(BIN)/python -c "import jax; print(jax.devices('cuda'))"
 	XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/pytest -q -n 4
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# The lowest versions that pyproject.toml admits, and the newest without Flax's cap on JAX.
+lowest: WANTED := --resolution lowest-direct --editable ".[all,flax]"
+newest: WANTED := --editable ".[all]"
+lowest newest: | $(BIN)/python
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv venv --quiet --clear --python $(PYTHON) .venv/$@
+	$(BIN)/uv pip install --quiet --python .venv/$@ $(WANTED)
+	$(BIN)/uv pip install --quiet --python .venv/$@ beartype hypothesis netCDF4 pytest pytest-xdist
+	.venv/$@/bin/pytest -q -n auto $(patsubst %,tests/test_%.py,$(VERSIONED))
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -73,7 +73,7 @@ def _contents(handle: "Handle[h5py.File]", file: "h5py.File") -> Contents | None
             target = posixpath.normpath(posixpath.join("/", posixpath.dirname(name), link.path))
             nodes[name] = nodes.get(target[1:])
     entries = {
-        name: functools.cache(functools.partial(_entry, handle, name, node.name))
+        name: functools.cache(functools.partial(_entry, handle, name, str(node.name)))
         for name, node in nodes.items()
         if isinstance(node, h5py.Dataset) and not name.startswith("#")
     } | {

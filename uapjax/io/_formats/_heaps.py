@@ -10,7 +10,7 @@ import io
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from typing_extensions import Buffer
 
@@ -37,7 +37,7 @@ def check_heaps(path: Path, file: "h5py.File", nodes: Mapping[str, "h5py.HLObjec
         for name, attribute in places:
             # Any other fault is for the reader to report, if that value is ever wanted.
             with contextlib.suppress(Exception):
-                _touch(path, again[name], attribute)
+                _touch(path, cast("h5py.Dataset", again[name]), attribute)
             if watched.damaged:
                 raise InputError(
                     f"{path} is damaged among its strings, at {name!r}; copy or save it again."

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 
 from ..._errors import InputError
-from ...spaces import Product, Side, Space
+from ...spaces import Product, Space
 from .._arrays import DataFile
 from .._functions import Functions
 from .._listing import names_of
@@ -72,8 +72,8 @@ def _side_of(file: DataFile, side: list[Group], spool: Spool) -> list[Group]:
             group.arrays, parts_of(group.found.space, len(group.arrays)), strict=True
         )
     ]
-    spaces = tuple(group.found.space for group in side)
-    like: Side = Product(spaces) if len(spaces) > 1 else spaces[0]
+    spaces = [group.found.space for group in side]
+    like = Product(tuple(spaces)) if len(spaces) > 1 else spaces[0]
     return read_sides([arrays], [like])[0]
 
 
