@@ -141,6 +141,8 @@ def test_inputs_and_targets_in_two_sets_go_by_name():
     data = ux.read("runs/x_*", "runs/y_*")
     assert_array_equal(data.x, x)
     assert_array_equal(data.y, 2 * x)
+    ux.io.write("copy.csv", {"y": data.y}, data.codomain)
+    assert pd.read_csv("copy.csv").shape[0] == 12
     table = pd.DataFrame({"id": [f"x_{i}" for i in range(12)], "top": x.max(axis=1)})
     table[::-1].to_csv("top.csv", index=False)
     data = ux.read("runs/x_*", "top.csv", target="top", sample_axis="none,first", limit=5)
@@ -166,10 +168,25 @@ def test_a_file_for_each_sample(name, run, rng):
     run("predict m.uap runs --out p.npz")
     assert_allclose(np.load("p.npz")["u"], u, atol=1e-3)
     assert_array_equal(np.load("p.npz")["file"], np.arange(30).astype(str))
+    run("predict m.uap runs --out p.csv")
+    assert len(pd.read_csv("p.csv")) == u.size
     np.savez("stacked.npz", p=p, u=u)
     for source, count in (("stacked.npz", 30), (f"runs/7{suffix}", 1)):
         errors = json.loads(run(f"evaluate m.uap {source} --json"))
         assert (errors["samples"], errors["relative_l2"] < 1e-3) == (count, True)
+
+
+def test_a_table_for_each_sample(run):
+    x = curves(20)
+    for i, a in enumerate(x):
+        columns = {"s": np.arange(16) / 16, "a": a, "nu": i, "u": 2 * a}
+        pd.DataFrame(columns).to_csv(f"runs/{i}.csv", index=False)
+    line = "fit runs --input a,nu --target u --model linear --out m.uap"
+    assert "change smoothly" in run(line.replace(",nu", ""), 1)
+    assert "--coordinates" in run(f"{line} --sample-axis none", 1)
+    assert "20 files, from runs/0.csv" in run(f"{line} --sample-axis none --coordinates s")
+    run("predict m.uap runs --out results")
+    assert_allclose(pd.read_csv("results/7.csv")["u"], 2 * x[7], atol=1e-4)
 
 
 def test_smooth_fields_are_one_sample_if_square_and_otherwise_in_doubt():

@@ -141,6 +141,8 @@ def fit(
                 else _jobs.operator(pairs, model, calibration, symmetry)
             )
     if first:
+        if len(files) > len(data):
+            print(f"{len(files)} files, from {files[0]} to {files[-1]}")
         print(job.summary, flush=True)
     spent = _OVERHEAD + _PLOTTING * bool(plot) + time.monotonic() - context.obj
     budget = {

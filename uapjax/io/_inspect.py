@@ -51,10 +51,10 @@ def inspect(
     if entries:
         if input or target:
             lines.append(str(read(path, input=input, target=target, limit=limit, **given)))
-        options, doubt = ([], "") if input or target else suggested(file, entries)
+        options, doubt = ([], "") if input or target else suggested(file, entries, len(files) > 1)
         if options is None:
             return "\n".join([*lines, doubt])
-        if files[1:] and "This takes" in doubt:
+        if files[1:] and "--sample-axis" in doubt:
             doubt += " If each file is one sample, add --sample-axis none."
         for name, value in {"input": input, "target": target, **given, "limit": limit}.items():
             flag = f"--{'no-' * (value is False)}{name.replace('_', '-')}"

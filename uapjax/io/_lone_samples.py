@@ -20,16 +20,18 @@ _ENOUGH_ROWS, _MOST_ROWS, _MOST_FILES, _MOST_POINTS = 128, 512, 8, 32
 def are_lone(sides: Sequence[list[Wanted]], mesh: bool) -> bool:
     """A trajectory or a mesh shows it by its axes. Other arrays do only in a set of files."""
     arrays = [wanted for side in sides for wanted in side]
+    if all(own.request.file.is_table and not own.request.like for own in arrays):
+        _check_columns(arrays)
     if any(own.request.like or own.entry.fixed or own.entry.dimensions for own in arrays):
         return False
     largest = max(arrays, key=lambda own: (len(own.entry.shape), math.prod(own.entry.shape)))
     request, shape = largest.request, largest.entry.shape
     has_time = bool(request.trajectories)
     if len(shape) == 2 + bool(has_time and request.channels) and (has_time or mesh):
-        return not request.file.is_table
+        return True
     if not all(own.request.others for own in arrays) or shape[:1] <= (1,) or mesh:
         return False
-    if not request.file.is_table and _shapes_say_so(sides, largest):
+    if _shapes_say_so(sides, largest):
         return True
     if not any(_is_smooth(own) for own in arrays if len(own.entry.shape) == len(shape)):
         return False
@@ -40,6 +42,16 @@ def are_lone(sides: Sequence[list[Wanted]], mesh: bool) -> bool:
         "its first axis, which may not count samples. If each file is one sample, add "
         "--sample-axis none; otherwise, --sample-axis first."
     )
+
+
+def _check_columns(arrays: Sequence[Wanted]) -> None:
+    """Refuse a set of tables that seem to have a row for each point, and not for each sample."""
+    if all(own.request.others and len(own.entry.shape) == 1 and _is_smooth(own) for own in arrays):
+        raise InputError(
+            f"The columns of {arrays[0].request.file.path} change smoothly from row to row. If "
+            "each file is one sample, add --sample-axis none, and name the column of its points "
+            "with --coordinates; otherwise, add --sample-axis first."
+        )
 
 
 def _shapes_say_so(sides: Sequence[list[Wanted]], largest: Wanted) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from .._errors import InputError
 from ._lone_samples import are_lone
 from ._request import Wanted
+from ._tables import LONG
 
 
 def with_sample_axes(
@@ -23,6 +24,12 @@ def with_sample_axes(
             raise InputError(
                 f"The samples of {file.path} are all in rows or all in columns; give "
                 "--sample-axis one word for a table."
+            )
+        is_column = file.is_table and file.contents.kind != LONG and len(wanted.entry.shape) == 1
+        if is_column and end == "none" and words:
+            raise InputError(
+                f"To read {file.path} as one sample, name the column of its points with "
+                "--coordinates."
             )
     remaining = iter(ends)
     return [[own.rearranged(sample_axis=next(remaining)) for own in side] for side in sides]

@@ -26,10 +26,14 @@ _MOST_PARAMETERS = 8
 Pair = tuple[str, str]
 
 
-def suggested(file: DataFile, entries: Mapping[str, Entry]) -> tuple[list[str] | None, str]:
+def suggested(
+    file: DataFile, entries: Mapping[str, Entry], among_many: bool
+) -> tuple[list[str] | None, str]:
     """Options for `fit`, and what about them is a guess. None if too much would be."""
     if file.contents.mesh or (file.contents.kind == "DeepXDE" and file.contents.defaults):
         return [], ""
+    if among_many and "x" in entries and "y" in entries and not entries["y"].shape:
+        return [], ""  # each file is one sample
     keys = [k for k, e in entries.items() if e.fixed or sum(n > 1 for n in e.shape) > 1]
     keys.sort(key=lambda key: len(entries[key].shape) < 2)
     if pair := _usual_pair(file, entries):

@@ -24,12 +24,11 @@ _EMPTY = re.compile("")
 
 
 def read_long(columns: Columns, ids: list[int], axes: list[int]) -> Contents:
+    """With no `ids`, all the rows are one sample."""
     table, names = columns.table, columns.names
-    if not ids:
-        raise InputError(f"Name the column of {table.source} that tells samples apart, with --id.")
     keys = {names[i]: table.words(i, missing=_EMPTY) for i in ids}
     # Each row's sample. Samples are numbered in the order of their first rows.
-    (sample, _), *further = keys.values()
+    (sample, _), *further = keys.values() or [(np.zeros(len(table.body), int), None)]
     for codes, words in further:
         sample, _ = pd.factorize(sample * len(words) + codes)
     first = _first_rows(sample)
@@ -41,7 +40,7 @@ def read_long(columns: Columns, ids: list[int], axes: list[int]) -> Contents:
     filled[places] = True
     if np.count_nonzero(filled) < len(places):
         fault = "already has a row at this coordinate. Keep one"
-        raise table.error(pd.Index(places).duplicated(), ids[0], fault)
+        raise table.error(pd.Index(places).duplicated(), [*ids, *axes][0], fault)
     coordinates = {axis: Coordinates(own) for axis, own in enumerate(points, 1)}
 
     def pivot(column: int) -> Entry:

@@ -36,6 +36,11 @@ def read(source: Path | pd.DataFrame | pd.Series, given: Arrangement) -> Content
     ids = ids or [i for i in columns.others if i not in axes and columns.is_id(i, is_long)]
     if len(columns.names) > 1 or not table.is_text(0):  # a lone label may be "average"
         check_summaries(table, [0, *ids])
+    if is_long and not ids and given.sample_axis != "none":
+        raise InputError(
+            f"Name the column of {table.source} that tells samples apart, with --id. If the file "
+            "is one sample, add --sample-axis none."
+        )
     return read_long(columns, ids, axes) if is_long else read_wide(columns, ids)
 
 

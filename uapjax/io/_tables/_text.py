@@ -41,7 +41,7 @@ def read_text(file: TextIO, source: str, given: Arrangement, separator: str | No
     if headed is None:
         headed = require_header(rows, decimal or proven_decimal(top), source)
     names, samples = (top, rows[1:]) if headed else ([], rows)
-    if headed and samples and given.sample_axis == "first":
+    if headed and samples and given.sample_axis != "last":
         check_units(samples, f"{source}, line {list(first)[1]}")
     texts = _text_columns(names, samples, given)
     options = {

@@ -32,7 +32,7 @@ def write_table(path: Path, arrays: Arrays, given: Spaces, ids: Ids, steps: str)
     if header and not ids and not is_parquet and not _shows_header(arrays, spaces):
         ids = {"": np.arange(len(first))}  # as in pandas, this shows that there is a header
     frames = wide_frames(arrays, spaces, ids)
-    if space.arrangement.sample_axis == "first":
+    if space.arrangement.sample_axis != "last":
         return _save(path, frames, header, gap="" if ids else "NaN")  # an empty row is not read
     frame = pd.concat(frames, ignore_index=True)
     frame = frame.set_index(next(iter(ids))) if ids and header else frame
