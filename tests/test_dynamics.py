@@ -85,7 +85,7 @@ def test_errors_match_their_definitions(by_history):
         expected = np.mean(norm(guess - truth, axis=2) / norm(truth, axis=2), axis=0)
         np.testing.assert_allclose(by_step, expected, rtol=1e-4)
     assert "persistence" in str(errors)
-    assert evaluate(by_history, 0 * x).relative_l2 is None
+    assert evaluate(by_history, 0 * x, extrapolate=True).relative_l2 is None
 
 
 def test_a_conserved_mean_has_the_gradient_of_the_mean(by_speed):
@@ -125,7 +125,7 @@ def test_a_saved_model_is_the_same(held, by_speed, tmp_path):
 
 def test_overflow_names_its_step(by_history):
     wild = dataclasses.replace(by_history, increments=Scaling((1e38,), (1e-3,)))
-    with pytest.raises(ux.InputError, match="overflows at step"):
+    with pytest.raises(ux.InputError, match="overflows: at step"):
         wild.rollout(waves(1, 16)[0][:, :2], 6)
 
 

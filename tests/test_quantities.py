@@ -21,10 +21,10 @@ def waves(count, size, seed=0):
     return np.random.default_rng(seed).normal(size=(count, 4)) @ modes
 
 
-def transport(count, size=16, seed=0):
+def transport(count, size=16, seed=0, speed=0.1):
     """Advection and diffusion, solved exactly, with the energy that is left."""
     rng, a = np.random.default_rng(seed + 1), waves(count, size, seed)
-    c, nu = rng.uniform(0, 0.1, count), rng.uniform(1e-3, 4e-3, count)
+    c, nu = rng.uniform(0, speed, count), rng.uniform(1e-3, 4e-3, count)
     k = 2 * np.pi * np.fft.rfftfreq(size, 1 / size)
     u = np.fft.irfft(np.fft.rfft(a) * np.exp(-1j * np.outer(c, k) - np.outer(nu, k**2)), size)
     return {"a": a, "c": c, "nu": nu}, {"u": u, "energy": (u**2).mean(axis=1)}
@@ -63,6 +63,13 @@ def test_every_family_takes_any_mix_and_answers_by_name(name, tmp_path):
     assert errors["energy"].over_spread == pytest.approx(rmse / y["energy"].std(), 1e-4)
     ux.save(tmp_path / "model.uap", model)
     np.testing.assert_array_equal(ux.load(tmp_path / "model.uap").predict(x)["u"], predicted["u"])
+
+
+def test_the_defaults_learn_a_field_and_a_number_from_a_field_and_two_numbers():
+    result = ux.fit(ux.Pairs(*transport(500, speed=0.5), "periodic"))
+    x, y = transport(200, seed=5, speed=0.5)
+    for name, predicted in result.model.predict(x).items():
+        assert relative(predicted, y[name]) < 0.02, name
 
 
 @functools.cache
@@ -180,6 +187,25 @@ def test_shared_nan_is_geometry_that_the_network_sees():
         assert relative(predicted, y) < 0.08
     gradient = jax.grad(lambda u: jax.numpy.nansum(model(u)))(x[0])
     assert np.isfinite(gradient).all()
+
+
+def test_a_number_that_was_not_observed_is_left_out_or_taken_as_the_mean():
+    x, _ = transport(100)
+    y = {"u": 2 * x["a"], "total": 3 * x["c"] + x["a"][:, 0]}
+    missing = lambda u: np.where(np.arange(100) % 4, u, np.nan)
+    inputs, targets = x | {"nu": missing(x["nu"])}, y | {"total": missing(y["total"])}
+    data = ux.Pairs(inputs, targets, "periodic", gaps=True)
+    result = ux.fit(data, "linear", calibration=0.3)
+    predicted = result.model.predict(inputs, extrapolate=True)
+    np.testing.assert_allclose(predicted["total"], y["total"], atol=0.01)
+    assert result.validation.by_quantity["total"].over_spread < 0.01
+    assert np.isfinite(result.model.bands[1].scores).all()
+    model = small("pca-net")(data, key=jax.random.key(0))
+    objective, batch = ux.training.Supervised.of(model, data), ux.training.encode(model, data)
+    gradient = eqx.filter_jit(eqx.filter_grad(lambda m: objective(m, batch).mean()))(model)
+    assert all(np.isfinite(a).all() for a in jax.tree.leaves(gradient))
+    with pytest.raises(ux.InputError, match="all NaN"):
+        ux.Pairs(x, {"p": missing(x["c"]), "q": missing(x["nu"])}, gaps=True)
 
 
 def test_nan_that_nothing_explains_is_refused():

@@ -6,10 +6,10 @@ from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 from jaxtyping import Int
-from numpy.typing import ArrayLike
 
 from .._errors import InputError, SampleError
 from .._host import MOST_LOADED, Samples, as_numbers, check_finite, parts, spread
+from .._types import Numbers
 from ..problems import Trajectories
 from ..spaces import Grid, Space, Stored, is_row
 
@@ -26,7 +26,7 @@ _FEW_FRAMES = 6
 
 
 def unpacked(
-    x: object, grid: Layout, name: str, lengths: ArrayLike | None = None
+    x: object, grid: Layout, name: str, lengths: Numbers | None = None
 ) -> tuple[Samples, Layout | Grid, bool]:
     """Checked trajectories; their grid, if they bring one; and whether NaN marks geometry."""
     if isinstance(x, Trajectories):
@@ -42,7 +42,7 @@ def unpacked(
     return frames, grid, has_geometry(frames, name, lengths)
 
 
-def checked_lengths(lengths: ArrayLike | None, x: Samples) -> Int[np.ndarray, " samples"]:
+def checked_lengths(lengths: Numbers | None, x: Samples) -> Int[np.ndarray, " samples"]:
     """How many frames each trajectory has; by default, all."""
     count, time = x.shape[:2]
     given = np.full(count, time) if lengths is None else np.asarray(lengths)
@@ -61,7 +61,7 @@ def _loaded(x: object, name: str) -> Samples:
     return samples[:] if samples.nbytes <= MOST_LOADED else samples
 
 
-def has_geometry(x: Samples, name: str, lengths: ArrayLike | None = None) -> bool:
+def has_geometry(x: Samples, name: str, lengths: Numbers | None = None) -> bool:
     """Whether there is NaN that all of a trajectory's frames share. Any other is refused."""
     found, offset, lengths = False, 0, checked_lengths(lengths, x)
     for part in parts(x):
@@ -209,7 +209,7 @@ class Split(NamedTuple):
         history: int,
         unroll: int,
         generator: np.random.Generator,
-        lengths: ArrayLike | None = None,
+        lengths: Numbers | None = None,
     ) -> Self:
         """Whole trajectories are held out; of a single one, its last stretch."""
         lengths = checked_lengths(lengths, x)

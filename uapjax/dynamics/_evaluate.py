@@ -1,13 +1,13 @@
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float
-from numpy.typing import ArrayLike
 
 from .._errors import InputError, require_counts, require_kind
 from .._host import parts
+from .._types import Indexed, Numbers
 from ..problems import Trajectories
 from ..spaces import Grid, Space
 from ..training import ratios, root_mean_squares
@@ -125,12 +125,12 @@ def frame_norms(
 
 def evaluate(
     model: Stepper,
-    x: Any,
-    parameters: Any = None,
+    x: Trajectories | Indexed,
+    parameters: Indexed | None = None,
     *,
     steps: int | None = None,
     grid: Grid | None = None,
-    lengths: ArrayLike | None = None,
+    lengths: Numbers | None = None,
     extrapolate: bool = False,
 ) -> RolloutErrors:
     """Roll out from the first frames of each trajectory, at its resolution, and compare the rest.

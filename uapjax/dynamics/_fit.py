@@ -3,10 +3,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .._errors import require_counts
 from .._random import host_generator
+from .._types import Indexed, Numbers
 from ..models import Operator, grid_preset
 from ..problems import Trajectories
 from ..spaces import Grid
@@ -21,14 +21,14 @@ _STEPS = 3000
 
 
 def fit(
-    x: Any,
+    x: Trajectories | Indexed,
     model: str | Callable[..., Operator] | None = None,
     *,
     grid: Grid | str | None = None,
     channels: str | None = None,
     name: str = "x",
-    parameters: Any = None,
-    lengths: ArrayLike | None = None,
+    parameters: Indexed | None = None,
+    lengths: Numbers | None = None,
     history: int = 1,
     unroll: int = 1,
     conserve_mean: bool = False,

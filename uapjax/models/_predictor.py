@@ -9,8 +9,10 @@ import numpy as np
 from jaxtyping import Array
 
 from .._errors import InputError
-from .._host import check_finite, in_chunks, mapped_together, on_devices
+from .._host import in_chunks, mapped_together, on_devices
+from .._types import Data
 from ..spaces import Domain, Several, Side, Space, each, together
+from ..spaces._data._masks import check_values
 from ._networks import AbstractNetwork, Domains, Fields
 from ._novelty._sketch import Sketch
 from ._novelty._verdict import Given, Novelty
@@ -18,12 +20,14 @@ from ._novelty._verdict import Given, Novelty
 if TYPE_CHECKING:
     from ._operator import Operator
 
+_Grids = Domain | Mapping[str, object] | None
+
 # Gaps are filled and masks are moved in chunks of this many values.
 _CHUNK_VALUES = 2**17
 
 
-def predict(model: "Operator", x: Any, grid: Any, onto: Any, extrapolate: bool) -> Any:
-    def whole(x: Any) -> Any:
+def predict(model: "Operator", x: Data, grid: _Grids, onto: _Grids, extrapolate: bool) -> Any:
+    def whole(x: Data) -> Any:
         y = _outputs(model, x, grid, onto)[0]
         return y if model.codebook is None else model.codebook.words[model.codebook.indices(y)]
 
@@ -33,11 +37,14 @@ def predict(model: "Operator", x: Any, grid: Any, onto: Any, extrapolate: bool) 
     return mapped_together(whole, x)
 
 
-def novelty(model: "Operator", x: Any, grid: Any) -> Novelty:
-    return Novelty.of(_given(model, x, grid))
+def novelty(model: "Operator", x: Data, grid: _Grids) -> Novelty:
+    inputs = _given(model, x, grid)
+    for given in inputs:
+        given.quantity.check_signs(given.samples)
+    return Novelty.of(inputs)
 
 
-def descriptors(model: "Operator", x: Any) -> np.ndarray:
+def descriptors(model: "Operator", x: Data) -> np.ndarray:
     """The inputs' leading coordinates come first, in turn, and then measures of their sizes."""
     given = _given(model, x, None)
     coordinates, sizes = [], [np.zeros((len(given[0].samples), 0))]
@@ -50,30 +57,29 @@ def descriptors(model: "Operator", x: Any) -> np.ndarray:
     return np.column_stack([*(column for _, column in coordinates), *sizes]).astype(float)
 
 
-def _given(model: "Operator", x: Any, grid: Any) -> list[Given]:
+def _given(model: "Operator", x: Data, grid: _Grids) -> list[Given]:
     arrays = model.domain.take(x)
     domain = model.spaces(model.domain.give([u.shape[1:] for u in arrays]), grid)[0]
     seen = [None] * len(arrays) if model.seen is None else each(model.seen)
     return list(map(Given, arrays, model.quantities(domain)[0], each(model.domain.grid), seen))
 
 
-def checked(model: "Operator", x: Any) -> Any:
+def checked(model: "Operator", x: Data) -> Any:
     x = x if model.embedding is None else model.embedding.coordinates(x)
-    arrays = []
-    for space, samples in zip(model.domain.factors, model.domain.take(x), strict=True):
-        arrays.append(space.grid.stack(samples, space.name))
-        check_finite(arrays[-1], space.name, space.gaps or space.masked)
+    given = zip(model.domain.factors, model.domain.take(x), strict=True)
+    arrays = [space.grid.stack(samples, space.name) for space, samples in given]
     if len(set(map(len, arrays))) > 1:
         counts = ", ".join(str(len(samples)) for samples in arrays)
         raise InputError(f"The inputs {model.domain.name} differ in their samples: {counts}.")
+    check_values(model.domain, arrays)
     return model.domain.give(arrays)
 
 
-def outputs(model: "Operator", x: Any, grid: Any, onto: Any) -> Any:
+def outputs(model: "Operator", x: Data, grid: _Grids, onto: _Grids) -> Any:
     return mapped_together(lambda part: _outputs(model, part, grid, onto)[0], x)
 
 
-def _outputs(model: "Operator", x: Any, grid: Any, onto: Any) -> tuple[Any, Side]:
+def _outputs(model: "Operator", x: Data, grid: _Grids, onto: _Grids) -> tuple[Any, Side]:
     arrays = model.domain.take(x)
     if not all(isinstance(w, Domain | None) for w in _values(onto)):
         raise InputError("`predict` takes a grid as `onto`; for points, use `model(x, onto=...)`.")
@@ -124,7 +130,7 @@ def run(
     return together([u[:, *map(slice, own.shape)] for u, own in zip(v, each(onto), strict=True)])
 
 
-def _rounded_up(domains: Any, trained: Side) -> Domains:
+def _rounded_up(domains: Domains, trained: Side) -> Domains:
     pairs = zip(each(domains), each(trained.grid), strict=True)
     return together([domain.rounded_up(known) for domain, known in pairs])
 
@@ -136,7 +142,7 @@ def _padded(fields: np.ndarray, domain: Domain) -> np.ndarray:
     return np.pad(fields, [(0, 0), *widths, (0, 0)], constant_values=np.nan)
 
 
-def bands(model: "Operator", x: Any, coverage: float, extrapolate: bool) -> tuple[Any, Any]:
+def bands(model: "Operator", x: Data, coverage: float, extrapolate: bool) -> tuple[Any, Any]:
     if model.bands is None:
         raise InputError(
             "This model has no error bands. Fit with --calibration (`calibration=` in Python), "

@@ -6,7 +6,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from ..._errors import InputError
-from ..._host import Samples, in_chunks, mapped
+from ..._host import Samples, in_chunks, mapped, parts
+from ..._types import ArrayT
 from .._gaps import fill_gaps
 from .._mesh import Domain
 from ._product import Several, Side, each
@@ -39,11 +40,11 @@ class Quantity:
         kinds = dict.fromkeys(scale.kind for scale in self.scaling.scales)
         return f"{self.space.name!r} is fitted on the {' and '.join(kinds) or 'linear'} scale"
 
-    def encode(self, x: Array | np.ndarray) -> Array | np.ndarray:
+    def encode(self, x: ArrayT) -> ArrayT:
         """One sample or many as standardised fields, with NaN where they had it."""
         return self.scaling.encode(self.space.to_field(x), self.grid)
 
-    def decode(self, v: Array | np.ndarray) -> Array | np.ndarray:
+    def decode(self, v: ArrayT) -> ArrayT:
         return self.space.from_field(self.scaling.decode(v))
 
     def completed(self, u: Float[Array, "..."], filled: Array) -> Float[Array, "..."]:
@@ -64,20 +65,25 @@ class Quantity:
         return in_chunks(lambda part: _interpolated(self, part), u, 2**20 // u[0].size)
 
     def encode_checked(self, samples: np.ndarray) -> np.ndarray:
-        """`encode` for many samples, refusing values that have no logarithm if one is taken."""
+        """`encode` for many samples, after `check_signs`."""
+        self.check_signs(samples)
+        return np.asarray(self.encode(samples))
+
+    def check_signs(self, samples: Samples) -> None:
+        """Refuse values that have no logarithm, if one is taken."""
         for i, scale in enumerate(self.scaling.scales):
-            if scale.kind != "log":
+            if scale.kind != "log" or not len(samples):
                 continue
-            wrong = np.argwhere(
-                self.space.to_field(samples)[..., i] * np.sign(scale.reference) <= 0
+            signed = (
+                self.space.to_field(u)[..., i] * np.sign(scale.reference) for u in parts(samples)
             )
+            wrong = np.flatnonzero(np.concat([(u <= 0).reshape(len(u), -1).any(1) for u in signed]))
             if len(wrong):
                 raise InputError(
                     f"{self.space.name!r} kept to one sign in training, and is on a logarithmic "
-                    f"scale, but sample {wrong[0, 0]} has zero or the other sign. If such values "
+                    f"scale, but sample {wrong[0]} has zero or the other sign. If such values "
                     f"can occur, fit with --scale {self.space.name}=asinh (`scale=` of `Pairs`)."
                 )
-        return np.asarray(self.encode(samples))
 
 
 @jax.jit(static_argnums=0)
