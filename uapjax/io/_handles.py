@@ -45,8 +45,9 @@ class Handle(Generic[_File]):
             raise InputError(f"{self.path} changed while it was in use; start again.")
         current = self._current = Open(self._open(self._place))
         _OPENED.append(weakref.ref(self))
-        if len(_OPENED) > _MOST_OPEN and (oldest := _OPENED.popleft()()) is not None:
-            oldest._current = None
+        while len(_OPENED) > _MOST_OPEN:
+            if (oldest := _OPENED.popleft()()) is not None:
+                oldest._current = None
         return current
 
     def _on_disk(self) -> tuple[int, int] | None:
