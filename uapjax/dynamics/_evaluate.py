@@ -4,11 +4,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float
-from numpy.typing import ArrayLike
 
 from .._errors import InputError, require_counts, require_kind
 from .._host import parts
-from .._types import Indexed
+from .._types import Indexed, Numbers
 from ..problems import Trajectories
 from ..spaces import Grid, Space
 from ..training import ratios, root_mean_squares
@@ -131,7 +130,7 @@ def evaluate(
     *,
     steps: int | None = None,
     grid: Grid | None = None,
-    lengths: ArrayLike | None = None,
+    lengths: Numbers | None = None,
     extrapolate: bool = False,
 ) -> RolloutErrors:
     """Roll out from the first frames of each trajectory, at its resolution, and compare the rest.

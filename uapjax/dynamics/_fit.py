@@ -3,11 +3,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .._errors import require_counts
 from .._random import host_generator
-from .._types import Indexed
+from .._types import Indexed, Numbers
 from ..models import Operator, grid_preset
 from ..problems import Trajectories
 from ..spaces import Grid
@@ -29,7 +28,7 @@ def fit(
     channels: str | None = None,
     name: str = "x",
     parameters: Indexed | None = None,
-    lengths: ArrayLike | None = None,
+    lengths: Numbers | None = None,
     history: int = 1,
     unroll: int = 1,
     conserve_mean: bool = False,
