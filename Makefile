@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The tests that lean most on other libraries.
 VERSIONED := checkpoints cli data_files export labelled layouts many_files released tables
 
-.PHONY: demo test lint docs benchmark notebooks gpu lowest newest
+.PHONY: demo test lint docs benchmark notebooks gpu lowest
 
 demo: .venv/has-test
 	$(BIN)/uapjax demo
@@ -31,13 +31,11 @@ gpu: .venv/has-cuda .venv/has-test .venv/has-benchmark
 	XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/pytest -q -n 4
 	$(BIN)/python -m benchmarks accelerator $(ARGS)
 
-# The lowest versions that pyproject.toml admits, and the newest without Flax's cap on JAX.
-lowest: WANTED := --resolution lowest-direct --editable ".[all,flax]"
-newest: WANTED := --editable ".[all]"
-lowest newest: | $(BIN)/python
+# The lowest versions that pyproject.toml admits; the other targets install the newest.
+lowest: | $(BIN)/python
 	$(BIN)/pip install --quiet uv
-	$(BIN)/uv venv --quiet --clear --python $(PYTHON) .venv/$@
-	$(BIN)/uv pip install --quiet --python .venv/$@ $(WANTED)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/$@
+	$(BIN)/uv pip install --quiet --python .venv/$@ --resolution lowest-direct --editable ".[all]"
 	$(BIN)/uv pip install --quiet --python .venv/$@ beartype hypothesis netCDF4 pytest pytest-xdist
 	.venv/$@/bin/pytest -q -n auto $(patsubst %,tests/test_%.py,$(VERSIONED))
 

@@ -5,7 +5,7 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -31,7 +31,7 @@ Extrapolate = Annotated[
 Plot = Annotated[Path | None, Option(help="A picture to write: .png, .pdf or .svg.")]
 Float64 = Annotated[bool, Option("--float64", help="Compute in double precision.")]
 Reading = dict[str, Any]
-_Space = TypeVar("_Space", bound="ux.spaces.Space[ux.spaces.Domain]")
+type _Space = ux.spaces.Space[ux.spaces.Domain]
 
 _READING = {
     "sample_axis": (
@@ -100,7 +100,7 @@ def resized(grid: "ux.spaces.Domain", resolution: str) -> "ux.Grid":
     return grid.resized(*map(int, resolution.split(",")))
 
 
-def rearranged(space: _Space, **changes: object) -> _Space:
+def rearranged[Own: _Space](space: Own, **changes: object) -> Own:
     return dataclasses.replace(space, arrangement=dataclasses.replace(space.arrangement, **changes))
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from jaxtyping import ArrayLike
@@ -15,7 +15,7 @@ from ._indicators import Indicators
 _MOST_POINTS = 1000
 
 # A metric space may hold objects of any kind.
-Point: TypeAlias = Any
+type Point = Any
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

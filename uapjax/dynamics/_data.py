@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Int
@@ -12,8 +12,6 @@ from .._host import MOST_LOADED, Samples, as_numbers, check_finite, parts, sprea
 from .._types import Numbers
 from ..problems import Trajectories
 from ..spaces import Grid, Space, Stored, is_row
-
-Layout = TypeVar("Layout", bound=Grid | str | None)
 
 # Trajectories in a file are read this many bytes at a time.
 _READ = 2**25
@@ -25,7 +23,7 @@ _HORIZON = 16
 _FEW_FRAMES = 6
 
 
-def unpacked(
+def unpacked[Layout: Grid | str | None](
     x: object, grid: Layout, name: str, lengths: Numbers | None = None
 ) -> tuple[Samples, Layout | Grid, bool]:
     """Checked trajectories; their grid, if they bring one; and whether NaN marks geometry."""

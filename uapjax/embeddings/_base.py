@@ -1,7 +1,6 @@
 import abc
 import math
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import equinox as eqx
 import jax
@@ -19,7 +18,7 @@ from ..spaces import Domain, Mesh
 _CHUNK_VALUES = 2**22
 
 # Where an input is sampled: a domain or None; for a `Joint`, a tuple with one for each part.
-Grids: TypeAlias = PyTree[Domain | Mesh]
+type Grids = PyTree[Domain | Mesh]
 
 
 class AbstractEmbedding(AbstractFrozen):

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -36,7 +36,7 @@ _READERS: dict[str, Callable[[Path], Contents]] = {
     ".zarr": read_zarr,
 }
 
-Source: TypeAlias = "PathLike | xarray.Dataset | pandas.DataFrame | pandas.Series"
+type Source = PathLike | xarray.Dataset | pandas.DataFrame | pandas.Series
 
 
 class DataFile:

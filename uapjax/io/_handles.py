@@ -5,7 +5,7 @@ import contextlib
 import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from .._errors import InputError
 
@@ -17,30 +17,27 @@ class _Closable(Protocol):
     def close(self) -> None: ...
 
 
-_File = TypeVar("_File", bound=_Closable)
-
-
-class Open(Generic[_File]):
+class Open[File: _Closable]:
     """A file that is closed once neither its handle nor a reader holds it."""
 
-    def __init__(self, file: _File) -> None:
+    def __init__(self, file: File) -> None:
         self.file = file
         weakref.finalize(self, file.close)
 
 
-class Handle(Generic[_File]):
+class Handle[File: _Closable]:
     """A file that is closed when many others have been opened, and opened again on use."""
 
-    def __init__(self, path: Path, open: Callable[[Path], _File]) -> None:
+    def __init__(self, path: Path, open: Callable[[Path], File]) -> None:
         self.path, self._place, self._open = path, path.absolute(), open
         self._version, self._current = self._on_disk(), None
 
     @contextlib.contextmanager
-    def opened(self) -> Iterator[_File]:
+    def opened(self) -> Iterator[File]:
         current = self._current or self._reopened()
         yield current.file
 
-    def _reopened(self) -> Open[_File]:
+    def _reopened(self) -> Open[File]:
         if self._on_disk() != self._version:
             raise InputError(f"{self.path} changed while it was in use; start again.")
         current = self._current = Open(self._open(self._place))

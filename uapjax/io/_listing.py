@@ -5,13 +5,12 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 from .._errors import InputError
 from ._arrays import DataFile, Source
 from ._files import PathLike, check_output, is_store
 
-Sources: TypeAlias = "Source | Sequence[Source]"
+type Sources = Source | Sequence[Source]
 
 
 def list_files(paths: PathLike | Sequence[PathLike]) -> list[Path]:

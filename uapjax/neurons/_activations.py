@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import Annotated, TypeVar, cast
+from typing import Annotated, cast
 
 import equinox as eqx
 import jax
@@ -16,8 +16,6 @@ from .._frozen import AbstractFrozen
 from .._pickling import pickle_activations_by_name
 from .._types import Activation, AnyArray, Function, Numbers
 from ..spaces._transform import EXACT, as_float
-
-_Part = TypeVar("_Part", bound=Callable | eqx.Module | None)
 
 pickle_activations_by_name()
 
@@ -57,10 +55,10 @@ class Pointwise(eqx.Module):
         return self.function(x)
 
 
-def as_activation(activation: _Part) -> _Part | Pointwise:
+def as_activation[Part: Callable | eqx.Module | None](activation: Part) -> Part | Pointwise:
     """Wrap a plain function, so that a layer's leaves are all arrays and `jax.jit` takes it."""
     if activation is None or isinstance(activation, eqx.Module):
-        return cast(_Part, activation)
+        return cast(Part, activation)
     return Pointwise(activation)
 
 

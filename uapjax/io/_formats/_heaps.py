@@ -8,11 +8,9 @@ looks at each heap before the library does.
 import contextlib
 import io
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Buffer, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
-
-from typing_extensions import Buffer
 
 from ..._errors import InputError
 from .._entries import check_declared

@@ -18,12 +18,12 @@ _Item = TypeVar("_Item")
 Several = _Item | tuple[_Item, ...]
 
 
-def each(items: Several[_Item]) -> tuple[_Item, ...]:
+def each[Item](items: Several[Item]) -> tuple[Item, ...]:
     """The item of each quantity."""
     return items if isinstance(items, tuple) else (items,)
 
 
-def together(items: Sequence[_Item]) -> Several[_Item]:
+def together[Item](items: Sequence[Item]) -> Several[Item]:
     """Undo `each`."""
     return items[0] if len(items) == 1 else tuple(items)
 

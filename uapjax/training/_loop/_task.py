@@ -1,7 +1,6 @@
 import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Generic, TypeVar
 
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
@@ -9,11 +8,9 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 from ._optimiser import soap
 from ._stages import Stage
 
-Model = TypeVar("Model")
-
 
 @dataclasses.dataclass(frozen=True)
-class Task(Generic[Model]):
+class Task[Model]:
     """Something to learn by gradient descent. `train` takes it from there.
 
     - `model`: the pytree to start from.

@@ -28,12 +28,12 @@ from ._result import Fit
 from ._run import Position, Run, with_parameters
 from ._stages import Stage
 from ._step import State
-from ._task import Model, Task
+from ._task import Task
 
 _FEW_STEPS = 20
 
 
-def train(task: Task[Model], options: Options | None = None) -> Fit[Model, float]:
+def train[Model](task: Task[Model], options: Options | None = None) -> Fit[Model, float]:
     """Minimise a task's objective, and return the model that validates best.
 
     Every `fit` function ends here, so a task of your own has their budgets, checkpoints, devices
@@ -57,7 +57,7 @@ def warn_of_training(result: Fit[object, object], options: Options, if_diverged:
         warnings.warn(message, stacklevel=4)
 
 
-def descend(task: Task[Model], options: Options) -> Fit[Model, float]:
+def descend[Model](task: Task[Model], options: Options) -> Fit[Model, float]:
     """`train`, without its warnings."""
     honour_sigterm()
     began, mesh, model = time.monotonic(), device_mesh(), task.model
