@@ -139,7 +139,7 @@ def test_a_row_of_parameters_is_not_a_curve(wrap):
 
 
 def test_short_smooth_curves_are_still_curves():
-    assert ux.Pairs(waves(100, 12), np.arange(100.0)).domain.grid == ux.Grid(12)
+    assert ux.Pairs(waves(100, 12), np.arange(100.0)).domain.grid == ux.Grid(12, layout="periodic")
 
 
 @pytest.mark.parametrize("sign", ["positive", "signed"])

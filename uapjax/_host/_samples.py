@@ -23,13 +23,14 @@ def as_numbers(values: Any, name: str) -> Any:
     if isinstance(values, Mapping):
         raise InputError(f"Expected one array for {name!r}, but received a dictionary.")
     try:
-        array = np.asarray(values)
+        masked = _with_masks(values)
     except InputError:
         raise
     except ValueError as error:
         raise InputError(
             f"The samples of {name!r} differ in shape. Use `Pairs.of_meshes`, or an `embedding`."
         ) from error
+    array = np.asarray(masked)
     if not np.can_cast(array.dtype, complex):
         raise InputError(
             f"{name!r} holds values of type {array.dtype}, not numbers. Other kinds of input "
@@ -38,7 +39,22 @@ def as_numbers(values: Any, name: str) -> Any:
     if array.ndim == 0 or array.size == 0:
         raise InputError(f"{name!r} has shape {array.shape}; its first axis must count samples.")
     array = array.astype(np.result_type(array.dtype, np.float32), copy=False)
-    return np.where(np.ma.getmaskarray(values), np.nan, array) if np.ma.is_masked(values) else array
+    return np.where(np.ma.getmaskarray(masked), np.nan, array) if np.ma.is_masked(masked) else array
+
+
+def _with_masks(values: Any) -> np.ndarray:
+    """An array that is masked if `values` is, or holds masked arrays in lists."""
+    if isinstance(values, list | tuple) and _holds_masks(values):
+        return np.ma.stack([_with_masks(item) for item in values])
+    return np.asanyarray(values)
+
+
+def _holds_masks(items: list | tuple) -> bool:
+    kinds = set(map(type, items))
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
+        return True
+    nested = (item for item in items if isinstance(item, list | tuple))
+    return bool(kinds & {list, tuple}) and any(map(_holds_masks, nested))
 
 
 def as_floats(values: Any, name: str) -> Any:
@@ -51,10 +67,11 @@ def as_floats(values: Any, name: str) -> Any:
 
 def as_inexact(x: Any) -> Any:
     """One sample, traced or not. NumPy floats stay so, to be scaled in their own precision."""
+    traced = any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(x))
+    x = jnp.asarray(x) if traced else _with_masks(x)
     if isinstance(x, np.ma.MaskedArray):
         return np.ma.filled(x.astype(np.result_type(x, np.float32)), np.nan)
-    traced = any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(x))
-    x = jnp.asarray(x) if traced else np.asarray(x)
+    x = x if traced else np.asarray(x)
     if x.dtype.kind in "SU":
         raise InputError("Expected an array of numbers, but received text.")
     return x if jnp.issubdtype(x.dtype, jnp.inexact) else x.astype(float)

@@ -92,6 +92,10 @@ class PODHead(AbstractHead):
         dual = np.asarray(self.basis.functions) * self.basis.grid.weights[..., None, None]
         return np.tensordot(fields - np.asarray(self.mean.value), dual, dual.ndim - 1) / self._gain
 
+    def deviations(self, c: np.ndarray) -> Float[np.ndarray, "samples *grid channels"]:
+        """The fields that many samples' coefficients give, less the mean."""
+        return self._gain * np.tensordot(c, np.asarray(self.basis.functions), (1, -1))
+
     def __call__(self, c: Float[AnyArray, " size"], where: Where) -> Float[Array, "... channels"]:
         grid = self.basis.grid
         return interpolate(

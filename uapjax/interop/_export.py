@@ -42,10 +42,8 @@ def _check_rounding(model: Any) -> None:
     if jnp.result_type(float) == np.float64:
         return
     for part in jax.tree.leaves(model, is_leaf=lambda part: isinstance(part, Scaling)):
-        if isinstance(part, Scaling) and part.dtype == "float64":
-            steps, spread = np.finfo(np.float32).eps * np.abs(part.mean), np.array(part.deviation)
-            if np.any((steps > _ROUNDING * spread) & (spread > 0)):
-                raise InputError(
-                    "Float32 cannot resolve this model's data beside its mean. Export and run it "
-                    "inside `jax.enable_x64()`, or centre the data before fitting."
-                )
+        if isinstance(part, Scaling) and part.needs_float64(_ROUNDING):
+            raise InputError(
+                "Float32 cannot resolve this model's data beside its mean. Export and run it "
+                "inside `jax.enable_x64()`, or centre the data before fitting."
+            )

@@ -16,6 +16,7 @@ from ._prior import Prior
 from ._pursuit import BrokenLine, pursuit
 from ._ridge import Matern, Ridge
 from ._spectral import fno, shares_domain, spectral_operator
+from ._training_pairs import TrainingPairs
 from ._vectors import vector_operator
 
 __all__ = [
@@ -40,6 +41,7 @@ __all__ = [
     "Ridge",
     "Scaling",
     "Seen",
+    "TrainingPairs",
     "build",
     "changed_constants",
     "deeponet",

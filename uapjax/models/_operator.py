@@ -36,6 +36,7 @@ from ._networks import AbstractNetwork, Domains
 from ._novelty._seen import Seen
 from ._novelty._verdict import Novelty
 from ._prior import Prior, completed
+from ._training_pairs import TrainingPairs
 
 ByName = Mapping[str, Any]
 
@@ -61,6 +62,8 @@ class Operator(eqx.Module):
     """Any points of a target that are outside the domain whatever the input."""
     seen: Several[Seen] | None = None
     """A summary of the training inputs, by which `novelty` judges new ones."""
+    trained_on: TrainingPairs | None = None
+    """What tells the pairs that it was trained on from others."""
 
     @classmethod
     def around(cls, network: AbstractNetwork, data: Pairs) -> Self:
@@ -99,8 +102,8 @@ class Operator(eqx.Module):
         x = x if self.embedding is None else self.embedding.functionals(x)
         arrays = [as_inexact(u) for u in self.domain.take(x)]
         domain, codomain = self.spaces(self.domain.give([u.shape for u in arrays]), grid, onto)
-        inputs = self.quantities(domain, codomain)[0]
-        encoded = [jnp.asarray(own.encode(u)) for own, u in zip(inputs, arrays, strict=True)]
+        inputs, targets = self.quantities(domain, codomain)
+        encoded = [own.encode_one(u) for own, u in zip(inputs, arrays, strict=True)]
         given = zip(codomain.factors, _options(self.codomain, onto, "onto"), strict=True)
         wheres = [
             space.grid if where is None or isinstance(where, Domain) else as_inexact(where)
@@ -108,9 +111,10 @@ class Operator(eqx.Module):
         ]
         v = self.network(together(self.completed(encoded, domain)), domain.grid, together(wheres))
         outputs = []
-        for i, (scaling, field) in enumerate(zip(each(self.target_scaling), each(v), strict=True)):
-            field, outside = scaling.decode(field), self.outside_of(i, encoded, domain, wheres[i])
-            field = field if outside is None else jnp.where(outside[..., None], np.nan, field)
+        for i, (own, field) in enumerate(zip(targets, each(v), strict=True)):
+            field, outside = own.decode_one(field), self.outside_of(i, encoded, domain, wheres[i])
+            if outside is not None:
+                field = field.__array_namespace__().where(outside[..., None], np.nan, field)
             outputs.append(codomain.factors[i].at(wheres[i]).from_field(field))
         return codomain.give(outputs)
 

@@ -12,7 +12,8 @@ from .._errors import InputError
 from .._host import in_chunks, mapped_together, on_devices, require_memory
 from .._types import Data
 from ..spaces import Domain, Several, Side, Space, each, together
-from ..spaces._data._masks import check_values
+from ..spaces._data._masks import check_present
+from ..spaces._data._quantity import OVERFLOW
 from ._networks import AbstractNetwork, Domains, Fields
 from ._novelty._sketch import Sketch
 from ._novelty._verdict import Given, Novelty
@@ -68,12 +69,12 @@ def _given(model: "Operator", x: Data, grid: _Grids) -> list[Given]:
 
 def checked(model: "Operator", x: Data) -> Any:
     x = x if model.embedding is None else model.embedding.coordinates(x)
-    given = zip(model.domain.factors, model.domain.take(x), strict=True)
-    arrays = [space.grid.stack(samples, space.name) for space, samples in given]
+    given = zip(model.quantities()[0], model.domain.take(x), strict=True)
+    arrays = [own.checked(own.grid.stack(samples, own.space.name)) for own, samples in given]
     if len(set(map(len, arrays))) > 1:
         counts = ", ".join(str(len(samples)) for samples in arrays)
         raise InputError(f"The inputs {model.domain.name} differ in their samples: {counts}.")
-    check_values(model.domain, arrays)
+    check_present(model.domain, arrays)
     return model.domain.give(arrays)
 
 
@@ -98,9 +99,7 @@ def _outputs(model: "Operator", x: Data, grid: _Grids, onto: _Grids) -> tuple[An
         with np.errstate(over="ignore", invalid="ignore"):
             y = scaling.decode(v[i].astype(scaling.dtype))
         if not np.isfinite(y[space.grid.present(encoded[0]) if space.mesh else ...]).all():
-            raise InputError(
-                "The prediction overflowed. Check that the inputs are in the training data's units."
-            )
+            raise InputError(OVERFLOW)
         if space.masked:
             outside = lambda part, i=i, grid=space.grid: _outside(model, i, part, domain, grid)
             y[in_chunks(outside, encoded, chunk)] = np.nan

@@ -3,7 +3,10 @@
 from .._host import Stored
 from ._basis import AbstractBasis, AbstractIntervalBasis, Tensor, Where
 from ._data._codebook import Codebook
+from ._data._fills import Fill, blank_fills, blanked, check_fills, stated_fills, with_fills
+from ._data._groups import as_groups
 from ._data._pairs import Pairs
+from ._data._periodic import periodic_space
 from ._data._product import Product, Several, Side, by_factor, each, single, together
 from ._data._quantity import Quantity
 from ._data._rows import is_row
@@ -32,6 +35,7 @@ __all__ = [
     "Codebook",
     "Cosine",
     "Domain",
+    "Fill",
     "Fourier",
     "GaussianMeasure",
     "Grid",
@@ -54,17 +58,24 @@ __all__ = [
     "Sup",
     "Tensor",
     "Where",
+    "as_groups",
     "basis_for",
+    "blank_fills",
+    "blanked",
     "bochner_norm",
     "by_factor",
     "candidate_scales",
+    "check_fills",
     "derivative",
     "each",
     "fill_gaps",
     "interpolate",
     "is_row",
+    "periodic_space",
     "restrict",
     "scales_of_numbers",
     "single",
+    "stated_fills",
     "together",
+    "with_fills",
 ]

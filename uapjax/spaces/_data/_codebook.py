@@ -79,6 +79,13 @@ def _nearest(codebook: Codebook, codes: Array) -> Array:
 def _flat(labels: Indexed) -> np.ndarray:
     array = np.asarray(labels)
     array = array.astype(str) if array.dtype.kind in "OS" else array
-    if array.ndim == 0 or array.size != len(array) or np.any(array != array):
-        raise InputError(f"Expected one label for each sample, none NaN; got shape {array.shape}.")
+    if (
+        array.ndim == 0
+        or array.size != len(array)
+        or np.any(array != array)
+        or np.ma.is_masked(labels)
+    ):
+        raise InputError(
+            f"Expected one label for each sample, none NaN or masked; got shape {array.shape}."
+        )
     return array.ravel()

@@ -20,17 +20,28 @@ _MOST_VALUES = 2**22
 
 
 def check_values(side: Side, arrays: Sequence[Samples]) -> None:
-    """Refuse infinities, and NaN that means nothing.
+    """Refuse infinities, and NaN that means nothing."""
+    for space, samples in zip(side.factors, arrays, strict=True):
+        check_quantity(space, samples)
+    check_present(side, arrays)
 
-    A sample may lack numbers that can have gaps, as long as it has something on this side.
-    """
-    optional = [space.gaps and not space.grid.ndim for space in side.factors]
-    for space, samples, may_lack in zip(side.factors, arrays, optional, strict=True):
-        samples = mapped(lambda u: np.where(np.isnan(u), 0, u), samples) if may_lack else samples
-        check_finite(samples, space.name, space.gaps or space.masked)
-    if all(optional):
+
+def check_quantity(space: Space[Domain], samples: Samples) -> None:
+    """`check_values` for one quantity. A sample may lack numbers that can have gaps."""
+    if _is_optional(space):
+        samples = mapped(lambda u: np.where(np.isnan(u), 0, u), samples)
+    check_finite(samples, space.name, space.gaps or space.masked)
+
+
+def check_present(side: Side, arrays: Sequence[Samples]) -> None:
+    """Refuse a sample that lacks every quantity of this side."""
+    if all(map(_is_optional, side.factors)):
         joined = lambda own: np.concatenate([u.reshape(len(u), -1) for u in own], axis=1)
         check_finite(mapped_together(joined, list(arrays)), side.name, gaps=True)
+
+
+def _is_optional(space: Space[Domain]) -> bool:
+    return bool(space.gaps) and not space.grid.ndim
 
 
 def holes(space: Space[Domain], samples: np.ndarray) -> Bool[np.ndarray, "samples *grid"]:

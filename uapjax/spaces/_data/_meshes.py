@@ -9,13 +9,17 @@ from ..._host import as_numbers, padded
 from ..._types import Indexed
 from .._mesh import Domain, Nodes
 from .._quadrature import lattice_size
+from ._fills import blanked
 from ._space import Space
 
 Arrays = list[tuple[Space[Domain], np.ndarray]]
 
 
 def on_nodes(
-    inputs: Mapping[str, Indexed], targets: Mapping[str, Indexed], ndim: int
+    inputs: Mapping[str, Indexed],
+    targets: Mapping[str, Indexed],
+    ndim: int,
+    fills: tuple[float, ...] | None,
 ) -> tuple[Arrays, Arrays]:
     """The space and the array of each quantity. Those with a row for each node are on the nodes."""
     lengths = _lengths(next(iter(inputs.values())))
@@ -24,6 +28,7 @@ def on_nodes(
     )
     given = [_quantity(name, samples, lengths, nodes, True) for name, samples in inputs.items()]
     wanted = [_quantity(name, samples, lengths, nodes, False) for name, samples in targets.items()]
+    given, wanted = ([(s, blanked(u, fills or ())) for s, u in side] for side in (given, wanted))
     fields = [space.to_field(samples) for space, samples in given if space.mesh]
     if not given[0][0].mesh or not 0 < ndim <= sum(field.shape[-1] for field in fields):
         raise InputError(f"The first input needs a row for each node, with {ndim} coordinates.")

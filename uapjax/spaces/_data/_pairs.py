@@ -14,9 +14,12 @@ from .._grid import Grid
 from .._mesh import Domain
 from . import _masks
 from ._codebook import Codebook
+from ._fills import Fill, blank_fills, check_fills, stated_fills, with_fills
+from ._groups import as_groups
 from ._layout import ChannelAxes, Layouts, entries, spaces_of
 from ._meshes import equally_weighted, on_nodes
-from ._product import Product, Several, Side, together
+from ._periodic import periodic_grids
+from ._product import Product, Several, Side, each, together
 from ._quantity import Quantity, quantities
 from ._scales import Scales, stated_scales
 from ._scaling import Scaling
@@ -31,18 +34,23 @@ class Pairs:
     `target_channels` says that the "first" or "last" of them holds channels. A row of unrelated
     numbers is recognised as such. An array may be `Stored`, and then it stays in its file.
 
-    - `grid`: a `Grid`, or a layout (one word, or one per axis with commas); by default "closed".
-      It serves the targets too unless `target_grid` is given; an array with fewer axes takes the
-      last ones. These two and the channel options may also be dictionaries by name.
+    - `grid`: a `Grid`, or a layout (one word, or one per axis with commas). It serves the targets
+      too unless `target_grid` is given; an array with fewer axes takes the last ones. These two and
+      the channel options may also be dictionaries by name. With neither, an axis is "periodic" if
+      the samples run on smoothly from its end to its start, and otherwise "closed".
     - `gaps`: whether NaN means not observed. By default it does in curves, and nowhere else.
     - `outside`: whether NaN marks places outside the domain. By default it does where inputs and
       targets share it. It may also be a mask, for all samples or for each, that is true there.
+    - `fill`: values that stand for NaN, such as -9999, here and in the model's inputs. By default
+      what looks like one is refused; False says that all values are real.
     - `scale`: "linear", "log", "asinh" or "size" (see `Scale`), for all quantities or by name. By
       default `fit` chooses for any that span decades.
     - `embedding`: turns inputs of any kind into coordinates, here and in the trained model.
     - `codebook`: the finite set that the targets lie in. "labels" finds the classes in `y`, as is
       done unasked for strings.
     - `weights`: how much each sample counts in a loss.
+    - `groups`: a label for each sample, such as its subject. Samples that share one stay on one
+      side of every split. By default `fit` looks for near-duplicates and neighbouring frames.
 
     >>> print(Pairs({"a": np.ones((9, 8, 6)), "nu": np.ones(9)}, np.ones((9, 8, 6)), "left"))
     9 samples
@@ -67,10 +75,12 @@ class Pairs:
         target_channels: ChannelAxes = None,
         gaps: bool | None = None,
         outside: Numbers | None = None,
+        fill: Fill = None,
         scale: str | Mapping[str, str] | None = None,
         embedding: Any = None,
         codebook: Codebook | str | None = None,
         weights: Numbers | None = None,
+        groups: Numbers | None = None,
         names: tuple[str, str] = ("x", "y"),
     ) -> None:
         if isinstance(y, Mapping) and (codebook is not None or any(map(_is_text, y.values()))):
@@ -85,7 +95,9 @@ class Pairs:
             x, input_channels = embedding.coordinates(x), "last"
         if codebook is not None:
             y, target_channels = codebook.encode(y), "last"
-        inputs, targets = _arrays(x, names[0]), _arrays(y, names[1])
+        fills = stated_fills(fill)
+        inputs = _arrays(x, names[0], fills if embedding is None else None)
+        targets = _arrays(y, names[1], fills if codebook is None else None)
         _check_counts([*inputs.items(), *targets.items()])
         _check_names(grid, "grid", [*inputs, *targets])
         _check_names(target_grid, "target_grid", [*targets])
@@ -95,16 +107,19 @@ class Pairs:
         named = isinstance(x, Mapping) or isinstance(y, Mapping)
         sides = lambda spaces: (_side(x, spaces[: len(inputs)]), _side(y, spaces[len(inputs) :]))
         self.domain, self.codomain = sides(spaces_of(given, gaps, named, guess=True))
-        self._stated = None
+        self._stated = self._unwrapped = None
         with contextlib.suppress(InputError):  # a row of numbers need not fit the stated grid
             self._stated = sides(spaces_of(given, gaps, named, guess=False))
         self.x, self.y = (
             self.domain.give([*inputs.values()]),
             self.codomain.give([*targets.values()]),
         )
-        self.weights = _weights(weights, len(self))
+        self.weights, self.groups = _weights(weights, len(self)), as_groups(groups, len(self))
         self._read_nan(outside)
+        self._check_fills(fills)
         self._state_scales(scale)
+        if grid is None and target_grid is None:
+            vars(self).update(vars(self.with_periodic_axes()))
 
     @classmethod
     def of_meshes(cls, x: Data, y: Data, ndim: int, **options: Any) -> Self:
@@ -115,7 +130,8 @@ class Pairs:
         dictionary, the first input has the coordinates, and any quantity may be plain numbers.
         """
         names, scale = options.pop("names", ("x", "y")), options.pop("scale", None)
-        inputs, targets = on_nodes(_named(x, names[0]), _named(y, names[1]), ndim)
+        fills = stated_fills(options.pop("fill", None))
+        inputs, targets = on_nodes(_named(x, names[0]), _named(y, names[1]), ndim, fills)
         data = cls(np.zeros(len(inputs[0][1])), np.zeros(len(inputs[0][1])), **options)
         data.domain, data.codomain = (
             _side(given, [space for space, _ in side])
@@ -128,6 +144,7 @@ class Pairs:
             for side in (data.domain, data.codomain)
         )
         data._read_nan(False)
+        data._check_fills(fills)
         data._state_scales(scale)
         return data
 
@@ -163,6 +180,29 @@ class Pairs:
         for side, samples in ((self.domain, self.x), (self.codomain, self.y)):
             _masks.check_values(side, side.take(samples))
 
+    def _check_fills(self, fills: tuple[float, ...] | None) -> None:
+        """The spaces remember any fill values that were stated; others are refused."""
+        sides = self.domain, self.codomain
+        self.domain, self.codomain = (
+            side.with_factors([with_fills(space, fills) for space in side.factors])
+            for side in sides
+        )
+        if self.embedding is not None:  # its coordinates are computed, and are never missing
+            self.domain = with_fills(self.domain.factors[0], ())
+        for space, samples in self.inputs + self.targets:
+            check_fills(samples, space)
+
+    def with_periodic_axes(self, placed: bool = False) -> Self:
+        """These pairs, periodic where their values are. Points that are `placed` do not move."""
+        given, count = self.inputs + self.targets, len(self.inputs)
+        grids = periodic_grids(given, placed)
+        spaces = [space.on(grid) for (space, _), grid in zip(given, grids, strict=True)]
+        return self.replace(
+            domain=self.domain.with_factors(spaces[:count]),
+            codomain=self.codomain.with_factors(spaces[count:]),
+            _unwrapped={own.grid: old.grid for own, (old, _) in zip(spaces, given, strict=True)},
+        )
+
     def _state_scales(self, scale: str | Mapping[str, str] | None) -> None:
         """`scales` has an entry for each input and then each target; None leaves it to `fit`."""
         given = self.inputs + self.targets
@@ -192,6 +232,7 @@ class Pairs:
             x=self.domain.give([choose(array) for _, array in self.inputs]),
             y=self.codomain.give([choose(array) for _, array in self.targets]),
             weights=self.weights[samples],
+            groups=None if self.groups is None else self.groups[samples],
             words=None if self.words is None else self.words[samples],
         )
 
@@ -203,24 +244,28 @@ class Pairs:
         return other
 
     def as_stated(self) -> Self:
-        """These pairs with nothing read from their values: no rows, masks, scales or volumes."""
+        """These pairs with nothing read from their values, such as rows, periods or groups."""
         domain, codomain = self._stated or (self.domain, self.codomain)
-        return self.replace(domain=domain, codomain=codomain, scales=[()] * len(self.scales))
+        scales, groups = [()] * len(self.scales), np.arange(len(self))
+        return self.replace(domain=domain, codomain=codomain, scales=scales, groups=groups)
 
     def conformed(self, domain: Side, codomain: Side) -> Self:
         """These samples in the spaces of a model, at their own resolution.
 
-        An array on the default grid, the closed unit box, takes the model's layout and bounds.
+        An array with no stated layout, or on the closed unit box, takes the model's layout and
+        bounds.
         """
         x, y = domain.take(self.x), codomain.take(self.y)
-        inputs = map(_conformed, domain.factors, x, _found(domain, self.domain))
-        targets = map(_conformed, codomain.factors, y, _found(codomain, self.codomain))
+        conform = functools.partial(_conformed, self._unwrapped or {})
+        inputs = map(conform, domain.factors, x, _found(domain, self.domain))
+        targets = map(conform, codomain.factors, y, _found(codomain, self.codomain))
         return self.replace(
             x=domain.give(x),
             y=codomain.give(y),
             domain=domain.with_factors(list(inputs)),
             codomain=codomain.with_factors(list(targets)),
             scales=[None] * (len(x) + len(y)),
+            _unwrapped=None,
         )
 
     def like(self, x: Data, y: Data) -> Self:
@@ -229,8 +274,10 @@ class Pairs:
         x = x if self.embedding is None else self.embedding.coordinates(x)
         y = y if self.codebook is None else self.codebook.encode(y)
         arrays, new = [*self.domain.take(x), *self.codomain.take(y)], []
-        for array, (space, known) in zip(arrays, self.inputs + self.targets, strict=True):
-            array = as_numbers(array, space.name)
+        scalings = [own for side in self.scalings for own in each(side)]
+        given = zip(arrays, self.inputs + self.targets, scalings, strict=True)
+        for array, (space, known), scaling in given:
+            array = blank_fills(as_numbers(array, space.name), space.arrangement.fill)
             if [n for n in array.shape[1:] if n != 1] != [n for n in space.shape if n != 1]:
                 raise InputError(
                     f"Expected batches of samples of {space.name!r} of shape {space.shape}, but "
@@ -239,11 +286,13 @@ class Pairs:
             if array.shape[1:] != space.shape:  # as loaders add an axis for one channel
                 array = array[:].reshape(-1, *space.shape)
             space.to_field(array[:0])  # refuses complex values for a real quantity
-            new.append((space.name, array.astype(known.dtype)))
+            check_fills(array, space, scaling)
+            new.append((space.name, array[:].astype(known.dtype)))
         _check_counts(new)
         arrays, count = [array for _, array in new], len(self.inputs)
         x, y = self.domain.give(arrays[:count]), self.codomain.give(arrays[count:])
-        other = self.replace(x=x, y=y, words=words, weights=_weights(None, len(arrays[0])))
+        weights = _weights(None, len(arrays[0]))
+        other = self.replace(x=x, y=y, words=words, weights=weights, groups=None)
         other._check_values()
         return other
 
@@ -287,11 +336,16 @@ class Pairs:
         """Whether any array stays in its file."""
         return any(isinstance(array, Stored) for _, array in self.inputs + self.targets)
 
+    @property
+    def room(self) -> int:
+        """How many of them `loaded` gives at most."""
+        size = sum(array.nbytes for _, array in self.inputs + self.targets)
+        fitting = max(MOST_LOADED // 4 * len(self) // (size or 1), 2)
+        return min(fitting, len(self)) if self.stored else len(self)
+
     def loaded(self, most: int | None = None) -> Self:
         """These pairs in memory: a spread of at most `most`, and at most 64 MB from a file."""
-        size = sum(array.nbytes for _, array in self.inputs + self.targets)
-        room = MOST_LOADED // 4 * len(self) // (size or 1)
-        most = min(most or len(self), max(room, 2) if self.stored else len(self))
+        most = min(most or len(self), self.room)
         if most == len(self) and not self.stored:
             return self
         samples = spread(len(self), most)
@@ -318,8 +372,8 @@ def _named(side: Data, name: str) -> Mapping[str, Indexed]:
     return side
 
 
-def _arrays(side: Data, name: str) -> dict[str, Samples]:
-    return {key: as_numbers(values, key) for key, values in _named(side, name).items()}
+def _arrays(side: Data, name: str, fills: tuple[float, ...] | None) -> dict[str, Samples]:
+    return {key: blank_fills(as_numbers(u, key), fills) for key, u in _named(side, name).items()}
 
 
 def _side(given: object, spaces: Sequence[Space[Domain]]) -> Side:
@@ -347,9 +401,15 @@ def _found(known: Side, own: Side) -> list[Space[Domain]]:
     return [own[f.name] for f in known.factors] if isinstance(own, Product) else [own]
 
 
-def _conformed(known: Space[Domain], samples: Samples, own: Space[Domain]) -> Space[Domain]:
-    stated = own.grid.axes and own.grid != Grid(*own.grid.shape)
-    space = known.holding(samples.shape[1:], own.grid if stated else None)
+def _conformed(
+    unwrapped: Mapping[Domain, Domain], known: Space[Domain], samples: Samples, own: Space[Domain]
+) -> Space[Domain]:
+    """`unwrapped` has the grids as they were before any axes were found to be periodic."""
+    grid = unwrapped.get(own.grid, own.grid)
+    stated = grid.axes and grid != Grid(*grid.shape)
+    if [a.periodic for a in own.grid.axes] == [a.periodic for a in known.grid.axes]:
+        grid = own.grid
+    space = known.holding(samples.shape[1:], grid if stated else None)
     return dataclasses.replace(space, gaps=known.gaps or own.gaps, arrangement=own.arrangement)
 
 
@@ -364,7 +424,11 @@ def _is_text(y: Data) -> bool:
 
 def _weights(weights: Numbers | None, count: int) -> np.ndarray:
     """Sample weights with mean one."""
-    given = np.ones(count, np.float32) if weights is None else np.asarray(weights, float)
+    given = (
+        np.ones(count, np.float32)
+        if weights is None
+        else np.ma.filled(np.ma.asarray(weights, float), np.nan)
+    )
     if given.shape != (count,) or not (np.all(given >= 0) and 0 < given.sum() < np.inf):
         raise InputError(f"`weights` must be {count} finite numbers ≥ 0, not all of them zero.")
     return (given / given.mean()).astype(np.float32)

@@ -1,8 +1,10 @@
 import dataclasses
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.core import Tracer
 from jaxtyping import Array, Float
 
 from ..._errors import InputError
@@ -10,12 +12,15 @@ from ..._host import Samples, in_chunks, mapped, parts
 from ..._types import ArrayT
 from .._gaps import fill_gaps
 from .._mesh import Domain
+from ._fills import blank_fills, blanked, check_fills
+from ._masks import check_quantity
 from ._product import Several, Side, each
 from ._scaling import Scaling
 from ._space import Space
 
 # The value of the mask's channel outside the domain; with a tenth outside, its variance is near 1.
 _OUTSIDE = 3
+OVERFLOW = "The prediction overflowed. Check that the inputs are in the training data's units."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,12 +45,40 @@ class Quantity:
         kinds = dict.fromkeys(scale.kind for scale in self.scaling.scales)
         return f"{self.space.name!r} is fitted on the {' and '.join(kinds) or 'linear'} scale"
 
+    def checked(self, samples: Samples) -> Samples:
+        """New samples with NaN for any stated fill values. Other bad values are refused."""
+        space, samples = self.space, blank_fills(samples, self.space.arrangement.fill)
+        self.scaling.check_precision(samples.dtype, space.name)
+        check_quantity(space, samples)
+        check_fills(samples, space, self.scaling)
+        return samples
+
     def encode(self, x: ArrayT) -> ArrayT:
         """One sample or many as standardised fields, with NaN where they had it."""
         return self.scaling.encode(self.space.to_field(x), self.grid)
 
     def decode(self, v: ArrayT) -> ArrayT:
         return self.space.from_field(self.scaling.decode(v))
+
+    def encode_one(self, x: Array | np.ndarray) -> Array:
+        """`encode` for the argument of a model. Unless it is traced, its values are checked."""
+        if not isinstance(x, Tracer):
+            return jnp.asarray(self.encode_checked(self.checked(np.asarray(x)[None])[:])[0])
+        self.scaling.check_precision(x.dtype, self.space.name)
+        x = blanked(x, self.space.arrangement.fill or ())
+        u = self.encode(jnp.asarray(x))
+        if self.scaling.scales:  # a value with no logarithm must not pass for a gap
+            given = ~jnp.isnan(self.space.to_field(jnp.asarray(x))).any(axis=-1, keepdims=True)
+            u = jnp.where(jnp.isnan(u) & given, np.inf, u)
+        return u
+
+    def decode_one(self, v: Array) -> Any:
+        """A network's field in the data's units: in NumPy, if only that has their precision."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            u = self.scaling.decode(self.scaling.widened(v, self.space.name))
+        if not (isinstance(u, Tracer) or self.space.mesh or np.isfinite(u).all()):
+            raise InputError(OVERFLOW)
+        return u
 
     def completed(self, u: Float[Array, "..."], filled: Array) -> Float[Array, "..."]:
         """An encoded sample as a network takes it, given it with its NaN filled in."""

@@ -1,10 +1,13 @@
 import dataclasses
 from collections.abc import Iterator
-from typing import Self
+from typing import Any, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jax.core import Tracer
+from jaxtyping import Array, Float
+from numpy.typing import DTypeLike
 
 from ..._errors import InputError
 from ..._host import Samples, Stored, parts
@@ -18,6 +21,9 @@ SCALES = ("linear", "log", "asinh", "size")
 _SMALLEST = 1e-3
 # Statistics take several passes over each block, which is quick if it fits the processor's cache.
 _CACHED = 2**19
+_FLOAT32 = np.finfo(np.float32)
+# The most that float32 may round a value by, as a share of the deviation.
+_ROUNDING = 1e-2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -122,6 +128,32 @@ class Scaling:
         """A linear scaling that keeps zero where it is."""
         deviation = tuple(np.hypot(self.mean, self.deviation).tolist())
         return dataclasses.replace(self, mean=(0.0,) * len(deviation), deviation=deviation)
+
+    def needs_float64(self, rounding: float = _ROUNDING) -> bool:
+        """Whether float32 would lose more than this share of a deviation, or overflow."""
+        mean, deviation = np.abs(self.mean), np.array(self.deviation)
+        lost = (_FLOAT32.eps * mean > rounding * deviation) | (deviation < _FLOAT32.tiny)
+        lost = (lost & (deviation > 0)) | (mean + deviation > _FLOAT32.max)
+        return self.dtype == "float64" and bool(lost.any())
+
+    def check_precision(self, dtype: DTypeLike, name: str) -> None:
+        """Refuse a type that cannot tell this data's values apart."""
+        if jnp.finfo(dtype).bits < 64 and self.needs_float64():
+            raise InputError(
+                f"Float32 cannot resolve {name!r} beside its mean. Keep it in float64, which under "
+                "`jax.jit`, `vmap` and `grad` needs `jax.enable_x64()`; or centre and scale the "
+                "data before fitting."
+            )
+
+    def widened(self, v: Array, name: str) -> Any:
+        """Standardised fields, in float64 if `decode` needs it. Without x64, that takes NumPy."""
+        if not self.needs_float64():
+            return v
+        wide = jnp.result_type(float)
+        if wide == np.float64 or isinstance(v, Tracer):
+            self.check_precision(wide, name)
+            return v.astype(wide)
+        return np.asarray(v, float)
 
     def encode(self, u: ArrayT, grid: Domain = _NUMBERS) -> ArrayT:
         """Fields in standardised units. Only the "size" scale needs their grid."""

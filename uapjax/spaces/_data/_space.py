@@ -32,6 +32,8 @@ class Arrangement:
     - `parameters`: the arrays that hold numbers for each trajectory.
     - `id`, `header`, `decimal`: a table's columns of ids, whether it has a header, and whether
       its decimal mark is "." or ",".
+    - `fill`: the values that stand for NaN. If there are none, every value is real; if it is None,
+      one that looks like a fill value is refused.
 
     The others are what a reader found: the table's column names, the grid axes whose coordinates
     fall, whether the grid was flattened and with which axes outermost, and the time between states.
@@ -63,6 +65,7 @@ class Arrangement:
     labels: tuple[str, ...] = dataclasses.field(default=(), repr=False)
     first_time: float | None = None
     first_date: tuple[str, ...] = ()
+    fill: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
         if self.sample_axis not in ("first", "last", "none"):
