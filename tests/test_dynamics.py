@@ -134,7 +134,10 @@ def test_windows_cover_all_offsets_and_no_held_out_target(samples, time, rng, mo
     x = np.arange(samples * time, dtype=float).reshape(samples, time, 1)
     monkeypatch.setattr(_data, "_READ", 2 * x[0].nbytes)
     for source in (x, Stored(lambda rows: x[rows], samples)):
-        training, held_out = (w.read(np.arange(len(w))) for w in _data.Split.of(source, 3, 2, rng))
+        training, held_out = (
+            w.read(np.arange(len(w)))
+            for w in _data.Split.of(source, np.arange(len(source)), 3, 2, rng)
+        )
         assert (np.diff(training, axis=1) == 1).all() and (np.diff(held_out, axis=1) == 1).all()
         assert not np.isin(held_out[:, 3:], training).any()
         kept = len(np.unique(training[:, 0] // time))

@@ -252,7 +252,9 @@ def test_trajectories_of_any_length_give_each_of_their_windows(streamed, rng, re
     assert isinstance(found.values, Stored) == streamed
     assert_array_equal(found.lengths, lengths)
     assert_array_equal(found.parameters, [[0], [0.1], [0.2], [0.3]])
-    training, held_out = Split.of(found.values, 2, 1, rng, found.lengths)
+    training, held_out = Split.of(
+        found.values, np.arange(len(found.values)), 2, 1, rng, found.lengths
+    )
     windows = training.read(np.arange(len(training)))[..., 0].tolist()
     starts = [100 * i + t for i in training.rows for t in range(lengths[i] - 2)]
     assert windows == [[t, t + 1, t + 2] for t in starts]

@@ -12,10 +12,10 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from .._errors import InputError, require_kind
 from .._host import in_chunks, mapped, parts
 from .._random import host_generator
-from .._types import Indexed
+from .._types import Indexed, Numbers
 from ..models import Operator, build, grid_preset, shares_domain
-from ..spaces import GaussianMeasure, Grid, Pairs, Quantity, single
-from ..training import Fit, Options, Task, as_read, distinct, resumed, soap, train
+from ..spaces import Fill, GaussianMeasure, Grid, Pairs, Quantity, single
+from ..training import Fit, Options, Task, as_read, distinct, grouped, resumed, soap, split, train
 from ._denoisers import AbstractDenoiser, BochnerDenoiser, FieldDenoiser
 from ._model import Diffusion
 from ._modes import Modes
@@ -54,9 +54,11 @@ def fit(
     data: Pairs | Indexed,
     model: str | Callable[..., Operator] | None = None,
     *,
-    grid: Grid | str = "closed",
+    grid: Grid | str | None = None,
     channels: str | None = None,
     name: str = "x",
+    groups: Numbers | None = None,
+    fill: Fill = None,
     noise: GaussianMeasure | None = None,
     **options: Any,
 ) -> Fit[Diffusion, float]:
@@ -64,7 +66,8 @@ def fit(
 
     - `model`: "bochner" (the default for curves), "frechet" for the papers' rank-one neurons,
       "spectral" (the default for fields), or any other network preset of `uapjax.fit`.
-    - `grid`, `channels` and `name` describe an array, as for `Pairs`.
+    - `grid`, `channels`, `name`, `groups` and `fill` describe an array, as for `Pairs`. Of
+      groups, only neighbouring frames are found unasked: a tight cluster may be a mode of the law.
     - `noise`: by default fitted to the data; see `Modes`.
     - `options`: `seconds`, `steps`, `key` and the other `training.Options`.
 
@@ -75,7 +78,12 @@ def fit(
     require_kind("noise", noise, GaussianMeasure | None, "a `GaussianMeasure`")
     if not isinstance(model, str | None):
         model = grid_preset(model, "bochner")
-    pairs = data if isinstance(data, Pairs) else as_pairs(data, grid, channels, name)
+    if conditional and (groups is not None or fill is not None):
+        raise InputError("Give `groups` and `fill` to the `Pairs` themselves.")
+    if isinstance(data, Pairs):
+        pairs = data
+    else:
+        pairs = as_pairs(data, grid, channels, name, groups=groups, fill=fill)
     learn = lambda options: _fit(as_read(pairs, options), model, conditional, noise, options)
     return resumed(learn, settings)
 
@@ -85,8 +93,9 @@ def _fit(
 ) -> Fit[Diffusion, float]:
     keys, data = options.keys(4), distinct(data)
     _check(data)
+    data, notes = grouped(data, repeats=False)
     training, held_out = _split(data, keys[0])
-    count = len(held_out := held_out.loaded())
+    count = len(held_out := held_out.loaded(_HEAVY * _MOST_HELD_OUT))
     start = _build(model, training, conditional, noise, keys[1])
     defaults = _ON_FIELDS if isinstance(start.denoiser, FieldDenoiser) else _ON_COORDINATES
     repeated = _encode(start, held_out[np.arange(max(defaults.draws, count)) % count])
@@ -112,7 +121,8 @@ def _fit(
         data=data,
         if_poor=None,
     )
-    return dataclasses.replace(train(task, options.with_key(keys[3])), measure="validation loss")
+    result = train(task, options.with_key(keys[3]))
+    return dataclasses.replace(result, measure="validation loss", notes=notes)
 
 
 def _check(data: Pairs) -> None:
@@ -125,9 +135,12 @@ def _check(data: Pairs) -> None:
         raise InputError("A law is learned on the linear scale; leave out the target's `scale`.")
 
 
-def as_pairs(x: Indexed, grid: Grid | str, channels: str | None, name: str) -> Pairs:
+def as_pairs(
+    x: Indexed, grid: Grid | str | None, channels: str | None, name: str, **options: Any
+) -> Pairs:
     """An array of functions, checked, as pairs of each with itself."""
-    return Pairs(x, x, grid, input_channels=channels, target_channels=channels, names=(name, name))
+    options |= {"input_channels": channels, "target_channels": channels}
+    return Pairs(x, x, grid, names=(name, name), **options)
 
 
 def _split(data: Pairs, key: PRNGKeyArray) -> tuple[Pairs, Pairs]:
@@ -135,16 +148,15 @@ def _split(data: Pairs, key: PRNGKeyArray) -> tuple[Pairs, Pairs]:
 
     A function that carries much of the weight is part of the law, and is never held out.
     """
-    order = host_generator(key).permutation(len(data))
-    order = order[np.argsort(data.weights[order] > _HEAVY, kind="stable")]
-    count = min(math.ceil(_HELD_OUT * len(data)), _MOST_HELD_OUT)
+    share = min(math.ceil(_HELD_OUT * len(data)), _MOST_HELD_OUT) / len(data)
+    training, held_out = split(data, share, host_generator(key), last=data.weights > _HEAVY)
 
     def repeated(part: Pairs) -> Pairs:
         shares = part.weights / part.weights.sum(dtype=float)
         size = min(round(1 / shares.min()), _HEAVY * len(part))
         return part[np.searchsorted(np.cumsum(shares), (np.arange(size) + 0.5) / size)]
 
-    return repeated(data[order[count:]]), repeated(data[order[:count]])
+    return repeated(training), repeated(held_out)
 
 
 def add_noise(model: Diffusion, batch: Noisy, key: PRNGKeyArray) -> Noisy:

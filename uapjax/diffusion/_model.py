@@ -9,10 +9,11 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, Scalar
 
 from .._errors import InputError, require_counts, require_kind
-from .._host import as_numbers, check_finite, in_chunks, on_devices
+from .._host import as_numbers, in_chunks, on_devices
 from .._random import require_key
 from .._types import Numbers
-from ..spaces import Grid, Quantity, Scaling, Space, Where, restrict
+from ..spaces import Grid, Quantity, Scaling, Space, Where, blank_fills, check_fills, restrict
+from ..spaces._data._masks import check_present
 from ..spaces._local import points_in
 from ._denoisers import AbstractDenoiser
 from ._guidance import AbstractEvidence, Likelihood, LinearEvidence
@@ -99,10 +100,12 @@ class Diffusion(eqx.Module):
             raise InputError(f"This model {need} (`given=` in Python, --given as a command).")
         if self.given_space is None or self.given is None:
             return None
-        samples = as_numbers(np.asarray(x)[None], self.given_space.name)
+        samples = as_numbers([x], self.given_space.name)
         space = self.given_space.holding(samples.shape[1:])
-        check_finite(samples, space.name, space.gaps or space.masked)
-        field = dataclasses.replace(self.given, space=space).fields(samples)[0]
+        given = dataclasses.replace(self.given, space=space)
+        samples = given.checked(samples)
+        check_present(space, [samples])
+        field = given.fields(samples)[0]
         return restrict(field, space.grid, self.given_space.grid)
 
     def observe(
@@ -113,7 +116,8 @@ class Diffusion(eqx.Module):
         They lie on `where`, a grid or a list of points; by default, the model's grid at their
         resolution. `noise` is the standard deviation of their errors: one number, or one each.
         """
-        values = np.asarray(as_numbers(np.asarray(values)[None], "the observations"))
+        samples = as_numbers([values], "the observations")
+        values = np.asarray(blank_fills(samples, self.space.arrangement.fill))
         if where is None or isinstance(where, Grid):
             where = self.space.holding(values.shape[1:], where).grid
             points, space = where.points.reshape(where.size, where.ndim), self.space.on(where)
@@ -130,6 +134,7 @@ class Diffusion(eqx.Module):
             raise InputError(f"Expected values of shape {expected}, and one noise ≥ 0 or one each.")
         if np.isinf(values).any() or np.isnan(values).all():
             raise InputError("Observations must be finite numbers or NaN, and not all NaN.")
+        check_fills(values, space, self.scaling)
         noise = np.multiply(noise, 1 + 1j) / 2**0.5 if space.complex else noise
         field, noise = (
             space.to_field(np.broadcast_to(a, values.shape)).reshape(len(points), -1)

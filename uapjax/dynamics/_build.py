@@ -10,7 +10,16 @@ from jaxtyping import Array, PRNGKeyArray
 from .._host import Samples, mapped, parts, spread, subset
 from .._types import AnyArray
 from ..models import AbstractNetwork, Operator, Seen, build
-from ..spaces import Grid, Pairs, Quantity, Scaling, Space, scales_of_numbers
+from ..spaces import (
+    Grid,
+    Pairs,
+    Quantity,
+    Scaling,
+    Space,
+    check_fills,
+    scales_of_numbers,
+    with_fills,
+)
 from ._constraints import Constraints
 from ._data import Windows, parameter_space
 from ._objective import given_for
@@ -48,6 +57,8 @@ def untrained(
     if parameters is None:
         return stepper
     given, rows = parameter_space(parameters, space, as_stated), subset(parameters, training.rows)
+    given = with_fills(given, space.arrangement.fill)
+    check_fills(parameters, given)
     scales = () if given.grid.ndim or as_stated else scales_of_numbers(rows, given)
     statistics = Scaling.of(mapped(given.to_field, rows), scales)
     return dataclasses.replace(stepper, parameter_space=given, parameter_scaling=statistics)
@@ -75,7 +86,9 @@ def with_network(
         )
 
     x, y = (jax.jit(example) if space.masked else example)(frames, given)
-    pairs = Pairs(x, y, space.grid, input_channels="last", target_channels="last", gaps=False)
+    pairs = Pairs(
+        x, y, space.grid, input_channels="last", target_channels="last", gaps=False, fill=False
+    )
     if given is not None and given.ndim == 2 and not as_stated:
         pairs = pairs.replace(domain=dataclasses.replace(pairs.domain, constants=given.shape[1]))
     return dataclasses.replace(stepper, network=build(preset, pairs, key, steps).network)

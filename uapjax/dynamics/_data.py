@@ -11,7 +11,8 @@ from .._errors import InputError, SampleError
 from .._host import MOST_LOADED, Samples, as_numbers, check_finite, parts, spread
 from .._types import Numbers
 from ..problems import Trajectories
-from ..spaces import Grid, Space, Stored, is_row
+from ..spaces import Grid, Space, Stored, blank_fills, check_fills, is_row, with_fills
+from ..training import split_rows
 
 # Trajectories in a file are read this many bytes at a time.
 _READ = 2**25
@@ -24,14 +25,14 @@ _FEW_FRAMES = 6
 
 
 def unpacked[Layout: Grid | str | None](
-    x: object, grid: Layout, name: str, lengths: Numbers | None = None
+    x: object, grid: Layout, name: str, fills: tuple[float, ...] | None, lengths: Numbers | None
 ) -> tuple[Samples, Layout | Grid, bool]:
     """Checked trajectories; their grid, if they bring one; and whether NaN marks geometry."""
     if isinstance(x, Trajectories):
         if grid not in (None, x.grid):
             raise InputError(f"These trajectories have their own grid, {x.grid}; leave out `grid`.")
-        return unpacked(x.x, x.grid, name, lengths)
-    frames = _loaded(x, name)
+        return unpacked(x.x, x.grid, name, fills, lengths)
+    frames = _loaded(x, name, fills)
     if frames.ndim < 3:
         raise InputError(
             f"Trajectories have shape (samples, time, *grid), but {name!r} has shape "
@@ -53,9 +54,9 @@ def checked_lengths(lengths: Numbers | None, x: Samples) -> Int[np.ndarray, " sa
     return given.astype(int)
 
 
-def _loaded(x: object, name: str) -> Samples:
-    """Floats, left in their file if they are many."""
-    samples = as_numbers(x, name)
+def _loaded(x: object, name: str, fills: tuple[float, ...] | None) -> Samples:
+    """Floats with NaN for any fill values, left in their file if they are many."""
+    samples = blank_fills(as_numbers(x, name), fills)
     return samples[:] if samples.nbytes <= MOST_LOADED else samples
 
 
@@ -84,22 +85,29 @@ def has_geometry(x: Samples, name: str, lengths: Numbers | None = None) -> bool:
 
 
 def space_of(
-    x: Samples, grid: Grid | str | None, channels: str | None, name: str, masked: bool
+    x: Samples,
+    grid: Grid | str | None,
+    channels: str | None,
+    name: str,
+    masked: bool,
+    fills: tuple[float, ...] | None,
 ) -> Space:
-    """The space of one frame."""
+    """The space of one frame. Fill values that were not stated are refused."""
     space = Space.of(x.shape[2:], channels, name, gaps=False, complex=x.dtype.kind == "c")
     if not space.grid.ndim:
         raise InputError(f"The frames of {name!r} are {space}, but must be functions on a grid.")
     space = space.placed(grid or "closed", space.grid.ndim, exact=True)
-    return dataclasses.replace(space, masked=masked)
+    space = with_fills(dataclasses.replace(space, masked=masked), fills)
+    check_fills(x, space)
+    return space
 
 
-def checked_parameters(parameters: object, count: int, masked: bool) -> Samples | None:
-    """Only a field beside `masked` states may have NaN; `Stepper.standardised` sees to that."""
+def checked_parameters(parameters: object, count: int, space: Space) -> Samples | None:
+    """Only a field beside masked states may have NaN; `Stepper.standardised` sees to that."""
     if parameters is None:
         return None
-    rows = _loaded(parameters, "parameters")
-    check_finite(rows, "parameters", gaps=masked)
+    rows = _loaded(parameters, "parameters", space.arrangement.fill)
+    check_finite(rows, "parameters", gaps=space.masked)
     if len(rows) != count:
         raise InputError(
             f"There are {count} trajectories but {len(rows)} rows of `parameters`; "
@@ -204,12 +212,13 @@ class Split(NamedTuple):
     def of(
         cls,
         x: Samples,
+        groups: Int[np.ndarray, " trajectories"],
         history: int,
         unroll: int,
         generator: np.random.Generator,
         lengths: Numbers | None = None,
     ) -> Self:
-        """Whole trajectories are held out; of a single one, its last stretch."""
+        """Whole groups of trajectories are held out; of a single trajectory, its last stretch."""
         lengths = checked_lengths(lengths, x)
         count, time = len(x), int(lengths.max())
         if count == 1:
@@ -217,7 +226,8 @@ class Split(NamedTuple):
             rows, held_out, first = np.zeros(1, int), np.zeros(1, int), end - history
         else:
             held = int(np.clip(np.ceil(_SHARE * count), 1, _MOST_HELD_OUT))
-            held_out, rows = map(np.sort, np.split(generator.permutation(count), [held]))
+            rows, held_out = map(np.sort, split_rows(groups, held, generator))
+            held_out = held_out[spread(len(held_out), _MOST_HELD_OUT)]
             end, first = time, 0
         if (fewest := min(end, lengths.min())) < history + unroll:
             raise InputError(

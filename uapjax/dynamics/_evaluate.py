@@ -9,7 +9,7 @@ from .._errors import InputError, require_counts, require_kind
 from .._host import parts
 from .._types import Indexed, Numbers
 from ..problems import Trajectories
-from ..spaces import Grid, Space
+from ..spaces import Grid, Space, check_fills
 from ..training import ratios, root_mean_squares
 from ._data import checked_lengths, checked_parameters, unpacked
 from ._stepper import Stepper
@@ -144,9 +144,10 @@ def evaluate(
         raise InputError(
             f"This model steps by {model.dt:g}, but these frames are {x.dt:g} apart; use its step."
         )
-    x, grid, _ = unpacked(x, grid, model.space.name, lengths)
+    x, grid, _ = unpacked(x, grid, model.space.name, model.space.arrangement.fill, lengths)
     space, history = model.space.holding(x.shape[2:], grid), model.history
-    parameters = checked_parameters(parameters, len(x), space.masked)
+    check_fills(x, space, model.scaling)
+    parameters = checked_parameters(parameters, len(x), space)
     frames = int(checked_lengths(lengths, x).min())
     steps = max(frames - history, 1) if steps is None else steps
     require_counts(steps=steps)

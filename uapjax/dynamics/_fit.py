@@ -9,11 +9,12 @@ from .._random import host_generator
 from .._types import Indexed, Numbers
 from ..models import Operator, grid_preset
 from ..problems import Trajectories
-from ..spaces import Grid
+from ..spaces import Fill, Grid, periodic_space, stated_fills
 from ..training import Fit, Options, Task, planned_steps, resumed, soap, stages_of, train
 from ._build import having_seen, untrained, with_network
 from ._constraints import Constraints
-from ._data import Split, check_constant, checked_parameters, space_of, unpacked
+from ._data import Split, check_constant, checked_lengths, checked_parameters, space_of, unpacked
+from ._groups import groups_of
 from ._objective import Validation, losses, samples_of
 from ._stepper import Stepper
 
@@ -29,6 +30,8 @@ def fit(
     name: str = "x",
     parameters: Indexed | None = None,
     lengths: Numbers | None = None,
+    groups: Numbers | None = None,
+    fill: Fill = None,
     history: int = 1,
     unroll: int = 1,
     conserve_mean: bool = False,
@@ -38,9 +41,11 @@ def fit(
     """Learn one time step from `Trajectories`, or from an array of shape (samples, time, *state).
 
     - `model`: a network preset of `uapjax.fit`, or its name; by default "spectral".
-    - `grid` (closed by default), `channels` and `name` describe one frame, as for `Pairs`.
+    - `grid`, `channels`, `name` and `fill` describe one frame, as for `Pairs`.
     - `parameters`: for each trajectory a number, a vector or a field, constant in time.
     - `lengths`: if trajectories differ in length, how many frames each has. The rest is padding.
+    - `groups`: a label for each trajectory; those that share one are held out together. By default
+      these are near-duplicates, and stretches of one run.
     - `history`: how many frames a step starts from.
     - `unroll`: how many steps are taken in a row, each from the last's result, in the loss.
     - `conserve_mean`: keep each channel's mean exactly.
@@ -56,16 +61,23 @@ def fit(
     keys = settings.keys(3)
     require_counts(history=history, unroll=unroll)
     dt = float(x.dt) if isinstance(x, Trajectories) else None
-    x, grid, masked = unpacked(x, grid, name, lengths)
-    space = space_of(x, grid, channels, name, masked)
-    parameters = checked_parameters(parameters, len(x), masked)
-    check_constant(parameters, x.shape[1], space)
-    training, held_out = Split.of(x, history, unroll, host_generator(keys[0]), lengths)
-    constraints = Constraints.of(conserve_mean, dirichlet, space)
-    preset, count = grid_preset("spectral" if model is None else model), len(training)
+    fills = stated_fills(fill)
+    x, grid, masked = unpacked(x, grid, name, fills, lengths)
+    stated = space_of(x, grid, channels, name, masked, fills)
+    parameters = checked_parameters(parameters, len(x), stated)
+    check_constant(parameters, x.shape[1], stated)
+    constraints = Constraints.of(conserve_mean, dirichlet, stated)
+    preset = grid_preset("spectral" if model is None else model)
 
     def learn(options: Options) -> Fit[Stepper, float]:
         as_stated, steps = options.version == 1, planned_steps(preset, options)
+        space = stated
+        if grid is None and not as_stated:
+            space = periodic_space(stated, x, bounded=bool(constraints.dirichlet))
+        given = np.arange(len(x)) if as_stated else groups
+        labels, notes = groups_of(x, checked_lengths(lengths, x), parameters, space, given)
+        training, held_out = Split.of(x, labels, history, unroll, host_generator(keys[0]), lengths)
+        count = len(training)
         start = untrained(training, parameters, space, int(history), constraints, dt, as_stated)
         start = with_network(start, preset, training, parameters, steps, as_stated, keys[1])
         validate, network = Validation(start, held_out, parameters, as_stated), start.network
@@ -89,7 +101,7 @@ def fit(
         return dataclasses.replace(
             result,
             model=having_seen(result.model, training, parameters),
-            notes=validate.by_quantity(result.model),
+            notes=[*notes, *validate.by_quantity(result.model)],
             measure=f"validation error over {validate.horizon} time steps:",
             figures={"horizon": validate.horizon},
         )

@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -6,6 +7,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.core import Tracer
 from jaxtyping import Array, Float
 
 from .._errors import InputError, require_counts
@@ -14,7 +16,17 @@ from .._host import as_inexact, as_numbers, check_finite, on_devices
 from .._types import AnyArray, ArrayT, Indexed, Numbers
 from ..composition import iterate
 from ..models import AbstractNetwork, Given, Novelty, Seen
-from ..spaces import Grid, Quantity, Scaling, Space, Stored, fill_gaps
+from ..spaces import (
+    Grid,
+    Quantity,
+    Scaling,
+    Space,
+    Stored,
+    blank_fills,
+    blanked,
+    check_fills,
+    fill_gaps,
+)
 from ._constraints import Constraints
 from ._data import checked_parameters, has_geometry
 
@@ -23,6 +35,8 @@ _OUTSIDE = 3
 # A rollout has blown up at this many times the greatest standardised value in training or at its
 # start. Without a summary of the training data, that value is taken to be the second number.
 _BLOWN_UP, _USUAL_PEAK = 30, 4.0
+# A step counts as at least this many deviations, since the network itself works in float32.
+_SMALLEST_STEP = 0.01
 
 
 class Stepper(eqx.Module):
@@ -56,11 +70,20 @@ class Stepper(eqx.Module):
         self, x: Numbers, parameters: Numbers | None = None, *, grid: Grid | None = None
     ) -> Array:
         """The next frame of one sample."""
-        frames, space = self._frames(as_inexact(x)[None], grid)
+        states = as_inexact(x)[None]
         rows = None if parameters is None else as_inexact(parameters)[None]
+        if not isinstance(states, Tracer):
+            states = self._checked(np.asarray(states), grid)
+        frames, space = self._frames(blanked(states, self.space.arrangement.fill or ()), grid)
+        self._resolved.check_precision(frames.dtype, space.name)
+        if isinstance(rows, np.ndarray):
+            rows = np.asarray(checked_parameters(rows, 1, space))
         given = self.standardised(rows, 1, space.grid)
         new = self.unroll(jnp.asarray(self.scaling.encode(frames)), given, space.grid, 1)
-        new = self.constraints.pin(self.scaling.decode(new), frames[:, -1:], space.grid)
+        new = self.scaling.decode(self._resolved.widened(new, space.name))
+        new = self.constraints.pin(new, frames[:, -1:], space.grid)
+        if not isinstance(new, Tracer):
+            self._check_bounded(np.asarray(new), frames[:, -1:], extrapolate=True)
         return space.from_field(new[0, 0])
 
     def rollout(
@@ -79,14 +102,9 @@ class Stepper(eqx.Module):
         is set.
         """
         require_counts(steps=steps)
-        frames, space = self._frames(np.asarray(as_numbers(initial, self.space.name)), grid)
+        frames, space = self._frames(self._checked(initial, grid), grid)
         space.check_output_size(len(frames) * steps)
-        if has_geometry(frames, space.name) and not space.masked:
-            raise InputError(
-                f"{space.name!r} has NaN values, but had none in training, so this model knows no "
-                "places outside the domain. Repair those samples, or train on such trajectories."
-            )
-        parameters = checked_parameters(parameters, len(frames), space.masked)
+        parameters = checked_parameters(parameters, len(frames), space)
         given = self.standardised(
             None if parameters is None else parameters[:], len(frames), space.grid
         )
@@ -120,10 +138,10 @@ class Stepper(eqx.Module):
         self, initial: Indexed, parameters: Indexed | None = None, *, grid: Grid | None = None
     ) -> Novelty:
         """How unlike the training data each sample's last given frame and its parameters are."""
-        frames, space = self._frames(as_numbers(initial, self.space.name)[:], grid)
+        frames, space = self._frames(self._checked(initial, grid), grid)
         states = Quantity(space, self.scaling, is_input=True)
         inputs = [Given(space.from_field(frames[:, -1]), states, self.space.grid, self.seen)]
-        parameters = checked_parameters(parameters, len(frames), space.masked)
+        parameters = checked_parameters(parameters, len(frames), space)
         own = self._parameter_quantity(parameters, len(frames), space.grid)
         if own and self.parameter_space and parameters is not None:
             inputs.append(Given(parameters, own, self.parameter_space.grid, self.parameters_seen))
@@ -201,7 +219,29 @@ class Stepper(eqx.Module):
             )
         if not space.grid.ndim and isinstance(parameters, np.ndarray):
             check_finite(parameters, "parameters", gaps=False)
+        if isinstance(parameters, np.ndarray):
+            check_fills(parameters, space, scaling)
+        scaling.check_precision(parameters.dtype, "parameters")
         return Quantity(space, scaling, is_input=True)
+
+    def _checked(self, initial: Indexed, grid: Grid | None) -> np.ndarray:
+        """Many samples' first states, with NaN for any stated fill values."""
+        x = blank_fills(as_numbers(initial, self.space.name), self.space.arrangement.fill)[:]
+        frames, space = self._frames(x, grid)
+        self._resolved.check_precision(x.dtype, space.name)
+        if has_geometry(frames, space.name) and not space.masked:
+            raise InputError(
+                f"{space.name!r} has NaN values, but had none in training, so this model knows no "
+                "places outside the domain. Repair those samples, or train on such trajectories."
+            )
+        check_fills(x, space, self.scaling)
+        return x
+
+    @property
+    def _resolved(self) -> Scaling:
+        """The states' mean beside their change in a step, which their precision must resolve."""
+        steps = np.clip(self.increments.deviation, _SMALLEST_STEP, 1) * self.scaling.deviation
+        return dataclasses.replace(self.scaling, deviation=tuple(steps.tolist()))
 
     def _frames(self, x: ArrayT, grid: Grid | None) -> tuple[ArrayT, Space]:
         """Samples' histories as fields, with the space that they are in."""

@@ -153,6 +153,8 @@ def _joined(data: Pairs, inputs: Indexed | None) -> Pairs:
         every.x = np.concat([every.x, x], dtype=data.x.dtype)
         every.y = np.concat([every.y, np.full((len(x), *data.y.shape[1:]), np.nan, data.y.dtype)])
         every.weights = np.concat([data.weights, np.ones(len(x), np.float32)])
+        if data.groups is not None:
+            every.groups = np.concat([data.groups, -1 - np.arange(len(x))])
     checked_inputs(every.x, domain)
     return distinct(every)
 

@@ -23,8 +23,9 @@ from ._loop._train import train
 from ._pairs._losses import Loss
 from ._pairs._objective import Batch, Supervised, batches_of, encode
 from ._pairs._symmetries import Flip, Shift, Transpose
+from ._selection._groups import grouped
 from ._selection._scales import suited
-from ._selection._splitting import default_share, distinct, split
+from ._selection._splitting import default_share, distinct, split, split_rows
 from ._transfer import Transfer, transfer
 
 __all__ = [
@@ -60,6 +61,7 @@ __all__ = [
     "encode",
     "evaluate",
     "fit",
+    "grouped",
     "in_bfloat16",
     "kernel_operator",
     "linear_operator",
@@ -72,6 +74,7 @@ __all__ = [
     "soap",
     "split",
     "split_parameters",
+    "split_rows",
     "stages_of",
     "start",
     "step",

@@ -12,7 +12,8 @@ from ..models import Operator, changed_constants, is_preset
 from ..spaces import Pairs
 from ._evaluation._calibration import calibrate, check_calibration
 from ._evaluation._errors import Errors
-from ._evaluation._evaluate import baseline, conformed
+from ._evaluation._evaluate import baseline, check_observed, conformed
+from ._evaluation._trained_on import recorded
 from ._loop._options import Options
 from ._loop._result import Fit
 from ._loop._resuming import as_read, resumed
@@ -22,8 +23,10 @@ from ._pairs._losses import Loss
 from ._pairs._symmetries import AbstractSymmetry, Augmentation
 from ._pairs._task import Supervision
 from ._selection._choice import CLOSED_FORMS, Model, choose, name_of
+from ._selection._groups import grouped, independent
+from ._selection._holding import apart, hold_out
 from ._selection._scales import suited
-from ._selection._splitting import MOST_HELD_OUT, default_share, distinct, few_kinds, split
+from ._selection._splitting import MOST_HELD_OUT, distinct, few_kinds, most_held_out, split
 
 # A model is no better than the mean if it keeps this share of the mean's error.
 _NO_BETTER = 0.95
@@ -49,7 +52,8 @@ def fit(
       or an `Operator` to train further. By default closed-form models are tried first, then a
       network if it could do better, and validation chooses.
     - `validation`: the share of samples to hold out, or pairs of your own. By default 20% of the
-      samples until that makes 50, then 5%.
+      samples until that makes 50, then 5%. Groups (see `Pairs`) are held out whole, and pairs of
+      your own are not trained on.
     - `calibration`: a further share to hold out for error bands.
     - `symmetries`: such as `Transpose()` or "flip:0". They double the default steps.
     - `loss`: by default relative L² for functions, and squared error for numbers.
@@ -92,20 +96,21 @@ def _fit(
     options: Options,
 ) -> Fit[Operator, Errors]:
     keys = options.keys(2)
-    generator = host_generator(keys[0])
+    generator, is_old = host_generator(keys[0]), options.version == 1
     data, notes = _merged(data)
+    check_observed(data)
+    if isinstance(validation, Pairs) and len(validation) and not (is_old or few_kinds(data)):
+        data, validation, said = apart(data, validation, model)
+        notes += said
+    data, said = grouped(data, symmetric=how.augment is not None and not is_old)
     data = _on_scales(how.augment.kept_linear(data) if how.augment else data, model)
     if isinstance(model, Operator):
         _check_constants(model, data)
     seen = how.augment.expand(data.loaded(_SEEN), 2, keys[0]) if how.augment else data
     data, calibrating = split(data, calibration, generator, "calibration")
     if calibration:
-        check_calibration(data.codebook, len(calibrating))
-    if isinstance(validation, Pairs):
-        training, held_out = data, validation
-    else:
-        share = default_share(data) if validation is None else validation
-        training, held_out = split(data, share, generator)
+        check_calibration(data.codebook, len(independent(calibrating)))
+    training, held_out = hold_out(data, validation, model, generator)
     if batches is not None:
         how = dataclasses.replace(how, batches=Batches.without(batches, held_out, calibrating))
     if not len(held_out):
@@ -115,10 +120,15 @@ def _fit(
             )
         notes.append("no samples were held out, so the errors below are on training samples")
         held_out = training[generator.permutation(len(training))[:MOST_HELD_OUT]]
-    held_out = held_out.loaded()
-    best, candidates, trained = choose(model, data, training, held_out, how, options, keys[1])
+    else:
+        notes += said
+    held_out = held_out.loaded(most_held_out(data) if validation is None else None)
+    record = recorded(training, model.trained_on if isinstance(model, Operator) else None)
+    choice = choose(model, data, training, held_out, how, options, keys[1])
+    best, candidates, trained, refitted = choice
     inputs, targets = best.model.quantities()
-    fitted = best.model.having_seen(seen)
+    record = recorded(data) if refitted else record
+    fitted = dataclasses.replace(best.model.having_seen(seen), trained_on=record)
     result = Fit(
         calibrate(fitted, calibrating) if calibration else fitted,
         best.errors,

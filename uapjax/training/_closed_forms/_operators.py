@@ -1,5 +1,6 @@
 """Linear and kernel operators: principal components in, ridge regression, POD out."""
 
+import dataclasses
 import functools
 import itertools
 import math
@@ -11,12 +12,14 @@ import numpy as np
 
 from ..._errors import require_kind
 from ..._host import spread
-from ...heads import AbstractHead, JointHead
+from ...heads import JointHead
 from ...models import CoordinateNetwork, Matern, Operator, Ridge
 from ...spaces import Pairs
+from .._evaluation._trained_on import recorded
+from .._selection._groups import grouped
 from ._metrics import Inputs, Metric
 from ._regression import Regression
-from ._target import Target
+from ._target import Solved, Target
 
 # The metric and a first length scale are chosen on this many samples.
 _SCREENED = 384
@@ -37,21 +40,38 @@ class Solution(NamedTuple):
     error: float
     """The leave-one-out squared error of the standardised targets."""
     note: str
+    shifts: list[np.ndarray]
+    """For each target, what leaving out their groups adds to the `checked` samples' fields."""
+
+
+def most_samples(work: float) -> int:
+    """A closed form is solved on an excerpt of any more."""
+    return min(_MOST_SAMPLES, int(work) // 64**2)
 
 
 class ClosedForm:
     """The work that the closed-form models of one data set share."""
 
-    def __init__(self, data: Pairs, order: int | None = None, work: float = MOST_WORK) -> None:
-        require_kind("data", data, Pairs, "`ux.Pairs(x, y)`")
-        self.data = data = data.excerpt(min(_MOST_SAMPLES, int(work) // 64**2))
+    def __init__(
+        self,
+        data: Pairs,
+        order: int | None = None,
+        work: float = MOST_WORK,
+        checked: np.ndarray | None = None,
+    ) -> None:
+        self.data = data = data.excerpt(most_samples(work))
+        self.checked = np.zeros(0, int) if checked is None else checked
         self.work, self.some = work, spread(len(data), _SCREENED)
         self.inputs = Inputs(data, self.some)
         self.metrics = self.inputs.metrics(order)
         self.targets = [Target(data, i) for i in range(len(data.targets))]
 
     def _screen(self, regression: Weighted) -> float:
-        errors = [own.score(regression(own.weights[self.some]), self.some) for own in self.targets]
+        groups = None if self.data.groups is None else self.data.groups[self.some]
+        errors = [
+            own.score(regression(own.weights[self.some]).grouped(groups), self.some)
+            for own in self.targets
+        ]
         return _pooled(errors)
 
     def linear(self) -> Solution:
@@ -61,9 +81,10 @@ class ClosedForm:
 
         metric = min(self.metrics, key=score)
         z = _affine(self.inputs.coordinates(metric, screened=False))
-        head, weights, error = self._solve(functools.partial(Regression.linear, z))
+        solved = self._solve(functools.partial(Regression.linear, z))
+        weights = _weights(solved)
         ridge = Ridge(jnp.asarray(np.r_[weights[-1:] * z[0, -1], weights[:-1]]))
-        return Solution(self._operator(metric, ridge, head), error, f"{metric.name} metric")
+        return self._solution(metric, ridge, solved, f"{metric.name} metric")
 
     def kernel(self, refine: bool = False) -> Solution:
         """With `refine`, the smoothness is chosen too, and the length is tuned on all samples."""
@@ -88,25 +109,36 @@ class ClosedForm:
         anchors = z if exact else z[spread(len(z), count)]
 
         @functools.cache
-        def solved(power: float) -> tuple[AbstractHead, np.ndarray, float]:
+        def solved(power: float) -> list[Solved]:
             shape = Matern(smoothness, _length(z, power))
             return self._solve(functools.partial(Regression.kernel, z, anchors, shape))
 
-        power = _descend(lambda power: solved(power)[2], power, 1) if refine else power
-        head, weights, error = solved(power)
+        power = _descend(lambda power: _error(solved(power)), power, 1) if refine else power
+        weights = _weights(solved(power))
         ridge = Ridge.of_kernel(weights, anchors, Matern(smoothness, _length(z, power)))
         note = f"{metric.name} metric" + ("" if exact else f", {len(anchors)} anchors")
-        return Solution(self._operator(metric, ridge, head), error, note)
+        return self._solution(metric, ridge, solved(power), note)
 
-    def _solve(self, regression: Weighted) -> tuple[AbstractHead, np.ndarray, float]:
+    def _solve(self, regression: Weighted) -> list[Solved]:
         """Each target has its own weights and its own penalty."""
-        solutions = [target.solve(regression(target.weights)) for target in self.targets]
-        heads, weights, errors = zip(*solutions, strict=True)
-        return JointHead.of(heads), np.concatenate(weights, axis=1), _pooled(errors)
+        return [
+            own.solve(regression(own.weights).grouped(self.data.groups), self.checked)
+            for own in self.targets
+        ]
 
-    def _operator(self, metric: Metric, ridge: Ridge, head: AbstractHead) -> Operator:
+    def _solution(self, metric: Metric, ridge: Ridge, solved: list[Solved], note: str) -> Solution:
+        head = JointHead.of([own.head for own in solved])
         network = CoordinateNetwork(self.inputs.embedding(metric), ridge, head)
-        return Operator.around(network, self.data)
+        model = Operator.around(network, self.data)
+        return Solution(model, _error(solved), note, [own.shifts for own in solved])
+
+
+def _weights(solved: Sequence[Solved]) -> np.ndarray:
+    return np.concatenate([own.weights for own in solved], axis=1)
+
+
+def _error(solved: Sequence[Solved]) -> float:
+    return _pooled([own.error for own in solved])
 
 
 def _pooled(squared_errors: Sequence[float]) -> float:
@@ -127,16 +159,22 @@ def _with_gains(metric: Metric, score: Callable[[Metric], float]) -> Metric:
 
 def linear_operator(data: Pairs, *, order: int | None = None) -> Operator:
     """The best affine operator under a ridge penalty; see `kernel_operator`."""
-    return ClosedForm(data, order).linear().model.having_seen(data)
+    return _fitted(data, order, ClosedForm.linear)
 
 
 def kernel_operator(data: Pairs, *, order: int | None = None) -> Operator:
-    """Kernel ridge regression with a Matérn 5/2 or 7/2 kernel, tuned by leave-one-out error.
+    """Kernel ridge regression with a Matérn 5/2 or 7/2 kernel, tuned by leaving out each group.
 
     Inputs are compared in L² (`order=0`) or in H¹ or H² (`order=1`, `order=2`); by default, in
     whichever does best. Past 3000 samples a low-rank approximation keeps memory under 1 GB.
     """
-    return ClosedForm(data, order).kernel(refine=True).model.having_seen(data)
+    return _fitted(data, order, functools.partial(ClosedForm.kernel, refine=True))
+
+
+def _fitted(data: Pairs, order: int | None, solve: Callable[[ClosedForm], Solution]) -> Operator:
+    require_kind("data", data, Pairs, "`ux.Pairs(x, y)`")
+    model = solve(ClosedForm(grouped(data)[0], order)).model
+    return dataclasses.replace(model.having_seen(data), trained_on=recorded(data))
 
 
 def _affine(z: np.ndarray) -> np.ndarray:

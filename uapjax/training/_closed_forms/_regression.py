@@ -5,16 +5,17 @@ import functools
 from typing import Self
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
-from ..._host import squared_distances
+from ..._host import spread, squared_distances
 from ...models import Matern
-
-Matrix = Float[np.ndarray, "_ _"]
+from ._folds import Folds, Matrix
 
 _PENALTIES = np.logspace(-12, 1.5, 28)
 _SCORED_ROWS, _BLOCK, _ITERATIONS = 8192, 8192, 60
 _ROUNDING = 3e-8
+# However large they are, this many groups are scored.
+_SCORED_GROUPS = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +31,13 @@ class Regression:
     root: Float[np.ndarray, "samples 1"]
     term: float = 1.0
     """The typical size of the features that `Ridge` sums."""
+    groups: Int[np.ndarray, " samples"] | None = None
+    """Samples of one group are left out together."""
+
+    def grouped(self, groups: np.ndarray | None) -> Self:
+        """A single group leaves nothing to predict it from, so then its samples count alone."""
+        several = groups is not None and np.any(groups != groups[0])
+        return dataclasses.replace(self, groups=groups if several else None)
 
     @classmethod
     def linear(cls, features: Matrix, weights: np.ndarray) -> Self:
@@ -70,17 +78,14 @@ class Regression:
 
         The error includes what float32 will add at prediction, which rules out huge weights.
         """
-        y, some = self.root * y, slice(None, None, -(-len(y) // _SCORED_ROWS))
-        c, U, mask = self.U.T @ y, self.U[some], 1 if observed is None else observed[some]
-        squares, complete = U**2, self.U.shape[0] == self.U.shape[1]
-        outside, free = (0, 0) if complete else (y[some] - U @ c, 1 - squares.sum(axis=1))
+        y, folds = self.root * y, self._folds(self._scored())
+        c, U, mask = self.U.T @ y, folds.U, 1 if observed is None else observed[folds.rows]
+        outside = 0 if folds.complete else y[folds.rows] - U @ c
         sizes = np.sum(self.back**2, axis=0) * np.sum(c**2, axis=1)
 
         def score(penalty: float) -> float:
             left = penalty / (self.values + penalty)
-            errors = (outside + U @ (left[:, None] * c)) / np.maximum(
-                free + squares @ left, 1e-300
-            )[:, None]
+            errors = folds.errors(outside + U @ (left[:, None] * c), left)
             rounding = (_ROUNDING * self.term) ** 2 * np.sum(sizes / (self.values + penalty) ** 2)
             return float(np.sum(mask * errors**2) / len(U) + rounding)
 
@@ -93,10 +98,30 @@ class Regression:
         return min((score(p), p) for p in penalties[max(best - 2, 0) : best + 3])
 
     def left_out(self, y: Matrix, penalty: float) -> Matrix:
-        """What each sample would be predicted as, by the fit to all the others."""
-        kept = self.values / (self.values + penalty)
-        residuals = y - self.U @ (kept[:, None] * (self.U.T @ (self.root * y))) / self.root
-        return y - residuals / np.maximum(1 - self.U**2 @ kept, 1e-14)[:, None]
+        """What each sample would be predicted as, by the fit to all the other groups."""
+        return y - self.residuals(y, penalty, np.arange(len(y)))[1]
+
+    def residuals(self, y: Matrix, penalty: float, rows: np.ndarray) -> tuple[Matrix, Matrix]:
+        """Those of some samples: in this fit, and in the fit to all the other groups."""
+        y, folds, left = self.root * y, self._folds(rows), penalty / (self.values + penalty)
+        c = self.U.T @ y
+        outside = 0 if folds.complete else y[folds.rows] - folds.U @ c
+        own = outside + folds.U @ (left[:, None] * c)
+        order = np.argsort(folds.rows)
+        wanted, root = order[np.searchsorted(folds.rows[order], rows)], self.root[rows]
+        return own[wanted] / root, folds.errors(own, left)[wanted] / root
+
+    def _folds(self, rows: np.ndarray) -> Folds:
+        """The groups that these samples are in."""
+        groups = np.arange(len(self.U)) if self.groups is None else self.groups
+        return Folds(self.U, groups, np.flatnonzero(np.isin(groups, groups[rows])))
+
+    def _scored(self) -> np.ndarray:
+        """One sample of each group that tuning goes by."""
+        firsts = np.arange(len(self.U))
+        firsts = firsts if self.groups is None else np.unique(self.groups, return_index=True)[1]
+        most = max(_SCORED_ROWS * len(firsts) // len(self.U), _SCORED_GROUPS)
+        return firsts[spread(len(firsts), most)]
 
     def solve(self, y: Matrix, penalty: float) -> Float[np.ndarray, "features outputs"]:
         return self.back @ (self.U.T @ (self.root * y) / (self.values + penalty)[:, None])

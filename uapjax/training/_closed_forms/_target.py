@@ -1,5 +1,7 @@
 """One target of a closed form: its head, its samples' weights, and its part of the solution."""
 
+from typing import NamedTuple
+
 import numpy as np
 from jaxtyping import Float
 
@@ -13,6 +15,18 @@ _VECTORS = 2048
 _SCORED = 48
 # A target counts as no smaller than this share of the typical one, unless this share of all is.
 _FLOOR = 0.1
+# Targets weigh alike if the middle 80% of their sizes lie within this factor.
+_ALIKE = 2
+
+
+class Solved(NamedTuple):
+    head: PODHead
+    weights: np.ndarray
+    """They give the head's coefficients."""
+    error: float
+    """The leave-one-out squared error."""
+    shifts: Float[np.ndarray, "checked *grid channels"]
+    """How the outputs for some samples would change if their groups were left out."""
 
 
 class Target:
@@ -35,8 +49,7 @@ class Target:
     def score(self, regression: Regression, some: np.ndarray) -> float:
         return regression.tune(self.scored[some, :_SCORED])[0]
 
-    def solve(self, regression: Regression) -> tuple[PODHead, np.ndarray, float]:
-        """The head, the weights that give its coefficients, and the leave-one-out error."""
+    def solve(self, regression: Regression, checked: np.ndarray) -> Solved:
         head, coefficients, observed = self.head, self.coefficients, self.observed
         error, penalty = regression.tune(self.scored[:, : 2 * _SCORED])
         if not observed.all():
@@ -46,20 +59,27 @@ class Target:
             y = regression.completed(y, observed, penalty).reshape(self.y.shape)
             head = PODHead.of(np.concatenate([y, -y]) + mean, self.grid, _VECTORS)
             coefficients = head.coefficients(y + mean)
-        return head, regression.solve(coefficients, penalty), error
+        shifts = self.y[:0]
+        if len(checked):
+            shifts = head.deviations(
+                np.subtract(*regression.residuals(coefficients, penalty, checked))
+            )
+        return Solved(head, regression.solve(coefficients, penalty), error, shifts)
 
 
 def relative_weights(quantity: Quantity, samples: np.ndarray) -> Float[np.ndarray, " samples"]:
     """1 / ‖target‖², with mean one, which makes least squares minimise the relative error.
 
-    Numbers are judged by their RMSE, and errors on other scales are relative as they are.
+    Numbers are judged by their RMSE, and errors on other scales are relative as they are. Among
+    targets of like size, these weights would only favour those that noise has made small.
     """
     scaling = quantity.scaling
     if scaling.scales or not quantity.grid.ndim:
         return np.ones(len(samples))
     fields = quantity.space.to_field(samples) / np.array([d or np.inf for d in scaling.deviation])
     sizes = root_mean_squares(fields, np.repeat(quantity.grid.weights.ravel(), quantity.channels))
-    if not sizes.any():
+    small, large = np.quantile(np.nan_to_num(sizes), [_FLOOR, 1 - _FLOOR])
+    if not sizes.any() or large < _ALIKE * small:
         return np.ones(len(samples))
     typical = np.sqrt(np.mean(sizes**2))
     floor = min(_FLOOR * typical, np.quantile(sizes[sizes > 0], _FLOOR))

@@ -10,7 +10,9 @@ import numpy as np
 from ..._errors import InputError
 from ...models import Bands, Operator, described_with, local_squares, pursuit
 from ...spaces import Codebook, Pairs, Quantity, together
+from .._selection._groups import independent
 from ._evaluate import conformed, predictions
+from ._trained_on import unseen
 
 # Bands are nowhere narrower than this share of their mean width.
 _NARROWEST = 0.1
@@ -27,8 +29,13 @@ _WORTHWHILE = 0.02
 
 
 def check_calibration(codebook: Codebook | None, count: int) -> None:
-    if codebook is not None or count < 5:
-        raise InputError("Bands need numerical targets, and at least 5 pairs to calibrate on.")
+    if codebook is not None:
+        raise InputError("Bands need numerical targets, and these are classes or codewords.")
+    if count < 5:
+        raise InputError(
+            f"Bands need at least 5 pairs to calibrate on, not {count}; those of one group count "
+            "once. Calibrate on more, or on a larger share."
+        )
 
 
 def calibrate(model: Operator, data: Pairs) -> Operator:
@@ -38,7 +45,7 @@ def calibrate(model: Operator, data: Pairs) -> Operator:
     Of 60 or more, two fifths go to the shape, which then depends on the input too.
     The guarantee holds for each quantity, for new pairs that are exchangeable with these.
     """
-    data = conformed(model, data).loaded()
+    data = independent(unseen(model, conformed(model, data), "calibrate")).loaded()
     check_calibration(model.codebook, len(data))
     for own, trained in zip(data.codomain.factors, model.codomain.factors, strict=True):
         if own.grid.axes != trained.grid.axes:

@@ -63,6 +63,8 @@ class Errors:
     by_quantity: Mapping[str, QuantityErrors] = dataclasses.field(default_factory=dict)
     unusual: int = 0
     """How many inputs are unlike those that the model was trained on."""
+    trained_on: int = 0
+    """How many of the samples the model was trained on; an estimate past 4096 training pairs."""
 
     @classmethod
     def of(cls, prediction: Any, target: Any, space: Side) -> "Errors":
@@ -86,6 +88,7 @@ class Errors:
     def __str__(self) -> str:
         samples = f"on {self.samples} samples"
         samples += f", {self.unusual} with unusual inputs" if self.unusual else ""
+        samples += f", {self.trained_on} of them trained on" if self.trained_on else ""
         if self.accuracy is not None:
             return f"accuracy {self.accuracy:.4g}, {samples}"
         text, several = f"relative L2 {_shown(self.relative_l2)}", len(self.by_quantity) > 1

@@ -5,18 +5,21 @@ import equinox as eqx
 import numpy as np
 
 from ..._errors import InputError
+from ..._host import parts
 from ...models import Operator
 from ...spaces import Pairs
 from ._errors import Errors, mean_field
+from ._trained_on import count_trained_on
 
 
 def evaluate(model: Operator, data: Pairs, *, extrapolate: bool = False) -> Errors:
     """The errors of a model on pairs, at their resolution.
 
-    Pairs on the default grid, the closed unit box, take the model's own layouts and bounds. Inputs
-    that `predict` would refuse are refused, unless `extrapolate` is set.
+    Pairs with no stated layout, or on the closed unit box, take the model's layouts and bounds.
+    Inputs that `predict` would refuse are refused, unless `extrapolate` is set.
     """
     data = conformed(model, data)
+    check_observed(data)
     unusual = int(model.novelty_of(data).check(extrapolate).unusual.sum())
     return dataclasses.replace(errors_on(model, data), unusual=unusual)
 
@@ -24,7 +27,23 @@ def evaluate(model: Operator, data: Pairs, *, extrapolate: bool = False) -> Erro
 def errors_on(model: Operator, data: Pairs) -> Errors:
     """`evaluate`, whatever the inputs are like."""
     data = conformed(model, data)
-    return scored(model, data, predictions(model, data))
+    errors = scored(model, data, predictions(model, data))
+    return dataclasses.replace(errors, trained_on=count_trained_on(model, data))
+
+
+def check_observed(data: Pairs) -> None:
+    """Refuse a channel of the targets that has only NaN, and so no error."""
+    for space, samples in data.targets:
+        missing = np.ones(space.channels, bool)
+        for part in parts(samples):
+            missing &= np.isnan(space.to_field(part)).reshape(-1, space.channels).all(axis=0)
+            if not missing.any():
+                break
+        if missing.any():
+            raise InputError(
+                f"Channel {missing.argmax()} of {space.name!r} is never observed: all its values "
+                "are NaN. Leave it out, or give samples that have it."
+            )
 
 
 def conformed(model: Operator, data: Pairs) -> Pairs:

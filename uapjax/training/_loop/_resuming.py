@@ -1,8 +1,9 @@
 """Resuming a run that an older version began, with the defaults that it had then.
 
 A checkpoint holds parameters and not a model, so the model must be built as it was. Version 1 took
-pairs only as they were stated, fitted all on linear scales, gave numbers to the first layer alone,
-weighed all nodes of a mesh alike, and neither sized nor refined a preset with options bound.
+pairs only as they were stated and one by one, fitted all on linear scales, gave numbers to the
+first layer alone, weighed all nodes of a mesh alike, and neither sized nor refined a preset with
+options bound.
 """
 
 import contextlib

@@ -10,7 +10,8 @@ import numpy as np
 from ..._errors import InputError, require_kind
 from ...models import Operator
 from ...spaces import Pairs, Product
-from .._selection._splitting import hashes, without
+from .._selection._hashes import hashes
+from .._selection._splitting import without
 from ._objective import Batch, batches_of
 
 

@@ -1,6 +1,7 @@
 """Which models `fit` tries, and which it keeps."""
 
 import dataclasses
+import functools
 import math
 import time
 from collections.abc import Sequence
@@ -23,6 +24,7 @@ from .._loop._resuming import planned_steps
 from .._loop._train import descend
 from .._pairs._objective import Supervised, losses_on
 from .._pairs._task import Supervision, task_on_pairs
+from ._refit import refitted
 
 Model = str | Preset | Operator | None
 
@@ -40,6 +42,8 @@ _REFIT = 4
 _SOLVED = 3000
 # The fewest validation samples that can show a win.
 _FEWEST = 5
+# The fewest groups of them that give a standard error.
+_FEWEST_GROUPS = 3
 
 
 class Choice(NamedTuple):
@@ -47,6 +51,8 @@ class Choice(NamedTuple):
     candidates: list[Candidate]
     training: Fit[Operator, float] | None
     """That of the network, if one was trained, whether or not it won."""
+    refitted: bool = False
+    """Whether the best has been fitted to the validation samples too."""
 
 
 def name_of(model: Model, data: Pairs) -> str | None:
@@ -78,15 +84,19 @@ def choose(
     options: Options,
     key: PRNGKeyArray,
 ) -> Choice:
-    """The best candidate, and all of them. A winning closed form is fitted again on `data`."""
+    """The best candidate, and all of them. A winning closed form is fitted again on `data`.
+
+    Errors are those of the returned models on `held_out`, which is a part of `data` unless that is
+    all for training.
+    """
     name, plain, budget = name_of(model, data), training, options.budget
     kind = "spectral" if shares_domain(data) else "pca-net"
     name = name or (kind if how.batches else None)
+    reported, expand = held_out, lambda pairs: pairs
     if how.augment:  # a network transforms its own batches, but bases and solves need copies
         copies, keys = int(np.clip(_SOLVED // len(data), 2, 8)), jax.random.split(key, 3)
-        data, training, held_out = map(
-            how.augment.expand, (data, training, held_out), (copies, copies, 2), keys
-        )
+        expand = functools.partial(how.augment.expand, copies=copies, key=keys[0])
+        training, held_out = map(how.augment.expand, (training, held_out), (copies, 2), keys[1:])
 
     def network(name: str, options: Options, give_up: float = math.inf) -> Choice:
         began, keys = time.monotonic(), jax.random.split(key)
@@ -96,7 +106,7 @@ def choose(
         task, options = task_on_pairs(start, plain, held_out, how, options.with_key(keys[1]))
         task = dataclasses.replace(task, give_up=give_up, stages=task.stages if steps else ())
         result = descend(task, options)
-        errors = errors_on(result.model, held_out)
+        errors = errors_on(result.model, reported)
         found = Candidate(name, result.model, errors, time.monotonic() - began, _note(result))
         return Choice(found, [found], result)
 
@@ -108,27 +118,34 @@ def choose(
         )
     began, total, trained = time.monotonic(), budget.remaining(), None
     work = min(MOST_WORK, max(total, 1) * _WORK_PER_SECOND)
-    best, candidates = _closed_forms([name] if name else CLOSED_FORMS, training, held_out, work)
+    best, candidates = _closed_forms([name] if name else CLOSED_FORMS, training, reported, work)
     refit_seconds = _REFIT * since(began)
     if name is None and (budget.given or not _good_enough(best.model, best.errors)):
         losses = losses_on(held_out, best.model, how.loss)
         power = Supervised.of(best.model, held_out, how.loss).loss.power
         to_beat = losses(best.model)
         shorter = options.sparing(refit_seconds if refit_seconds < 0.08 * total else 0)
-        if len(held_out) >= _FEWEST and shorter.budget.remaining() > 0:
-            found, _, trained = network(
+        if len(reported) >= _FEWEST and shorter.budget.remaining() > 0:
+            found, _, trained, _ = network(
                 kind, shorter, float(to_beat.mean()) * _GIVE_UP_RATIO**power
             )
             candidates.append(found)
             gains = to_beat - losses(found.model)
             # The closed form will see more samples, so a network must win by two standard errors.
-            if gains.mean() > 2 * gains.std(ddof=1) / np.sqrt(len(gains)):
+            if gains.mean() > 2 * _standard_error(gains, held_out.groups):
                 return Choice(found, candidates, trained)
-    if budget.remaining() > refit_seconds / 2:
-        solver = ClosedForm(data, work=work)
-        solution = solver.linear() if best.name == "linear" else solver.kernel(refine=True)
-        best = best._replace(model=solution.model)
-    return Choice(best, candidates, trained)
+    if budget.remaining() <= refit_seconds / 2:
+        return Choice(best, candidates, trained)
+    best, on_all = refitted(best, data, plain, reported, expand, work)
+    return Choice(best, [best if c.name == best.name else c for c in candidates], trained, on_all)
+
+
+def _standard_error(values: np.ndarray, groups: np.ndarray | None) -> float:
+    """That of their mean, where only whole groups are independent."""
+    if groups is None or len(np.unique(groups)) < _FEWEST_GROUPS:
+        groups = np.arange(len(values))
+    totals = np.bincount(np.unique(groups, return_inverse=True)[1], values - values.mean())
+    return float(np.sqrt(np.sum(totals**2) * len(totals) / (len(totals) - 1)) / len(values))
 
 
 def _note(result: Fit[Operator, float]) -> str:
@@ -162,7 +179,7 @@ def _closed_forms(
     """The best by leave-one-out error, which is less noisy than a small validation set."""
     began, solver, candidates, scores = time.monotonic(), ClosedForm(training, work=work), [], []
     for name in names:
-        model, score, note = solver.linear() if name == "linear" else solver.kernel()
+        model, score, note, _ = solver.linear() if name == "linear" else solver.kernel()
         errors = errors_on(model, held_out)
         candidates.append(Candidate(name, model, errors, time.monotonic() - began, note))
         began, scores = time.monotonic(), [*scores, score]

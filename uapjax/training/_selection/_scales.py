@@ -70,7 +70,8 @@ def _cost(data: Pairs, kinds: tuple[str, ...]) -> float:
         if "kernel" in kinds:
             kernels = (Matern(2.5, length * distance) for length in _LENGTHS)
             regressions += [Regression.kernel(z, z, kernel, weights) for kernel in kernels]
-        cost += np.log(max(min(_error(own, quantity, y[:]) for own in regressions), _EXACT))
+        errors = [_error(own.grouped(data.groups), quantity, y[:]) for own in regressions]
+        cost += np.log(max(min(errors), _EXACT))
     return float(cost)
 
 
