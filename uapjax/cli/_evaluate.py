@@ -35,7 +35,7 @@ def evaluate(
     """Measure a model's error on held-out data, at the data's resolution."""
     _options.use_float64(float64)
     _options.check_plot(plot, model, *ux.io.list_files([*data, *filter(None, [training])]))
-    fitted: Any = _options.load(model)
+    fitted: Any = _options.with_fill(_options.load(model), reading)
     operator = bool(isinstance(fitted, ux.models.Operator))
     paired = operator or getattr(fitted, "given_space", None)
     if not paired and target:

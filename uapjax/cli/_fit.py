@@ -37,7 +37,7 @@ def fit(
         str | None,
         Option(
             help="closed, periodic, left or centred; or one per axis, with commas. By default, "
-            "the file's, or closed."
+            "the file's; else periodic where the data is, or closed."
         ),
     ] = None,
     input_channels: Channels = None,
@@ -50,6 +50,10 @@ def fit(
     scale: Annotated[
         str | None,
         Option(help="linear, log, asinh or size; or NAME=KIND,... By default, it is chosen."),
+    ] = None,
+    group: Annotated[
+        str | None,
+        Option(help="Hold out samples with one value of this array together; or 'file', 'none'."),
     ] = None,
     labels: Annotated[bool, Option("--labels", help="The targets are classes.")] = False,
     mesh: Annotated[
@@ -112,7 +116,9 @@ def fit(
     operating = _used(symmetry=symmetry, calibration=calibration, mesh=mesh, labels=labels)
     pairing = _used(target=target, target_channels=target_channels, gaps=gaps)
     pairing |= _used(scale=scale)
-    reading |= {"grid": grid}
+    reading |= {"grid": grid, "group": group}
+    # A run from a checkpoint of format 1 goes on with the layout that it had.
+    as_stated = bool(grid) or 1 in checkpoints.older_versions()
     if model and model.lower() == "trajectory":
         # There, NaN can only mark places outside the domain.
         _refuse("--model trajectory", _used(no_outside=outside is False))
@@ -121,15 +127,14 @@ def fit(
             operating | pairing | _used(generative=generative, conditional=conditional),
         )
         reading |= {"channels": input_channels, "parameters": parameters, "trajectories": True}
-        job = _jobs.stepper(ux.io.read_functions(data, input, **reading), stepping)
+        job = _jobs.stepper(_functions(data, input, reading, as_stated, bool(dirichlet)), stepping)
     else:
         _refuse("Only --model trajectory", stepping | _used(parameters=parameters), "takes")
         _refuse("A law", operating if generative or conditional else {})
         if generative and not conditional:
             _refuse("Unlike --conditional, --generative", pairing | _used(outside=outside))
-            job = _jobs.law(
-                ux.io.read_functions(data, input, channels=input_channels, **reading), model
-            )
+            reading |= {"channels": input_channels}
+            job = _jobs.law(_functions(data, input, reading, as_stated), model)
         else:
             reading |= {"input_channels": input_channels, "target_channels": target_channels}
             reading |= {"gaps": gaps or None, "codebook": "labels" if labels else None}
@@ -159,6 +164,18 @@ def fit(
     if first:
         print(f"{result}\nwrote {out}")
         _options.draw(plot, lambda: job.figure(result.model))
+
+
+def _functions(
+    paths: list[Path], key: str | None, reading: Reading, as_stated: bool, bounded: bool = False
+) -> "ux.io.Functions":
+    found = ux.io.read_functions(paths, key, **reading)
+    if as_stated:
+        return found
+    space = ux.spaces.periodic_space(
+        found.space, found.values, placed=found.has_coordinates, bounded=bounded
+    )
+    return found._replace(space=space)
 
 
 def _join() -> None:

@@ -61,6 +61,7 @@ def stepper(found: "ux.io.Functions", options: dict[str, Any]) -> Job:
 def _learned(fit: Callable[..., Any], found: "ux.io.Functions", **options: Any) -> Any:
     """A fit to one array, whose model then remembers how the file was arranged."""
     own = found.space
+    options |= {"groups": found.groups, "fill": own.arrangement.fill}
     with ux.io.naming_files(found.ids):
         result = fit(
             found.values, grid=own.grid, channels=own.channel_axis, name=own.name, **options

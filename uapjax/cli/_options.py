@@ -46,6 +46,7 @@ _READING = {
     "id": (str, "The columns, or arrays, that identify samples."),
     "header": (bool, "Whether a table's first row names its columns."),
     "decimal": (str, "A table's decimal mark, '.' or ',', if its numbers leave doubt."),
+    "fill": (str, "Values that mean missing, such as -9999; or 'none', if all are real."),
 }
 
 
@@ -89,6 +90,17 @@ def load(path: Path, generative: bool | None = None) -> Any:
     if generative is False and isinstance(model, ux.diffusion.Diffusion):
         raise ux.InputError(f"{path} is a generative model: use `sample`.")
     return model
+
+
+def with_fill(model: Any, reading: Reading) -> Any:
+    """The model, with what --fill says of a new file in the place of what it remembers."""
+    fills = ux.spaces.stated_fills(reading.get("fill"))
+    changes = {
+        name: side.with_factors([ux.spaces.with_fills(space, fills) for space in side.factors])
+        for name, side in vars(model).items()
+        if isinstance(side, ux.spaces.Space | ux.spaces.Product)
+    }
+    return model if fills is None else dataclasses.replace(model, **changes)
 
 
 def resized(grid: "ux.spaces.Domain", resolution: str) -> "ux.Grid":

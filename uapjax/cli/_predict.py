@@ -72,7 +72,7 @@ def predict(
     if not to_folder:
         ux.io.check_output(out, model, *files, suffixes=formats)
         ux.io.check_replaceable(out, model)
-    fitted = _options.load(model, generative=False)
+    fitted = _options.with_fill(_options.load(model, generative=False), reading)
     if isinstance(fitted, ux.dynamics.Stepper):
         if coverage is not None:
             raise ux.InputError("A trajectory model has no error bands; leave out --coverage.")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..spaces import Space
+from ..spaces import Space, blank_fills
 from ..spaces._data._layout import component_axis, likely_curve
 from ..spaces._data._rows import LOOKED_AT, is_row
 from ._functions import Outline, outline
@@ -99,7 +99,7 @@ def _first_samples(wanted: Wanted) -> np.ndarray | None:
             return None
         if sum(map(len, found)) >= _ENOUGH:
             break
-    return np.concatenate(found)
+    return blank_fills(np.concatenate(found), wanted.request.arrangement.fill)[:]
 
 
 def _has_points(wanted: Wanted, own: Outline, axis: int) -> bool:

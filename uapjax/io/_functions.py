@@ -9,13 +9,14 @@ import numpy as np
 
 from .._errors import InputError
 from .._host import mapped
-from ..spaces import Axis, Grid, Space
+from ..spaces import Axis, Grid, Space, blank_fills
 from ..spaces._data._rows import as_row
 from ._axes import axis_at, axis_within, places_on, rising, strided, time_step
 from ._coordinates import names_for
 from ._entries import Coordinates, Entry, Ids, with_axes
 from ._labelled._order import ordered_by_name, remembered
 from ._layouts._deepxde import unflattened
+from ._remembered import as_needed
 from ._request import Request, Wanted
 from ._slabs import select
 from ._tables import LONG
@@ -35,6 +36,8 @@ class Functions(NamedTuple):
     has_coordinates: bool
     lengths: np.ndarray | None = None
     """If trajectories differ in length, how many states each has. NaN pads the shorter ones."""
+    groups: np.ndarray | None = None
+    """A number for each sample, which those that are not independent share."""
 
 
 class Outline(NamedTuple):
@@ -76,6 +79,7 @@ def outline(wanted: Wanted) -> Outline:
 
 def read_array(wanted: Wanted, alone: bool = True) -> Functions:
     """One array. Unless it is `alone`, it is some of the channels of a model's."""
+    wanted = as_needed(wanted, _shape_read)
     (request, _, name, _), (entry, order, time, apart, space) = wanted, outline(wanted)
     shape, like = [entry.shape[axis] for axis in order], request.like
     if like and (like.mesh or like.grid.ndim != space.grid.ndim):
@@ -87,6 +91,7 @@ def read_array(wanted: Wanted, alone: bool = True) -> Functions:
     lines, stated = dict(zip(dims, found, strict=True)), any(line.stated for line in found)
     kept = [lines[dim].kept if dim in lines else range(n) for dim, n in enumerate(shape)]
     values = select(entry, order, [kept[0][: request.limit], *kept[1:]], request.spool)
+    values = blank_fills(values, request.arrangement.fill)
     if falling := tuple(dim for dim, line in lines.items() if line.fell):
         values = mapped(lambda u: np.flip(u, falling), values, spans=1 not in falling)
     columns = tuple(entry.columns[i] for i in kept[1]) if entry.columns[1:] else entry.columns
@@ -107,6 +112,15 @@ def read_array(wanted: Wanted, alone: bool = True) -> Functions:
     ids = request.file.ids(arrangement.id) or entry.ids
     ids = {key: column[: request.limit] for key, column in ids.items() if len(column) == shape[0]}
     return Functions(values, space, ids, None, time, stated)
+
+
+def _shape_read(wanted: Wanted) -> tuple[int, ...]:
+    """That of a sample, or of a state, after any stride."""
+    *_, time, apart, space = outline(wanted)
+    sizes = space.grid.shape
+    strides = _aligned(wanted.request.arrangement.stride, apart + len(sizes), time, 1)[apart:]
+    kept = [len(range(0, size, stride)) for size, stride in zip(sizes, strides, strict=True)]
+    return space.on(Grid(*kept)).shape
 
 
 def _lines(

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._errors import InputError
 from .._host import Samples, mapped_together, subset
-from ..spaces import Space
+from ..spaces import Space, blank_fills
 from ._entries import Entry
 from ._functions import Functions, read_array
 from ._labelled._order import named_like
@@ -24,7 +24,12 @@ def parameter_names(request: Request) -> tuple[str, ...]:
 
 def read_parameter(request: Request, name: str, states: Functions) -> Functions:
     """One array of the file that these `states` are from."""
-    file, count = request.file, len(states.values)
+    file, count, own = request.file, len(states.values), states.space.arrangement
+    # The states may not have needed every option that a model remembers.
+    needed = dataclasses.replace(
+        request.arrangement, stride=own.stride, sample_axis=own.sample_axis
+    )
+    request = dataclasses.replace(request, arrangement=needed)
     if file.keys == ["array"]:
         raise InputError(f"{file.path} has one array, but {name!r} is needed too; use .npz.")
     entry = file.contents.steady[name]() if name in file.contents.steady else file.entry(name)
@@ -33,7 +38,7 @@ def read_parameter(request: Request, name: str, states: Functions) -> Functions:
         return field if values is None else field._replace(values=values)
     if not request.like:
         _check_numbers(name, entry.shape, states.space)
-    values = _numbers(request, entry, name, count)
+    values = blank_fills(_numbers(request, entry, name, count), request.arrangement.fill)
     return Functions(
         values, Space.of(values.shape[1:], "last", name, False), {}, None, False, False
     )

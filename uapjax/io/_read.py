@@ -10,6 +10,7 @@ from .._host import Samples
 from ..models import Operator
 from ..spaces import Grid, Pairs, Product, Side
 from ._axis_roles import with_channel_options, with_components, with_rows, with_states
+from ._groups import groups_of
 from ._listing import Sources
 from ._many._joining import naming_files
 from ._many._reading import groups_over_files
@@ -35,6 +36,7 @@ def read(
     target_channels: str | None = None,
     mesh: int = 0,
     limit: int | None = None,
+    group: str | None = None,
     scale: str | Mapping[str, str] | None = None,
     like: Operator | tuple[Side, Side] | None = None,
     **options: Any,
@@ -50,6 +52,8 @@ def read(
     - `grid`: a layout, which the file's coordinates are then given; or a whole `Grid`.
     - `mesh=d`: samples are NaN-padded lists of nodes in d dimensions, as for `Pairs.of_meshes`.
     - `limit`: read only the first so many samples.
+    - `group`: the arrays or columns, with commas, whose values make the `groups` of `Pairs`; or
+      "file", for each file's samples; or "none". By default, ids that repeat do.
     - `sample_axis`: "first" or "last"; or with commas, one for each array or for each side. "none"
       if each file is one sample.
     - `scale`: as for `Pairs`, or as text: "u=log,drag=asinh".
@@ -112,12 +116,18 @@ def read(
     check_counts([group.arrays[0] for group in x + y], [len(g.found.values) for g in x + y])
 
     named = [len(own) > 1 or isinstance(k, Product) for own, k in zip((x, y), likes, strict=True)]
+    options["fill"] = found[0].space.arrangement.fill
+    if options.get("groups") is None:
+        ids = x[0].found.ids or y[0].found.ids
+        options["groups"] = groups_of(first, group, ids, len(x[0].found.values))
     if mesh:
         data = _meshes(x, y, named, mesh, given | options)
     else:
         options = _meaning_of_nan(options, like, (first, second))
         with naming_files(x[0].found.ids):
             data = _pairs(x, y, named, grid, target_grid, options)
+        if not (like or grid or target_grid):
+            data = data.with_periodic_axes(placed=any(own.has_coordinates for own in found))
     data.domain, data.codomain = _as_read(data.domain, x), _as_read(data.codomain, y)
     return data if scale is None else with_scales(data, scale)
 
@@ -182,7 +192,7 @@ def _meshes(
         _values(y, named[1]),
         ndim,
         names=names,
-        weights=options.get("weights"),
+        **{name: options.get(name) for name in ("weights", "groups", "fill")},
     )
 
 

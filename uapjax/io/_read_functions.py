@@ -8,6 +8,7 @@ from ..spaces import Product, Side, Space
 from ._axis_roles import with_channel_options, with_rows, with_states
 from ._entries import Ids
 from ._functions import Functions
+from ._groups import groups_of
 from ._listing import Sources
 from ._many._reading import over_files
 from ._parameters import parameter_names, read_parameter, with_parameters
@@ -70,6 +71,7 @@ def read_functions(
     grid: str | None = None,
     channels: str | None = None,
     limit: int | None = None,
+    group: str | None = None,
     like: Space | None = None,
     **options: Any,
 ) -> Functions:
@@ -90,4 +92,5 @@ def read_functions(
         return [states, *(read_parameter(groups[0].arrays[0].request, n, states) for n in names)]
 
     states, *parameters = over_files([groups], extract)
+    states = states._replace(groups=groups_of(request, group, states.ids, len(states.values)))
     return with_parameters(request, states, dict(zip(names, parameters, strict=True)))

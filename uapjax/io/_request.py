@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self, cast
 import numpy as np
 
 from .._errors import InputError, require_kind, require_positive
-from ..spaces import Arrangement, Grid, Side, Space
+from ..spaces import Arrangement, Grid, Side, Space, stated_fills
 from ..spaces._grid import A_GRID, per_axis
 from ._arrays import DataFile, Source
 from ._entries import NAMELESS, Entry
@@ -16,7 +16,7 @@ from ._listing import Sources, sources_of
 from ._slabs import Spool
 
 _LISTS = ("stride", "coordinates", "parameters", "id")
-OPTIONS = (*_LISTS, "sample_axis", "time_axis", "header", "decimal")
+OPTIONS = (*_LISTS, "sample_axis", "time_axis", "header", "decimal", "fill")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -130,6 +130,8 @@ def oriented(request: Request, lender: Space, ndim: int | None = None) -> Reques
 
 def _option(name: str, value: Any) -> Any:
     """An option in its usual form, from that or from text."""
+    if name == "fill":
+        return stated_fills(value)
     whole = lambda n: int(n) if isinstance(n, str) else operator.index(n)
     items = value.split(",") if isinstance(value, str) else np.ravel(value).tolist()
     try:

@@ -12,7 +12,7 @@ from typing import IO, Any
 import numpy as np
 
 from .._errors import InputError
-from .._host import Samples, mapped, parts
+from .._host import Samples, as_numbers, mapped, parts
 from ..spaces import Axis, Domain, Product, Side, Space, Stored, single
 from ._arrays import HDF5
 from ._entries import Ids
@@ -46,6 +46,7 @@ def write(
     """
     check_output(path, suffixes=FORMATS[len(arrays) > 1 :])
     suffix, ids = Path(path).suffix.lower(), ids or {}
+    arrays = {name: as_numbers(u, name) if np.ma.is_masked(u) else u for name, u in arrays.items()}
     arrays, spaces = _as_written(suffix, arrays, space)
     with replacing(path) as scratch:
         if suffix == ".nc":

@@ -1,0 +1,74 @@
+"""The groups of a data set's samples: by an array that the user names, or by ids that repeat."""
+
+import collections
+
+import numpy as np
+
+from .._errors import InputError, require_kind
+from ..spaces import as_groups
+from ._arrays import DataFile
+from ._entries import Ids
+from ._listing import names_of
+from ._many._joining import FILE, INDEX
+from ._request import Request
+
+# One of several columns of ids names subjects only if it has this many values.
+_FEWEST = 8
+
+
+def groups_of(request: Request, group: str | None, ids: Ids, count: int) -> np.ndarray | None:
+    """`group` lists ids, arrays or columns with commas; "none" makes each sample a group."""
+    require_kind("group", group, str | None, "names with commas")
+    if group is None:
+        return _repeated(ids, count, (FILE, INDEX) if request.others else ())
+    if group.strip().lower() == "none" and group not in request.file:
+        return np.arange(count)
+    known = {name.casefold(): column for name, column in ids.items()}
+    columns = []
+    for key in map(str.strip, group.split(",")):
+        labels = known.get(key.casefold())
+        labels = _labels(request, key, ids, count) if labels is None else labels
+        columns.append(as_groups(labels, count))
+    return as_groups(np.column_stack(columns), count)
+
+
+def _labels(request: Request, key: str, ids: Ids, count: int) -> np.ndarray:
+    """The array `key` of each file that the samples are from."""
+    if not request.others:
+        return _in_file(request.file, key, count, bool(request.limit))
+    counts, found = collections.Counter(ids[FILE].tolist()), []
+    for source, name in zip(request.sources, names_of(request.sources), strict=True):
+        if counts[name]:
+            file = DataFile(source, request.arrangement)
+            found.append(_in_file(file, key, counts[name], bool(request.limit)))
+    if len({labels.shape[1:] for labels in found}) > 1:
+        raise InputError(f"The labels in {key!r} differ in shape between files; make them alike.")
+    return np.concatenate(found)
+
+
+def _in_file(file: DataFile, key: str, count: int, limited: bool) -> np.ndarray:
+    """A label for each of the file's `count` samples. A single one is that of them all."""
+    if file.keys == ["array"]:
+        raise InputError(f"{file.path} has one array, but {key!r} is needed too; use .npz.")
+    labels = np.atleast_1d(np.squeeze(file.entry(key).whole()))
+    labels = np.repeat(labels, count) if labels.size == 1 else labels
+    labels = labels[:count] if limited else labels
+    if len(labels) != count:
+        raise InputError(
+            f"The groups need one label for each of the {count} samples in {file.path}, but "
+            f"{key!r} has shape {labels.shape}."
+        )
+    return labels
+
+
+def _repeated(ids: Ids, count: int, places: tuple[str, ...]) -> np.ndarray | None:
+    """Ids that never repeat, or are all the same, say nothing. Nor do a sample's `places`."""
+    names = sorted(ids, key=lambda name: (name in places, name.casefold() != "id"))
+    if not names or names[0] in places:
+        return None
+    rows = np.column_stack([np.asarray(ids[name]).astype(str) for name in names])[:count]
+    for labels, fewest in ((rows[:, 0], _FEWEST), (rows, 2)):
+        groups = as_groups(labels, count)
+        if groups is not None and fewest <= groups.max() + 1 < count:
+            return groups
+    return None
