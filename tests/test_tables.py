@@ -550,11 +550,15 @@ def test_any_dialect_gives_the_values_that_were_saved(seed, table):
     name, points = choose("{}", "X{}", "{} nm", "{:02}:00"), range(3, 3 + size)
     frame = pd.DataFrame(values, pd.Index(ids, name="id"), map(name.format, points))
     sample_axis, separator = choose("first", "last"), choose(",", ";", "\t", "|")
-    text = (frame if sample_axis == "first" else frame.T.rename_axis("id")).to_csv(
-        sep=separator,
-        decimal=choose(".", ","),
-        na_rep=choose("", "NA", "nan", "-", "n/a"),
-        lineterminator=choose("", separator) + choose("\n", "\r\n"),
+    text = (
+        (frame if sample_axis == "first" else frame.T.rename_axis("id"))
+        .to_csv(
+            sep=separator,
+            decimal=choose(".", ","),
+            na_rep=choose("", "NA", "nan", "-", "n/a"),
+            lineterminator="\n",
+        )
+        .replace("\n", choose("", separator) + choose("\n", "\r\n"))
     )
     title = choose("", "\ufeff", "Spectra of March 2021\n\n")
     found = read_functions(table(title + text), sample_axis=sample_axis)

@@ -1,8 +1,10 @@
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Scalar
+
+from .._types import Numbers
 
 # The noise levels that training covers and that the samplers descend, by default.
 LOWEST, HIGHEST = 0.004, 40.0
@@ -23,7 +25,7 @@ class Process(NamedTuple):
 
     @classmethod
     def gaussian(
-        cls, variances: Float[Array, "*modes"], noise: Float[Array, "*modes"]
+        cls, variances: Annotated[Numbers, "*modes"], noise: Annotated[Numbers, "*modes"]
     ) -> "Process":
         """The exact process for centred Gaussian data."""
         s, c = jnp.asarray(variances)[None], jnp.asarray(noise)[None]

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.core import Tracer
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Inexact
 
 from .._errors import InputError, require_counts
 from .._frozen import split_parameters
@@ -94,7 +94,7 @@ class Stepper(eqx.Module):
         *,
         grid: Grid | None = None,
         extrapolate: bool = False,
-    ) -> Float[np.ndarray, "samples steps ..."]:
+    ) -> Inexact[np.ndarray, "samples steps ..."]:
         """The next `steps` frames of many samples: checked, compiled, and a chunk at a time.
 
         `initial` is (samples, history, *state); with a history of one, (samples, *state) too.

@@ -56,10 +56,10 @@ def read_npz(path: Path) -> Contents:
 def _entry(array: Entry, description: dict[str, Any] | None) -> Entry:
     if description is None:
         return array
-    axes = {
-        int(i): Coordinates(Axis(array.shape[int(i)], **axis).points, axis["layout"])
-        for i, axis in description["axes"].items()
-    }
+    axes = {}
+    for i, fields in description["axes"].items():
+        fields = {key: tuple(own) if isinstance(own, list) else own for key, own in fields.items()}
+        axes[int(i)] = Coordinates(Axis(array.shape[int(i)], **fields).points, fields["layout"])
     time, channels = bool(description["time"]), description["channels"]
     return dataclasses.replace(array, coordinates=axes, fixed=True, time=time, channels=channels)
 

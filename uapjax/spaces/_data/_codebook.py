@@ -1,15 +1,15 @@
-from typing import Protocol, Self, runtime_checkable
+from typing import Annotated, Protocol, Self, runtime_checkable
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, Int
+from jaxtyping import Array, Float, Int
 
 from ..._errors import InputError
 from ..._frozen import AbstractFrozen
 from ..._host import in_chunks
-from ..._types import Indexed
+from ..._types import Indexed, Numbers
 from .._transform import as_float
 
 _MOST_CLASSES = 4096
@@ -62,7 +62,7 @@ class Codebook(AbstractFrozen):
             return self.embedding.images(samples)
         return (_flat(samples)[:, None] == self.words).astype(np.float32)
 
-    def nearest(self, code: Float[ArrayLike, " size"]) -> Int[Array, ""]:
+    def nearest(self, code: Annotated[Numbers, "size"]) -> Int[Array, ""]:
         """The index of the nearest word."""
         return jnp.argmin(jnp.sum((self.codes - as_float(code)[None]) ** 2, axis=1))
 

@@ -1,6 +1,6 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Generic, Self, cast
+from typing import TYPE_CHECKING, Generic, Self, cast
 
 import jax
 import numpy as np
@@ -78,7 +78,10 @@ class Arrangement:
             raise InputError(f"Strides are whole numbers from 1 up, not {self.stride}.")
 
 
-_Domain = TypeVar("_Domain", bound=Domain, default=Grid, covariant=True)
+if TYPE_CHECKING:
+    _Domain = TypeVar("_Domain", bound=Domain, default=Grid, covariant=True)
+else:  # a checker at run time would take the default for the only type allowed
+    _Domain = TypeVar("_Domain", bound=Domain, covariant=True)
 _Other = TypeVar("_Other", bound=Domain)
 _Array = TypeVar("_Array")
 

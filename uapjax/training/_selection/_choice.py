@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import equinox as eqx
 import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
@@ -59,6 +60,10 @@ def name_of(model: Model, data: Pairs) -> str | None:
     """The model's name as it is reported; None if the choice is open."""
     if isinstance(model, AbstractNetwork):
         raise InputError("Give the network its data first: `Operator.around(network, data)`.")
+    if isinstance(model, eqx.Module) and not isinstance(model, Operator):
+        raise InputError(
+            f"`fit` trains an `Operator`, a preset or a name, not a {type(model).__name__}."
+        )
     if callable(model):
         return "your model"
     if model is not None and not isinstance(model, str):
