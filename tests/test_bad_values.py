@@ -1,6 +1,7 @@
 """Fill values, masked arrays, and results that would be NaN."""
 
 import functools
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -183,3 +184,12 @@ def test_a_target_that_is_never_observed_is_refused():
     x, y = curves()
     with pytest.raises(ux.InputError, match="never observed"):
         ux.fit(ux.Pairs(x, np.stack([y, np.nan * y], axis=-1), target_channels="last"), "linear")
+
+
+def test_fill_values_in_one_of_many_files(run):
+    x, y = curves()
+    Path("runs").mkdir()
+    for i, rows in enumerate(np.split(np.arange(20), 4)):
+        np.savez(f"runs/{i}.npz", x=spoiled(x, (12, 3), -9999)[rows], y=y[rows])
+    assert "In the file 2: 'x' has the value -9999" in run("fit runs --out m.uap", status=1)
+    assert np.argwhere(np.isnan(ux.read("runs", fill=-9999).x)).tolist() == [[12, 3]]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -181,7 +182,7 @@ def test_bands_cover_new_subjects():
     )
     lower, upper = model.predict_bands(new, 0.9)
     assert 0.84 <= np.all((lower <= truth) & (truth <= upper), axis=1).mean() <= 0.96
-    with pytest.raises(ux.InputError, match="not 3; those of one group count once"):
+    with pytest.raises(ux.InputError, match="these 60 form only 3 groups"):
         ux.fit(ux.Pairs(*subjects(15, 20)[:2]), "linear", calibration=0.2)
 
 
@@ -207,6 +208,52 @@ def test_groups_from_files(run):
     assert "form 12 groups" in run("fit named.npz --group patient --model linear --out m.uap")
     assert "groups" not in run("fit ids.npz --group none --model linear --out m.uap")
     assert "nobody" in run("fit named.npz --group nobody --out m.uap", status=1)
+
+
+def test_a_column_of_groups_is_no_input(run):
+    x, y, subject = subjects(12, 4, noise=1)
+    table = pd.DataFrame({"a": x[:, 0], "b": x[:, 9], "subject": subject, "y": y[:, 0]})
+    table.to_csv("subjects.csv", index=False)
+    assert "add --group subject" in run("fit subjects.csv --out m.uap", status=1)
+    assert same_partition(ux.read("subjects.csv", group="subject").groups, subject)
+    table.rename(columns={"subject": "site"}).to_csv("sites.csv", index=False)
+    line = "fit sites.csv --target y --group site --model linear --out m.uap"
+    assert "form 12 groups" in run(line)
+    data = ux.read("sites.csv", like=ux.load("m.uap"))
+    np.testing.assert_allclose(data.x, x[:, [0, 9]])
+    table.drop(columns="subject").to_csv("new.csv", index=False)
+    assert "48 of them trained on" in run("evaluate m.uap new.csv")
+
+
+@pytest.mark.usefixtures("run")
+def test_groups_beside_targets_in_another_order(rng):
+    (x, y, subject), order = subjects(12, 4, noise=1), rng.permutation(48)
+    np.savez("x.npz", x=x, id=np.arange(48))
+    np.savez("y.npz", y=y[order], id=order, patient=subject[order])
+    assert same_partition(ux.read("x.npz", "y.npz", group="patient").groups, subject)
+
+
+@pytest.mark.usefixtures("run")
+def test_groups_across_many_files():
+    x, y, _ = subjects(120, 1)
+    Path("runs").mkdir()
+    for i, rows in enumerate(np.arange(120).reshape(12, 10)):
+        np.savez(f"runs/{i}.npz", x=x[rows], y=y[rows], site=f"s{i // 3}", patient=rows // 4)
+    assert ux.read("runs").groups is None
+    for group, size in (("file", 10), ("site", 30), ("patient", 4), ("none", 1)):
+        assert same_partition(ux.read("runs", group=group).groups, np.arange(120) // size)
+        found = ux.io.read_functions("runs", group=group, limit=55)
+        assert same_partition(found.groups, np.arange(55) // size)
+    np.savez("runs/12.npz", x=x[:10], y=y[:10])
+    with pytest.raises(ux.InputError, match=r"12\.npz has no 'site', which --group"):
+        ux.read("runs", group="site")
+
+
+def test_stretches_of_different_lengths_stay_together():
+    u = frames(10, 13)
+    padded = np.pad(u[:, :5], [(0, 0), (0, 4), (0, 0)], constant_values=np.nan)
+    x, lengths = np.concatenate([padded, u[:, 4:]]), np.repeat([5, 9], 10)
+    assert "form 10 " in str(ux.dynamics.fit(x, SMALL, lengths=lengths, **QUICK))
 
 
 def test_trajectories_and_laws_keep_groups_whole():

@@ -2,6 +2,7 @@
 
 import functools
 import json
+from pathlib import Path
 
 import h5py
 import jax
@@ -51,6 +52,19 @@ def test_periodic_curves_are_told_from_others(size, seed, noise):
         assert layouts(x, x) == [layout]
     assert layouts(*[series(turning, closed, seed=seed)] * 2) == ["closed"]
     assert layouts(*[rng.normal(size=(60, size))] * 2) == ["closed"]
+
+
+def test_steps_that_all_samples_share_hide_no_jump(rng):
+    drift = rng.normal(size=(60, 1)) * np.linspace(0, 1, 32)
+    x = periodic(32)[0] + drift + 4 * np.sin(np.arange(32) * np.pi / 4 + 1)
+    assert layouts(x, x) == ["closed"]
+
+
+def test_many_files_of_different_lengths_are_periodic(run):
+    Path("runs").mkdir()
+    for i, first in enumerate(periodic(32, count=6)[0]):
+        np.savez(f"runs/{i}.npz", x=[[np.roll(first, t) for t in range(4 + i)]])
+    assert "32 periodic" in run("fit runs --model trajectory --steps 1 --out m.uap")
 
 
 def test_each_axis_is_judged_by_all_the_quantities():

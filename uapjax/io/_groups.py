@@ -1,35 +1,64 @@
 """The groups of a data set's samples: by an array that the user names, or by ids that repeat."""
 
 import collections
+from collections.abc import Sequence
 
 import numpy as np
 
-from .._errors import InputError, require_kind
+from .._errors import InputError
 from ..spaces import as_groups
 from ._arrays import DataFile
 from ._entries import Ids
+from ._functions import Functions
 from ._listing import names_of
 from ._many._joining import FILE, INDEX
 from ._request import Request
+from ._sides import Group
 
 # One of several columns of ids names subjects only if it has this many values.
 _FEWEST = 8
 
 
-def groups_of(request: Request, group: str | None, ids: Ids, count: int) -> np.ndarray | None:
-    """`group` lists ids, arrays or columns with commas; "none" makes each sample a group."""
-    require_kind("group", group, str | None, "names with commas")
-    if group is None:
+def with_groups(requests: Sequence[Request], sides: Sequence[list[Group]]) -> list[list[Group]]:
+    """The sides, with `groups` on the first array of the first one that has their labels."""
+    holds = [_has_labels(own, side[0].found.ids) for own, side in zip(requests, sides, strict=True)]
+    result, holder = list(sides), int(np.argmax(holds))
+    first, *rest = sides[holder]
+    found = first.found._replace(groups=groups_of(requests[holder], first.found))
+    result[holder] = [first._replace(found=found), *rest]
+    return result
+
+
+def groups_of(request: Request, found: Functions) -> np.ndarray | None:
+    """A number for each sample, unless the files say nothing of groups."""
+    keys, ids, count = _keys(request), found.ids, len(found.values)
+    if not keys:
         return _repeated(ids, count, (FILE, INDEX) if request.others else ())
-    if group.strip().lower() == "none" and group not in request.file:
+    if [key.casefold() for key in keys] == ["none"] and not _has_labels(request, ids):
         return np.arange(count)
     known = {name.casefold(): column for name, column in ids.items()}
     columns = []
-    for key in map(str.strip, group.split(",")):
+    for key in keys:
         labels = known.get(key.casefold())
         labels = _labels(request, key, ids, count) if labels is None else labels
         columns.append(as_groups(labels, count))
     return as_groups(np.column_stack(columns), count)
+
+
+def _keys(request: Request) -> tuple[str, ...]:
+    """Those that are given now. A file for a model need not have the ones that it remembers."""
+    return () if request.options.get("group") is None else request.arrangement.group
+
+
+def _has_labels(request: Request, ids: Ids) -> bool:
+    keys, names = _keys(request), {name.casefold() for name in ids}
+    if not keys:
+        return bool(ids)
+    return all(key.casefold() in names or _holds(request.file, key) for key in keys)
+
+
+def _holds(file: DataFile, key: str) -> bool:
+    return file.keys != ["array"] and (key in file or key in file.contents.unlisted)
 
 
 def _labels(request: Request, key: str, ids: Ids, count: int) -> np.ndarray:
@@ -48,8 +77,11 @@ def _labels(request: Request, key: str, ids: Ids, count: int) -> np.ndarray:
 
 def _in_file(file: DataFile, key: str, count: int, limited: bool) -> np.ndarray:
     """A label for each of the file's `count` samples. A single one is that of them all."""
-    if file.keys == ["array"]:
-        raise InputError(f"{file.path} has one array, but {key!r} is needed too; use .npz.")
+    if not _holds(file, key):
+        raise InputError(
+            f"{file.path} has no {key!r}, which --group (`group=` in Python) names. Give an array "
+            "or a column with a label for each sample; `inspect` lists them."
+        )
     labels = np.atleast_1d(np.squeeze(file.entry(key).whole()))
     labels = np.repeat(labels, count) if labels.size == 1 else labels
     labels = labels[:count] if limited else labels

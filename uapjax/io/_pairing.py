@@ -13,6 +13,7 @@ from ..spaces import Side
 from ._arrays import DataFile
 from ._coordinates import line_of
 from ._entries import Ids
+from ._functions import Functions
 from ._many._joining import FILE
 from ._request import Request, key_for
 from ._sides import Group, entry_of
@@ -95,7 +96,12 @@ def in_the_order_of(x: list[Group], y: list[Group], whole: bool) -> list[Group]:
     rows = _matched(*_comparable(x[0].found.ids, y[0].found.ids), min(counts), whole)
     if rows is None:
         return y
-    return [g._replace(found=g.found._replace(values=subset(g.found.values, rows))) for g in y]
+
+    def ordered(found: Functions) -> Functions:
+        groups = None if found.groups is None else found.groups[rows]
+        return found._replace(values=subset(found.values, rows), groups=groups)
+
+    return [own._replace(found=ordered(own.found)) for own in y]
 
 
 def _comparable(x: Ids, y: Ids) -> tuple[Ids, Ids]:

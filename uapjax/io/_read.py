@@ -10,7 +10,7 @@ from .._host import Samples
 from ..models import Operator
 from ..spaces import Grid, Pairs, Product, Side
 from ._axis_roles import with_channel_options, with_components, with_rows, with_states
-from ._groups import groups_of
+from ._groups import with_groups
 from ._listing import Sources
 from ._many._joining import naming_files
 from ._many._reading import groups_over_files
@@ -36,7 +36,6 @@ def read(
     target_channels: str | None = None,
     mesh: int = 0,
     limit: int | None = None,
-    group: str | None = None,
     scale: str | Mapping[str, str] | None = None,
     like: Operator | tuple[Side, Side] | None = None,
     **options: Any,
@@ -52,8 +51,6 @@ def read(
     - `grid`: a layout, which the file's coordinates are then given; or a whole `Grid`.
     - `mesh=d`: samples are NaN-padded lists of nodes in d dimensions, as for `Pairs.of_meshes`.
     - `limit`: read only the first so many samples.
-    - `group`: the arrays or columns, with commas, whose values make the `groups` of `Pairs`; or
-      "file", for each file's samples; or "none". By default, ids that repeat do.
     - `sample_axis`: "first" or "last"; or with commas, one for each array or for each side. "none"
       if each file is one sample.
     - `scale`: as for `Pairs`, or as text: "u=log,drag=asinh".
@@ -110,16 +107,17 @@ def read(
     check_options(given, (first, second), found, None if target_grid else grid)
     if is_apart:
         (x,), (y,) = (groups_over_files([side], bool(mesh)) for side in (x, y))
-        y = in_the_order_of(x, y, whole=not limit)
     else:
         x, y = groups_over_files([x, y], bool(mesh))
+    x, y = with_groups((first, second), (x, y))
+    if is_apart:
+        y = in_the_order_of(x, y, whole=not limit)
     check_counts([group.arrays[0] for group in x + y], [len(g.found.values) for g in x + y])
 
     named = [len(own) > 1 or isinstance(k, Product) for own, k in zip((x, y), likes, strict=True)]
     options["fill"] = found[0].space.arrangement.fill
     if options.get("groups") is None:
-        ids = x[0].found.ids or y[0].found.ids
-        options["groups"] = groups_of(first, group, ids, len(x[0].found.values))
+        options["groups"] = y[0].found.groups if x[0].found.groups is None else x[0].found.groups
     if mesh:
         data = _meshes(x, y, named, mesh, given | options)
     else:

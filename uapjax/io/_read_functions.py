@@ -71,7 +71,6 @@ def read_functions(
     grid: str | None = None,
     channels: str | None = None,
     limit: int | None = None,
-    group: str | None = None,
     like: Space | None = None,
     **options: Any,
 ) -> Functions:
@@ -92,5 +91,5 @@ def read_functions(
         return [states, *(read_parameter(groups[0].arrays[0].request, n, states) for n in names)]
 
     states, *parameters = over_files([groups], extract)
-    states = states._replace(groups=groups_of(request, group, states.ids, len(states.values)))
+    states = states._replace(groups=groups_of(request, states))
     return with_parameters(request, states, dict(zip(names, parameters, strict=True)))

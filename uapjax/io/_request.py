@@ -15,7 +15,7 @@ from ._entries import NAMELESS, Entry
 from ._listing import Sources, sources_of
 from ._slabs import Spool
 
-_LISTS = ("stride", "coordinates", "parameters", "id")
+_LISTS = ("stride", "coordinates", "parameters", "id", "group")
 OPTIONS = (*_LISTS, "sample_axis", "time_axis", "header", "decimal", "fill")
 
 

@@ -10,7 +10,7 @@ from .._errors import InputError
 from .._random import host_generator
 from ..models import Operator, changed_constants, is_preset
 from ..spaces import Pairs
-from ._evaluation._calibration import calibrate, check_calibration
+from ._evaluation._calibration import calibrate, calibration_pairs
 from ._evaluation._errors import Errors
 from ._evaluation._evaluate import baseline, check_observed, conformed
 from ._evaluation._trained_on import recorded
@@ -23,7 +23,7 @@ from ._pairs._losses import Loss
 from ._pairs._symmetries import AbstractSymmetry, Augmentation
 from ._pairs._task import Supervision
 from ._selection._choice import CLOSED_FORMS, Model, choose, name_of
-from ._selection._groups import grouped, independent
+from ._selection._groups import grouped
 from ._selection._holding import apart, hold_out
 from ._selection._scales import suited
 from ._selection._splitting import MOST_HELD_OUT, distinct, few_kinds, most_held_out, split
@@ -109,7 +109,7 @@ def _fit(
     seen = how.augment.expand(data.loaded(_SEEN), 2, keys[0]) if how.augment else data
     data, calibrating = split(data, calibration, generator, "calibration")
     if calibration:
-        check_calibration(data.codebook, len(independent(calibrating)))
+        calibration_pairs(calibrating, data.codebook)  # refuses too few before any training
     training, held_out = hold_out(data, validation, model, generator)
     if batches is not None:
         how = dataclasses.replace(how, batches=Batches.without(batches, held_out, calibrating))

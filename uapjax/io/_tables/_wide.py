@@ -7,7 +7,8 @@ from . import LONG
 from ._columns import Columns
 
 
-def read_wide(columns: Columns, ids: list[int]) -> Contents:
+def read_wide(columns: Columns, ids: list[int], grouped: bool) -> Contents:
+    """If rows are stated to be `grouped`, ids that repeat are no sign of a long table."""
     table, names, curves = columns.table, columns.names, columns.curves
     rest = [i for i in columns.others if i not in ids]
     numeric = [i for i in rest if not table.is_text(i)]
@@ -15,11 +16,13 @@ def read_wide(columns: Columns, ids: list[int]) -> Contents:
         curves, rest = {"curve": numeric}, sorted(set(rest) - set(numeric))
     entries = {stem: functools.partial(columns.curve, own) for stem, own in curves.items()}
     entries |= {names[i]: functools.partial(columns.single, i) for i in rest}
-    if ids and rest[1:] and not curves and table.body.iloc[:, ids].duplicated().mean() >= 0.5:
+    may_be_long = ids and rest[1:] and not (curves or grouped)
+    if may_be_long and table.body.iloc[:, ids].duplicated().mean() >= 0.5:
         message = (
             f"The ids in {table.source} repeat, as in a long table with one value to a row. Name "
             f"its columns of ids and coordinates, as in --id {','.join(names[i] for i in ids)} "
-            f"--coordinates {names[(numeric or rest)[0]]} (`id=` and `coordinates=` in Python)."
+            f"--coordinates {names[(numeric or rest)[0]]} (`id=` and `coordinates=` in Python). "
+            f"If each row is a sample, add --group {','.join(names[i] for i in ids)}."
         )
         return Contents(dict.fromkeys(entries, refusal(message)), kind=LONG, names=tuple(names))
     main = list(curves or entries)

@@ -82,18 +82,29 @@ def _is_periodic(u: np.ndarray) -> bool | None:
     variation = _sizes(np.diff(u, axis=1)) if u.shape[1] > 1 else _sizes(u)
     distant = _sizes((u[1:] - u[:1])[None])[0]
     around = np.concatenate([u[-_NEAR:], u[:_NEAR]])
-    steps, bends = _sizes(np.diff(around, axis=0)), _sizes(np.diff(around, 2, axis=0))
+    steps = _sizes(np.diff(around, axis=0))
     if not (np.fmax.reduce(variation) > 1e-6 * distant > 0 and np.isfinite(steps).all()):
         return None  # such as a coordinate, or a number that is spread over the grid
     seam, beside = steps[_NEAR - 1], np.delete(steps, _NEAR - 1)
-    across = [_NEAR - 2, _NEAR - 1]
     if (
         variation[[0, -1]].min() < _PINNED * np.nanmedian(variation)
-        or not _REPEATED * beside.min() < seam <= _ALIKE * beside.max()
-        or bends[across].max() > _ALIKE * np.delete(bends, across).max()
+        or seam <= _REPEATED * beside.min()
+        or _breaks(around)
+        or _breaks(np.diff(around, axis=1))  # steps that all samples share must not hide a jump
     ):
         return False
     return True if seam < _ROUGH * distant else None
+
+
+def _breaks(around: np.ndarray) -> bool:
+    """Whether the step or the bend in the middle of these points exceeds those beside it."""
+    if not around.size:
+        return False
+    for order in (1, 2):
+        sizes, across = _sizes(np.diff(around, order, axis=0)), np.arange(_NEAR - order, _NEAR)
+        if sizes[across].max() > _ALIKE * np.delete(sizes, across).max():
+            return True
+    return False
 
 
 def _sizes(u: np.ndarray) -> np.ndarray:

@@ -34,6 +34,8 @@ class Arrangement:
       its decimal mark is "." or ",".
     - `fill`: the values that stand for NaN. If there are none, every value is real; if it is None,
       one that looks like a fill value is refused.
+    - `group`: the arrays or columns whose values make the `groups` of `Pairs`; "file", for each
+      file's samples; or "none". By default, ids that repeat do. In a table, they count as ids.
 
     The others are what a reader found: the table's column names, the grid axes whose coordinates
     fall, whether the grid was flattened and with which axes outermost, and the time between states.
@@ -66,6 +68,7 @@ class Arrangement:
     first_time: float | None = None
     first_date: tuple[str, ...] = ()
     fill: tuple[float, ...] | None = None
+    group: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.sample_axis not in ("first", "last", "none"):

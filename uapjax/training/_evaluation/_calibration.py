@@ -14,6 +14,8 @@ from .._selection._groups import independent
 from ._evaluate import conformed, predictions
 from ._trained_on import unseen
 
+# The fewest independent pairs that give bands a shape and a size.
+_FEWEST = 5
 # Bands are nowhere narrower than this share of their mean width.
 _NARROWEST = 0.1
 # A gap can hide the largest error, so complete targets alone size the bands, given this many.
@@ -28,14 +30,28 @@ _WEIGHTS = (0.0, 0.3, 3.0, 30.0)
 _WORTHWHILE = 0.02
 
 
-def check_calibration(codebook: Codebook | None, count: int) -> None:
+def calibration_pairs(data: Pairs, codebook: Codebook | None) -> Pairs:
+    """One pair of each group, or a refusal if those cannot give bands."""
     if codebook is not None:
         raise InputError("Bands need numerical targets, and these are classes or codewords.")
-    if count < 5:
-        raise InputError(
-            f"Bands need at least 5 pairs to calibrate on, not {count}; those of one group count "
-            "once. Calibrate on more, or on a larger share."
+    chosen = independent(data) if len(data) else data
+    _check_count(len(data), len(chosen))
+    return chosen
+
+
+def _check_count(pairs: int, groups: int) -> None:
+    if groups >= _FEWEST:
+        return
+    cause = f"there are {pairs}"
+    if groups < pairs:
+        cause = (
+            f"these {pairs} form only {groups} groups, such as repeats of one subject, and a "
+            "group counts once"
         )
+    raise InputError(
+        f"Bands need at least {_FEWEST} pairs to calibrate on, but {cause}. Calibrate on more, or "
+        "on a larger share."
+    )
 
 
 def calibrate(model: Operator, data: Pairs) -> Operator:
@@ -45,8 +61,8 @@ def calibrate(model: Operator, data: Pairs) -> Operator:
     Of 60 or more, two fifths go to the shape, which then depends on the input too.
     The guarantee holds for each quantity, for new pairs that are exchangeable with these.
     """
-    data = independent(unseen(model, conformed(model, data), "calibrate")).loaded()
-    check_calibration(model.codebook, len(data))
+    data = unseen(model, conformed(model, data), "calibrate")
+    data = calibration_pairs(data, model.codebook).loaded()
     for own, trained in zip(data.codomain.factors, model.codomain.factors, strict=True):
         if own.grid.axes != trained.grid.axes:
             raise InputError(f"Calibrate on targets at the training resolution, {trained.grid}.")
@@ -64,7 +80,8 @@ def _bands(
 ) -> Bands:
     prediction, truth = quantity.space.to_field(prediction), quantity.space.to_field(truth)
     observed = ~np.isnan(truth).reshape(len(truth), -1).all(axis=1)
-    check_calibration(None, int(observed.sum()))
+    count = int(observed.sum())
+    _check_count(count, count)
     prediction, truth = prediction[observed], truth[observed]
     described = described_with(described[observed], prediction)
 
