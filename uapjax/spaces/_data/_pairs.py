@@ -1,6 +1,5 @@
 import contextlib
 import copy
-import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
@@ -8,18 +7,27 @@ from typing import Any, Self
 import numpy as np
 
 from ..._errors import ArgumentError, InputError, misplaced
-from ..._host import MOST_LOADED, Samples, Stored, as_numbers, check_finite, mapped, spread, subset
-from ..._types import Data, Indexed, Numbers
-from .._grid import Grid
+from ..._host import MOST_LOADED, Samples, Stored, check_finite, mapped, spread, subset
+from ..._types import Data, Numbers
 from .._mesh import Domain
 from . import _masks
+from ._arguments import (
+    arrays_of,
+    by_name,
+    check_counts,
+    check_names,
+    is_text,
+    sample_weights,
+    side_of,
+)
 from ._codebook import Codebook
-from ._fills import Fill, blank_fills, check_fills, stated_fills, with_fills
+from ._conforming import batch_like, conformed_side
+from ._fills import Fill, check_fills, stated_fills, with_fills
 from ._groups import as_groups
 from ._layout import ChannelAxes, Layouts, entries, spaces_of
 from ._meshes import equally_weighted, on_nodes
 from ._periodic import periodic_grids
-from ._product import Product, Several, Side, each, together
+from ._product import Several, Side, each, together
 from ._quantity import Quantity, quantities
 from ._scales import Scales, stated_scales
 from ._scaling import Scaling
@@ -83,9 +91,9 @@ class Pairs:
         groups: Numbers | None = None,
         names: tuple[str, str] = ("x", "y"),
     ) -> None:
-        if isinstance(y, Mapping) and (codebook is not None or any(map(_is_text, y.values()))):
+        if isinstance(y, Mapping) and (codebook is not None or any(map(is_text, y.values()))):
             raise InputError("Classes must be the only target; give them as `y` itself.")
-        if isinstance(codebook, str) or (codebook is None and _is_text(y)):
+        if isinstance(codebook, str) or (codebook is None and is_text(y)):
             codebook = Codebook.of_labels(y)
         self.embedding, self.codebook = embedding, codebook
         self.words = None if codebook is None else np.asarray(y)
@@ -96,16 +104,19 @@ class Pairs:
         if codebook is not None:
             y, target_channels = codebook.encode(y), "last"
         fills = stated_fills(fill)
-        inputs = _arrays(x, names[0], fills if embedding is None else None)
-        targets = _arrays(y, names[1], fills if codebook is None else None)
-        _check_counts([*inputs.items(), *targets.items()])
-        _check_names(grid, "grid", [*inputs, *targets])
-        _check_names(target_grid, "target_grid", [*targets])
+        inputs = arrays_of(x, names[0], fills if embedding is None else None)
+        targets = arrays_of(y, names[1], fills if codebook is None else None)
+        check_counts([*inputs.items(), *targets.items()])
+        check_names(grid, "grid", [*inputs, *targets])
+        check_names(target_grid, "target_grid", [*targets])
         given = entries(inputs, input_channels, grid, own=False)
         own = target_grid is not None
         given += entries(targets, target_channels, target_grid if own else grid, own)
         named = isinstance(x, Mapping) or isinstance(y, Mapping)
-        sides = lambda spaces: (_side(x, spaces[: len(inputs)]), _side(y, spaces[len(inputs) :]))
+        sides = lambda spaces: (
+            side_of(x, spaces[: len(inputs)]),
+            side_of(y, spaces[len(inputs) :]),
+        )
         self.domain, self.codomain = sides(spaces_of(given, gaps, named, guess=True))
         self._stated = self._unwrapped = None
         with contextlib.suppress(InputError):  # a row of numbers need not fit the stated grid
@@ -114,7 +125,8 @@ class Pairs:
             self.domain.give([*inputs.values()]),
             self.codomain.give([*targets.values()]),
         )
-        self.weights, self.groups = _weights(weights, len(self)), as_groups(groups, len(self))
+        self.weights = sample_weights(weights, len(self))
+        self.groups = as_groups(groups, len(self))
         self._read_nan(outside)
         self._check_fills(fills)
         self._state_scales(scale)
@@ -131,10 +143,10 @@ class Pairs:
         """
         names, scale = options.pop("names", ("x", "y")), options.pop("scale", None)
         fills = stated_fills(options.pop("fill", None))
-        inputs, targets = on_nodes(_named(x, names[0]), _named(y, names[1]), ndim, fills)
+        inputs, targets = on_nodes(by_name(x, names[0]), by_name(y, names[1]), ndim, fills)
         data = cls(np.zeros(len(inputs[0][1])), np.zeros(len(inputs[0][1])), **options)
         data.domain, data.codomain = (
-            _side(given, [space for space, _ in side])
+            side_of(given, [space for space, _ in side])
             for given, side in ((x, inputs), (y, targets))
         )
         data.x = data.domain.give([samples for _, samples in inputs])
@@ -206,7 +218,7 @@ class Pairs:
     def _state_scales(self, scale: str | Mapping[str, str] | None) -> None:
         """`scales` has an entry for each input and then each target; None leaves it to `fit`."""
         given = self.inputs + self.targets
-        _check_names(scale, "scale", [space.name for space, _ in given])
+        check_names(scale, "scale", [space.name for space, _ in given])
         kinds = [scale.get(s.name) if isinstance(scale, Mapping) else scale for s, _ in given]
         self.scales: list[Scales | None] = [
             None if kind is None else stated_scales(kind, samples, space)
@@ -256,14 +268,11 @@ class Pairs:
         bounds.
         """
         x, y = domain.take(self.x), codomain.take(self.y)
-        conform = functools.partial(_conformed, self._unwrapped or {})
-        inputs = map(conform, domain.factors, x, _found(domain, self.domain))
-        targets = map(conform, codomain.factors, y, _found(codomain, self.codomain))
         return self.replace(
             x=domain.give(x),
             y=codomain.give(y),
-            domain=domain.with_factors(list(inputs)),
-            codomain=codomain.with_factors(list(targets)),
+            domain=conformed_side(domain, self.domain, x, self._unwrapped or {}),
+            codomain=conformed_side(codomain, self.codomain, y, self._unwrapped or {}),
             scales=[None] * (len(x) + len(y)),
             _unwrapped=None,
         )
@@ -273,25 +282,13 @@ class Pairs:
         words = None if self.codebook is None else np.asarray(y)
         x = x if self.embedding is None else self.embedding.coordinates(x)
         y = y if self.codebook is None else self.codebook.encode(y)
-        arrays, new = [*self.domain.take(x), *self.codomain.take(y)], []
+        given = [*self.domain.take(x), *self.codomain.take(y)]
         scalings = [own for side in self.scalings for own in each(side)]
-        given = zip(arrays, self.inputs + self.targets, scalings, strict=True)
-        for array, (space, known), scaling in given:
-            array = blank_fills(as_numbers(array, space.name), space.arrangement.fill)
-            if [n for n in array.shape[1:] if n != 1] != [n for n in space.shape if n != 1]:
-                raise InputError(
-                    f"Expected batches of samples of {space.name!r} of shape {space.shape}, but "
-                    f"received {array.shape}."
-                )
-            if array.shape[1:] != space.shape:  # as loaders add an axis for one channel
-                array = array[:].reshape(-1, *space.shape)
-            space.to_field(array[:0])  # refuses complex values for a real quantity
-            check_fills(array, space, scaling)
-            new.append((space.name, array[:].astype(known.dtype)))
-        _check_counts(new)
-        arrays, count = [array for _, array in new], len(self.inputs)
+        known, count = self.inputs + self.targets, len(self.inputs)
+        arrays = list(map(batch_like, given, known, scalings))
+        check_counts([(space.name, u) for (space, _), u in zip(known, arrays, strict=True)])
         x, y = self.domain.give(arrays[:count]), self.codomain.give(arrays[count:])
-        weights = _weights(None, len(arrays[0]))
+        weights = sample_weights(None, len(arrays[0]))
         other = self.replace(x=x, y=y, words=words, weights=weights, groups=None)
         other._check_values()
         return other
@@ -364,71 +361,5 @@ class Pairs:
         )
 
 
-def _named(side: Data, name: str) -> Mapping[str, Indexed]:
-    if not isinstance(side, Mapping):
-        return {name: side}
-    if not side or not all(isinstance(key, str) and key and "," not in key for key in side):
-        raise InputError("A dictionary of quantities needs one or more names, without commas.")
-    return side
-
-
-def _arrays(side: Data, name: str, fills: tuple[float, ...] | None) -> dict[str, Samples]:
-    return {key: blank_fills(as_numbers(u, key), fills) for key, u in _named(side, name).items()}
-
-
-def _side(given: object, spaces: Sequence[Space[Domain]]) -> Side:
-    return Product(tuple(spaces)) if isinstance(given, Mapping) else spaces[0]
-
-
-def _check_counts(arrays: Sequence[tuple[str, Samples]]) -> None:
-    name, first = arrays[0]
-    for other, array in arrays:
-        if len(array) != len(first):
-            raise InputError(
-                f"{name!r} has {len(first)} samples but {other!r} has {len(array)} (shapes "
-                f"{first.shape} and {array.shape}). The first axis of both must count the same "
-                "samples."
-            )
-
-
-def _check_names(option: object, what: str, names: Sequence[str]) -> None:
-    if isinstance(option, Mapping) and (unknown := set(option) - set(names)):
-        raise InputError(f"`{what}` names {min(unknown)!r}, not one of {', '.join(names)}.")
-
-
-def _found(known: Side, own: Side) -> list[Space[Domain]]:
-    """The factors of `own` in the order of those of `known`."""
-    return [own[f.name] for f in known.factors] if isinstance(own, Product) else [own]
-
-
-def _conformed(
-    unwrapped: Mapping[Domain, Domain], known: Space[Domain], samples: Samples, own: Space[Domain]
-) -> Space[Domain]:
-    """`unwrapped` has the grids as they were before any axes were found to be periodic."""
-    grid = unwrapped.get(own.grid, own.grid)
-    stated = grid.axes and grid != Grid(*grid.shape)
-    if [a.periodic for a in own.grid.axes] == [a.periodic for a in known.grid.axes]:
-        grid = own.grid
-    space = known.holding(samples.shape[1:], grid if stated else None)
-    return dataclasses.replace(space, gaps=known.gaps or own.gaps, arrangement=own.arrangement)
-
-
 def _fields(own: Sequence[Quantity], given: Sequence[tuple[Space[Domain], Samples]]) -> list:
     return [quantity.fields(samples) for quantity, (_, samples) in zip(own, given, strict=True)]
-
-
-def _is_text(y: Data) -> bool:
-    first = y[:1] if isinstance(y, list | tuple | Stored) else y
-    return isinstance(next(np.asarray(first).flat, None), str | bytes)
-
-
-def _weights(weights: Numbers | None, count: int) -> np.ndarray:
-    """Sample weights with mean one."""
-    given = (
-        np.ones(count, np.float32)
-        if weights is None
-        else np.ma.filled(np.ma.asarray(weights, float), np.nan)
-    )
-    if given.shape != (count,) or not (np.all(given >= 0) and 0 < given.sum() < np.inf):
-        raise InputError(f"`weights` must be {count} finite numbers ≥ 0, not all of them zero.")
-    return (given / given.mean()).astype(np.float32)
