@@ -65,9 +65,29 @@ def test_a_larger_channel_hides_no_fill_value(axis, place, stored):
     assert f"-9999 at index {index}" in str(refusal.value)
 
 
+@pytest.mark.parametrize(
+    ("low", "high", "fill"),
+    [(0, 2000, -999), (-8000, 5000, -9999), (1, 1, -9999), (-1e15, 1e15, 1e20)],
+    ids=["rain", "heights", "constant", "fluxes"],
+)
+def test_a_wide_range_hides_no_fill_value(low, high, fill):
+    x = curves()[0]
+    x = low + (high - low) * (x - x.min()) / np.ptp(x)
+    with pytest.raises(ux.InputError, match=r"at index \(3, 4\)"):
+        ux.Pairs(spoiled(x, (3, 4), fill), x)
+
+
+def test_errors_leave_out_masked_targets():
+    x, y = curves()
+    masked = np.ma.masked_equal(spoiled(y, (3, 4), -5e5), -5e5)
+    assert ux.training.Errors.of(y, masked, ux.Pairs(x, y).codomain).rmse == 0
+
+
 def test_real_values_are_not_taken_for_fills(rng):
     for x in (
         np.arange(1000),
+        np.arange(-999, 1000, 9),
+        np.linspace(-99, 99, 10),
         np.arange(-32768, 32768, 15),
         10.0 ** np.arange(25),
         2.0 ** np.arange(40),

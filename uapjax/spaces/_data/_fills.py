@@ -22,6 +22,11 @@ _INTEGER_LIMITS = (-(2**15), 1 - 2**15, 2**15 - 1, 2**16 - 1, -(2**31), 2**31 - 
 _SMALLEST = 99
 # Any value from this size up is a fill value if it is this many times as large as all others.
 _HUGE, _DWARFING = 1e9, 1e6
+# From this size up, where the fill values of climate data start, a smaller factor is enough.
+_VAST, _DWARFING_ANYWAY = 9.99e19, 1e3
+# Markers from -999 down are so common that, among this many values, a gap of this share of their
+# range is enough. Others need a gap as wide as the range.
+_COMMON, _MANY, _NEARER = 999, 100, 0.1
 # The most fill values at either end of a channel, and the fewest other values to judge them by.
 _KINDS, _FEWEST = 3, 8
 # A model's inputs reach this many deviations from their mean.
@@ -93,16 +98,20 @@ class _Channel:
         self.count += count
 
     def fills(self) -> Iterator[_Suspect]:
-        """Those that are farther from the others than these are from each other."""
-        if self.count < _FEWEST or not self.low < self.high:
-            return
-        for suspect in self.suspects:
-            if _is_marker(suspect.value):
-                apart = max(suspect.value - self.high, self.low - suspect.value)
-                if apart > self.high - self.low:
-                    yield suspect
-            elif abs(suspect.value) > _DWARFING * max(abs(self.low), abs(self.high)):
-                yield suspect
+        """Those that stand apart from the others."""
+        if self.count >= _FEWEST:
+            yield from (own for own in self.suspects if self._stands_apart(own.value))
+
+    def _stands_apart(self, value: float) -> bool:
+        """A channel with just one other value may be a mask or a contrast, as 0 and 65535 are."""
+        width, apart = self.high - self.low, max(value - self.high, self.low - value)
+        if not _is_marker(value):
+            factor = _DWARFING_ANYWAY if abs(value) >= _VAST else _DWARFING
+            return width > 0 and abs(value) > factor * max(abs(self.low), abs(self.high))
+        if value < 0 <= self.low:
+            return True
+        share = _NEARER if value <= -_COMMON and self.count >= _MANY else 1
+        return width > 0 and apart > share * width
 
 
 def check_fills(samples: Samples, space: Space[Domain], known: Scaling | None = None) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from ..._host import Samples, parts
+from ..._host import Samples, as_numbers, parts
 from ...spaces import Domain, Product, Side, Space
 
 _MOST_APART = 16
@@ -108,6 +108,9 @@ def _shown(error: float | None) -> str:
 
 
 def _of_one(prediction: Samples, target: Samples, space: Space[Domain]) -> Errors:
+    prediction, target = (
+        as_numbers(u, space.name) if np.ma.isMaskedArray(u) else u for u in (prediction, target)
+    )
     apart, step = space.array_channels, space.channels // space.array_channels
     apart = apart if space.grid.ndim and 1 < apart <= _MOST_APART else 0
     named = list(space.parts.values()) if len(space.parts) > 1 else []
