@@ -71,7 +71,8 @@ def test_every_split_takes_the_training_statistics(heat):
     np.testing.assert_allclose(predict(shifted.x), alone, atol=1e-5)
     rmse = np.sqrt(np.mean((alone - shifted.y) ** 2))
     assert result.validation.rmse == pytest.approx(rmse, rel=1e-3)
-    assert ux.evaluate(result.model, shifted).rmse == pytest.approx(rmse, rel=1e-3)
+    errors = ux.evaluate(result.model, shifted, extrapolate=True)
+    assert errors.rmse == pytest.approx(rmse, rel=1e-3)
 
 
 def test_a_short_last_batch_weighs_what_its_samples_do(heat, monkeypatch):

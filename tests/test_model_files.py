@@ -54,7 +54,7 @@ def presets(data, rng, key):
         "pod-deeponet": models.pod_deeponet(data, **small),
         "pca-net": models.pca_net(data, **small),
         "linear": ux.training.linear_operator(data),
-        "kernel": ux.training.calibrate(ux.training.kernel_operator(data), data),
+        "kernel": ux.training.calibrate(ux.training.kernel_operator(data[:6]), data[6:]),
     }
 
 

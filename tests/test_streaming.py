@@ -29,7 +29,6 @@ def stored(array, largest=None):
 def little_memory(monkeypatch):
     monkeypatch.setattr("uapjax._host._stored._PART", 2**11)
     monkeypatch.setattr("uapjax.spaces._data._pairs.MOST_LOADED", 2**14)
-    monkeypatch.setattr("uapjax.spaces._data._masks._MOST_VALUES", 2**10)
     monkeypatch.setattr("uapjax.training._loop._feeds.MOST_LOADED", 2**14)
     monkeypatch.setattr("uapjax.training._loop._feeds._STREAMED_BYTES", 2**12)
 

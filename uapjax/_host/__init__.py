@@ -26,7 +26,17 @@ from ._samples import (
     rows_of,
     squared_distances,
 )
-from ._stored import MOST_LOADED, Samples, Stored, mapped, mapped_together, parts, spread, subset
+from ._stored import (
+    MOST_LOADED,
+    Samples,
+    Stored,
+    mapped,
+    mapped_together,
+    parts,
+    spread,
+    subset,
+    surveyed,
+)
 
 __all__ = [
     "AXIS",
@@ -56,5 +66,6 @@ __all__ = [
     "spread",
     "squared_distances",
     "subset",
+    "surveyed",
     "with_shares",
 ]

@@ -144,3 +144,10 @@ def spread(count: int, most: int) -> np.ndarray:
     if count <= most:
         return np.arange(count)
     return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+
+
+def surveyed(*arrays: Samples, fewest: int, most: int | None = None) -> np.ndarray:
+    """A `spread` of the samples of some arrays, which together take about one part's bytes."""
+    count = len(arrays[0])
+    room = max(_PART * count // max(sum(array.nbytes for array in arrays), 1), fewest)
+    return spread(count, min(room, most or count))

@@ -31,14 +31,14 @@ class Process(NamedTuple):
         s, c = jnp.asarray(variances)[None], jnp.asarray(noise)[None]
         return cls(lambda v, sigma: s / (s + sigma**2 * c) * v, s, c)
 
-    def deviation(self, sigma: Array) -> Array:
+    def deviation(self, sigma: float | Array) -> Array:
         """The standard deviation of v."""
         return jnp.sqrt(self.variances + sigma**2 * self.noise)
 
-    def angle(self, sigma: Array) -> Array:
+    def angle(self, sigma: float | Array) -> Array:
         """θ in each mode: v / deviation = cos θ · u/√s + sin θ · ξ/√c."""
         return jnp.arctan(sigma * jnp.sqrt(self.noise / self.variances))
 
-    def uncertainty(self, sigma: Array) -> Array:
+    def uncertainty(self, sigma: float | Array) -> Array:
         """The variance of u given v, were the data Gaussian."""
         return self.variances * jnp.sin(self.angle(sigma)) ** 2

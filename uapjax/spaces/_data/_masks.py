@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool
 
 from ..._errors import InputError
-from ..._host import Samples, check_finite, mapped, mapped_together, parts, spread
+from ..._host import Samples, check_finite, mapped, mapped_together, parts, surveyed
 from .._mesh import Domain
 from ._product import Side
 from ._space import Space
@@ -16,7 +16,6 @@ Given = tuple[Space[Domain], Samples]
 
 # NaN is scattered, as no geometry is, if it is less correlated than this between neighbours.
 _CONTIGUOUS = 0.25
-_MOST_VALUES = 2**22
 
 
 def check_values(side: Side, arrays: Sequence[Samples]) -> None:
@@ -57,9 +56,7 @@ def with_masks(
     Unless that is `stated`, it does so in an input if a target has NaN at the same points. Where
     NaN cannot be a gap, it also does if it is at the same points in every sample.
     """
-    count = len(inputs[0][1])
-    values = sum(samples.size for _, samples in (*inputs, *targets))
-    rows = spread(count, max(_MOST_VALUES * count // values, 16))
+    rows = surveyed(*(samples for _, samples in (*inputs, *targets)), fewest=16)
     found = lambda side: [(space, _found(space, samples, rows)) for space, samples in side]
     given, wanted = found(inputs), found(targets)
     masking, domains = [], []

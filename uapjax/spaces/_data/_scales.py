@@ -4,7 +4,7 @@ import numpy as np
 from jaxtyping import Float
 
 from ..._errors import InputError
-from ..._host import Samples, parts, spread
+from ..._host import Samples, parts, spread, surveyed
 from .._mesh import Domain
 from ._scaling import Scale, sizes
 from ._space import Space
@@ -16,7 +16,7 @@ Scales = tuple[Scale, ...]
 _DECADES = 100
 # With more zeros than this share, small values are not the low end of a range but a kind apart.
 _MOST_ZEROS = 0.1
-_FEWEST_SAMPLES, _MOST_SAMPLES, _MOST_VALUES = 10, 1000, 2**21
+_FEWEST_SAMPLES, _MOST_SAMPLES = 10, 1000
 
 
 def stated_scales(kind: str, samples: Samples, space: Space[Domain]) -> Scales:
@@ -65,8 +65,7 @@ def scales_of_numbers(samples: Samples, space: Space) -> Scales:
 
 
 def _some_fields(samples: Samples, space: Space[Domain]) -> np.ndarray:
-    most = np.clip(_MOST_VALUES * len(samples) // samples.size, 32, _MOST_SAMPLES)
-    return space.to_field(samples[spread(len(samples), int(most))])
+    return space.to_field(samples[surveyed(samples, fewest=32, most=_MOST_SAMPLES)])
 
 
 def _some_places(u: np.ndarray) -> Float[np.ndarray, "samples places"]:

@@ -91,7 +91,7 @@ _Array = TypeVar("_Array")
 
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
-class Space(Generic[_Domain]):
+class Space(Generic[_Domain]):  # noqa: UP046
     """How a user's arrays hold a quantity: its domain, its channels and its name.
 
     Inside the library a function is a *field*: real, and of shape (*grid, channels).
