@@ -27,7 +27,7 @@ class Molecule:
     """
 
     points: Sequence[Point] | AnyArray
-    weights: Sequence[float] | AnyArray
+    weights: Sequence[ArrayLike] | AnyArray
 
     def __post_init__(self) -> None:
         if not 0 < len(self.points) == len(self.weights):
@@ -70,7 +70,7 @@ class Molecule:
 
     def barycentre(self) -> ArrayLike | Callable:
         """ρ(Σ αᵢ δ(xᵢ)) = Σ αᵢ xᵢ, for points that are arrays or functions."""
-        terms = list(zip(self.weights, self.points, strict=True))
+        terms: list[tuple[Any, Point]] = list(zip(self.weights, self.points, strict=True))
         if callable(self.points[0]):
             return lambda x: sum(weight * f(x) for weight, f in terms)
         return sum(weight * np.asarray(point) for weight, point in terms)

@@ -129,7 +129,7 @@ class Diffusion(eqx.Module):
         if (
             values.shape[1:] != expected
             or np.shape(noise) not in ((), expected)
-            or np.any(np.less(noise, 0))
+            or np.any(np.asarray(noise) < 0)
         ):
             raise InputError(f"Expected values of shape {expected}, and one noise ≥ 0 or one each.")
         if np.isinf(values).any() or np.isnan(values).all():

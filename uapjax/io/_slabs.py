@@ -94,7 +94,7 @@ def select(
     are loaded no further than one would be.
     """
     order = [len(order) - 1 - axis for axis in order] if entry.reversed else list(order)
-    stored, ranges = entry.stored, [kept[place] for place in np.argsort(order)]
+    stored, ranges = entry.stored, [kept[place] for place in np.argsort(order).tolist()]
     if isinstance(stored, np.ndarray) and (spool is None or stored.dtype.kind not in "biufc"):
         return stored[_index(ranges)].transpose(order)
     count, size = len(kept[0]), math.prod(map(len, kept[1:])) * stored.dtype.itemsize

@@ -143,7 +143,7 @@ def _scales(shape: tuple[int, ...], space: Space) -> dict[int, np.ndarray]:
     for own, axis in enumerate(space.grid.axes, first):
         if axis.size == shape[own]:
             lengths = np.where(np.arange(len(shape)) == own, axis.size, 1)
-            points = _arranged(axis.points.reshape(lengths), space)
+            points = _arranged(axis.points.reshape(tuple(lengths)), space)
             scales[int(np.argmax(points.shape))] = points.ravel()
     return scales
 

@@ -53,7 +53,7 @@ class Bands(AbstractFrozen):
         scores, levels = np.asarray(self.scores), self.levels_of(described_with(described, fields))
         multiples = np.full(len(fields), _quantile(scores, coverage))
         if self.strata is not None:
-            apart = [scores[np.equal(self.strata, i)] for i in range(len(self.borders) + 1)]
+            apart = [scores[np.asarray(self.strata) == i] for i in range(len(self.borders) + 1)]
             if min(map(len, apart)) * (1 - coverage) >= _IN_THE_TAIL:
                 multiples = np.array([_quantile(s, coverage) for s in apart])[
                     self.strata_of(levels)

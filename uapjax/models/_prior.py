@@ -69,5 +69,5 @@ def completed(u: Float[Array, "*grid channels"], quantity: Quantity, prior: Prio
         # One answer for a whole batch keeps this a branch under `vmap`.
         filled = jax.lax.cond(unvmap_any(jnp.isnan(u).any()), fill, lambda u: u, u)
     else:
-        filled = fill(u) if np.isnan(u).any() else u
+        filled = fill(u) if np.isnan(np.asarray(u)).any() else u
     return quantity.completed(u, filled)

@@ -27,7 +27,9 @@ class AbstractCondition(abc.ABC):
     def __post_init__(self) -> None:
         if self.end not in _ENDS:
             raise InputError(f"`end` is 'lower', 'upper' or None for both, not {self.end!r}.")
-        if not callable(self.value) and (np.ndim(self.value) or not np.isfinite(self.value)):
+        if not callable(self.value) and (
+            np.ndim(self.value) or not np.isfinite(np.asarray(self.value))
+        ):
             raise InputError("A boundary value is a finite number, or a function (x, grid).")
 
     @abc.abstractmethod

@@ -86,7 +86,7 @@ def minimise(
     def evaluate(z: np.ndarray) -> tuple[float, np.ndarray]:
         loss, gradient = value_and_grad(z.reshape(start.shape))
         gradient = np.asarray(gradient, float).ravel()
-        finite = np.isfinite(loss) and np.isfinite(gradient).all()
+        finite = np.isfinite(float(loss)) and np.isfinite(gradient).all()
         return (float(loss), gradient) if finite else (_HUGE, np.zeros_like(z))
 
     def check(intermediate_result: optimize.OptimizeResult) -> None:

@@ -46,7 +46,7 @@ def confusion(guess: np.ndarray, truth: np.ndarray, codebook: Codebook) -> Figur
     if size <= _NAMED:
         _name_classes(axes.xaxis, codebook, rotation=45, ha="right")
         _name_classes(axes.yaxis, codebook)
-        for row, column in np.argwhere(counts):
+        for row, column in np.argwhere(counts).tolist():
             colour = "white" if counts[row, column] > counts.max() / 2 else "black"
             axes.text(column, row, str(counts[row, column]), ha="center", va="center", color=colour)
     return figure

@@ -83,7 +83,7 @@ def _apply_runs(first: np.ndarray, weights: np.ndarray, u: Array, axis: int) -> 
         jnp.take(u, (starts + i) % u.shape[axis], axis, mode="clip") * factors[:, i].reshape(shape)
         for i in range(weights.shape[1])
     ]
-    return sum(terms[1:], terms[0])
+    return functools.reduce(jnp.add, terms)
 
 
 def _paired_axes(grid: Grid, onto: Grid) -> list[tuple[Axis, Axis]]:

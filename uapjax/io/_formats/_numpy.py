@@ -57,9 +57,10 @@ def _entry(array: Entry, description: dict[str, Any] | None) -> Entry:
     if description is None:
         return array
     axes = {}
-    for i, fields in description["axes"].items():
-        fields = {key: tuple(own) if isinstance(own, list) else own for key, own in fields.items()}
-        axes[int(i)] = Coordinates(Axis(array.shape[int(i)], **fields).points, fields["layout"])
+    for i, own in description["axes"].items():
+        uneven = own["uneven"] and tuple(own["uneven"])
+        axis = Axis(array.shape[int(i)], own["layout"], tuple(own["bounds"]), uneven)
+        axes[int(i)] = Coordinates(axis.points, axis.layout)
     time, channels = bool(description["time"]), description["channels"]
     return dataclasses.replace(array, coordinates=axes, fixed=True, time=time, channels=channels)
 

@@ -28,7 +28,7 @@ def read_long(columns: Columns, ids: list[int], axes: list[int]) -> Contents:
     table, names = columns.table, columns.names
     keys = {names[i]: table.words(i, missing=_EMPTY) for i in ids}
     # Each row's sample. Samples are numbered in the order of their first rows.
-    (sample, _), *further = keys.values() or [(np.zeros(len(table.body), int), None)]
+    (sample, _), *further = keys.values() or [(np.zeros(len(table.body), int), np.empty(0))]
     for codes, words in further:
         sample, _ = pd.factorize(sample * len(words) + codes)
     first = _first_rows(sample)

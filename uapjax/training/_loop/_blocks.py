@@ -22,10 +22,10 @@ Augment = Callable[[PyTree, PyTree, PRNGKeyArray], PyTree]
 
 
 class _Carry(NamedTuple):
-    """`index` counts the steps taken in this block, and `total` sums their losses."""
+    """`taken` counts the steps taken in this block, and `total` sums their losses."""
 
     state: State
-    index: Scalar
+    taken: Scalar
     total: Scalar
 
 
@@ -67,10 +67,8 @@ class Runner:
         self.renewals = renewals(self.state) if self.queued else []
 
         def advance(carry: _Carry, plan: _Plan) -> _Carry:
-            state, i = (
-                carry.state._replace(model=eqx.combine(carry.state.model, static)),
-                carry.index,
-            )
+            i, whole = carry.taken, eqx.combine(carry.state.model, static)
+            state = carry.state._replace(model=whole)
             batch = jax.tree.map(lambda a: a[plan.order[i]][:batch_size], plan.samples)
             if augment:
                 batch = augment(state.model, batch, jax.random.fold_in(key, plan.done + i))
@@ -79,7 +77,7 @@ class Runner:
             return _Carry(eqx.filter(state, eqx.is_array), i + 1, carry.total + loss)
 
         def run(carry: _Carry, plan: _Plan, count: Scalar) -> _Carry:
-            return lax.while_loop(lambda c: c.index < count, lambda c: advance(c, plan), carry)
+            return lax.while_loop(lambda c: c.taken < count, lambda c: advance(c, plan), carry)
 
         jitted = functools.partial(jax.jit, donate_argnums=0, out_shardings=self.everywhere)
         self.program, self.renew = jitted(advance if self.queued else run), jitted(renewed)
@@ -93,12 +91,13 @@ class Runner:
     def advance(self, block: Block, shares: np.ndarray, done: int) -> float:
         """Take a step at each of these shares of the budget, and return their mean loss."""
         carry, plan = self._arguments(block, shares, done)
-        if not self.queued:
+        if self.queued:
+            for number in range(done + 1, done + 1 + len(shares)):
+                if any(renewal.due(number) for renewal in self.renewals):
+                    carry = self.compiled[1](carry)
+                carry = self.compiled[0](carry, plan)
+        else:
             carry = self.compiled[0](carry, plan, len(shares))
-        for number in range(done + 1, done + 1 + len(shares)) if self.queued else ():
-            if any(renewal.due(number) for renewal in self.renewals):
-                carry = self.compiled[1](carry)
-            carry = self.compiled[0](carry, plan)
         self.state = carry.state
         return float(carry.total) / len(shares)
 
@@ -107,15 +106,11 @@ class Runner:
 
     def _arguments(self, block: Block, shares: np.ndarray, done: int) -> tuple[_Carry, _Plan]:
         padded = np.pad(shares, (0, len(block.order) - len(shares))).astype(np.float32)
-        numbers = (
-            np.int32(0),
-            np.zeros((), jnp.result_type(float)),
-            block.order,
-            padded,
-            np.int32(done),
-        )
-        index, total, *plan = self._placed(numbers) if self.queued else numbers
-        return _Carry(self.state, index, total), _Plan(block.samples, *plan)
+        zero = np.zeros((), jnp.result_type(float))
+        numbers = np.int32(0), zero, block.order, padded, np.int32(done)
+        placed: PyTree = self._placed(numbers) if self.queued else numbers
+        taken, total, *plan = placed
+        return _Carry(self.state, taken, total), _Plan(block.samples, *plan)
 
     def _placed(self, state: PyTree) -> PyTree:
         if (everywhere := self.everywhere) is None:

@@ -89,7 +89,7 @@ def scale_by_soap(
         directions = jax.tree.unflatten(structure, [direction for direction, _ in results])
         return directions, SoapState(step, [moments for _, moments in results], state.renewal)
 
-    return optax.GradientTransformation(init, update)
+    return optax.GradientTransformation(init, update)  # pyright: ignore[reportArgumentType]
 
 
 def renewals(state: PyTree) -> list[Renewal]:

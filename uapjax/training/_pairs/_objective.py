@@ -78,7 +78,7 @@ class Supervised(eqx.Module):
         data = conformed(model, data)
         if loss and isinstance(loss.norm, Sobolev):
             for space, y in data.loaded().targets:
-                if space.mesh or np.isnan(y).any():
+                if space.mesh or np.isnan(y[:]).any():
                     raise InputError(
                         "A Sobolev loss needs whole targets on a grid; use an L^p loss."
                     )
