@@ -60,11 +60,16 @@ class Molecule:
             raise InputError(f"Off the line, the norm takes at most {_MOST_POINTS} points.")
         distance = metric or (lambda a, b: float(np.linalg.norm(np.subtract(a, b))))
         points = [*self.points, 0.0 if base is None else base]
-        return _transport_cost(points, np.r_[self.weights, -np.sum(self.weights)], distance)
+        return _transport_cost(
+            points, np.r_[self.weights, -np.asarray(self.weights).sum()], distance
+        )
 
     def _norm_on_the_line(self) -> float:
         """The L¹ norm of `eta`, in float64: the mass that must cross each gap, times its length."""
-        places, masses = np.r_[self.points, 0.0], np.r_[self.weights, -np.sum(self.weights)]
+        places, masses = (
+            np.r_[self.points, 0.0],
+            np.r_[self.weights, -np.asarray(self.weights).sum()],
+        )
         order = np.argsort(places)
         return float(np.abs(np.cumsum(masses[order]))[:-1] @ np.diff(places[order]))
 

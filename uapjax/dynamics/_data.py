@@ -121,9 +121,9 @@ def check_constant(parameters: Samples | None, frames: int, space: Space) -> Non
     shape = () if parameters is None else parameters.shape[1:]
     if frames > _FEW_FRAMES and shape in ((frames,), (frames - 1,)) and shape != space.grid.shape:
         raise InputError(
-            f"The `parameters` have {max(shape)} numbers for {frames} frames, so they seem to change "
-            "with time. If they do, make pairs from a state and its forcing to the next state, and "
-            "fit those. If they are constants, add a column of zeros or two."
+            f"The `parameters` have {max(shape)} numbers for {frames} frames, so they seem to "
+            "change with time. If they do, fit pairs from a state and its forcing to the next "
+            "state. If they are constants, add a column of zeros or two."
         )
 
 

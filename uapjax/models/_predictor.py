@@ -13,7 +13,7 @@ from .._host import in_chunks, mapped_together, on_devices, require_memory
 from .._types import Data
 from ..spaces import Domain, Several, Side, Space, each, together
 from ..spaces._data._masks import check_present
-from ..spaces._data._quantity import OVERFLOW
+from ..spaces._data._quantity import OVERFLOW, quantities
 from ._networks import AbstractNetwork, Domains, Fields
 from ._novelty._sketch import Sketch
 from ._novelty._verdict import Given, Novelty
@@ -62,9 +62,12 @@ def descriptors(model: "Operator", x: Data) -> np.ndarray:
 
 def _given(model: "Operator", x: Data, grid: _Grids) -> list[Given]:
     arrays = model.domain.take(x)
-    domain = model.spaces(model.domain.give([u.shape[1:] for u in arrays]), grid)[0]
+    domain, shapes = model.domain, [u.shape[1:] for u in arrays]
+    if grid is not None or shapes != [space.shape for space in domain.factors]:
+        domain = model.spaces(domain.give(shapes), grid)[0]
+    inputs = quantities(domain, model.input_scaling, is_input=True)
     seen = [None] * len(arrays) if model.seen is None else each(model.seen)
-    return list(map(Given, arrays, model.quantities(domain)[0], each(model.domain.grid), seen))
+    return list(map(Given, arrays, inputs, each(model.domain.grid), seen))
 
 
 def checked(model: "Operator", x: Data) -> Any:
