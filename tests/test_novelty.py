@@ -208,3 +208,18 @@ def test_a_forcing_is_not_taken_for_constants(run, rng, shape):
     np.savez("d.npz", u=rng.normal(size=(20, 9, 16)), f=rng.normal(size=shape))
     line = "fit d.npz --input u --model trajectory --parameters f --steps 1 --out m.uap"
     assert "with time" in run(line, status=1)
+
+
+@pytest.mark.parametrize("case", ["three samples", "a channel of zeros", "gaps in every sample"])
+def test_a_model_is_saved_though_its_data_sets_no_limit(case, tmp_path):
+    x, y = curves(12)
+    options = {}
+    if case == "three samples":
+        x, y, options = x[:3], y[:3], {"validation": ux.Pairs(x[3:], y[3:])}
+    elif case == "a channel of zeros":
+        x = np.stack([x, 0 * x], axis=-1)
+    else:
+        x[np.arange(12), np.arange(12)] = np.nan
+    data = ux.Pairs(x, y, input_channels="last" if x.ndim > 2 else None, gaps=True)
+    ux.save(tmp_path / "m.uap", ux.fit(data, "linear", **options).model)
+    assert not ux.load(tmp_path / "m.uap").novelty(x).unusual.any()

@@ -28,6 +28,8 @@ _NEGLIGIBLE, _INTERPOLATED = 0.1, 0.2
 _MARGIN, _DEVIATIONS = 1.15, 4.5
 # In half-widths of the training range, from its middle.
 _WIDEST = 3.0
+# Stands for infinity, which a model file refuses as a sign of failed training.
+_UNBOUNDED = 1e30
 
 
 class Seen(AbstractFrozen):
@@ -122,8 +124,8 @@ class Seen(AbstractFrozen):
 
 
 def _floats(values: np.ndarray) -> np.ndarray:
-    """In the type of a model's other arrays."""
-    return values.astype(jnp.result_type(float))
+    """In the type of a model's other arrays, and finite as they are."""
+    return np.clip(values, -_UNBOUNDED, _UNBOUNDED).astype(jnp.result_type(float))
 
 
 def _principal(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
