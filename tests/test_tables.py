@@ -634,3 +634,73 @@ def test_the_commands_read_and_write_other_tables(suffix, rng, run):
     found = (pd.read_excel if suffix == "xlsx" else pd.read_parquet)(f"p.{suffix}")
     assert found["id"].tolist() == frame.index.tolist()
     np.testing.assert_allclose(found["fat"], frame["fat"], atol=0.02)
+
+
+@pytest.mark.parametrize("word", ["Mean value", "Mean ± SD", "Total (n=12)", "Overall"])
+def test_a_summary_may_say_more(word, curves, table):
+    rows = [[f"s{i}", *row] for i, row in enumerate(curves)] + [[word, *curves[0]]]
+    with pytest.raises(ux.InputError, match=r"line 14: .* starts a summary"):
+        read_functions(table(lines_of([["id", *range(6)]], rows)))
+
+
+@pytest.mark.parametrize("word", ["", "Mittelwert"])
+@pytest.mark.parametrize("summary", [np.mean, np.sum])
+def test_a_summary_is_known_by_its_values(word, summary, curves, table):
+    rows = [[f"s{i}", *row] for i, row in enumerate(curves)]
+    rows += [[word, *summary(curves, axis=0).round(3)], ["s", *curves.std(axis=0)]]
+    with pytest.warns(UserWarning, match=f"line 14 is the {summary.__name__} of the samples"):
+        read_functions(table(lines_of([["id", *range(6)]], rows)))
+
+
+@pytest.mark.parametrize("form", ["+{}.5%", "{}kg", "{}€", "{}°C", "{}.2 ± 0.3", "<{}%"])
+def test_quantities_are_not_labels(form, table):
+    table(lines_of([["x1", "x2", "fat"]], [[1, 2, form.format(i)] for i in range(8)]))
+    with pytest.raises(ux.InputError, match=r"line 2: .* is not a number"):
+        ux.read("a.csv", target="fat")
+
+
+def test_percentages_that_repeat_are_not_labels(table):
+    table(lines_of([["x1", "x2", "fat"]], [[1, 2, cell] for cell in ["10%", "20%"] * 9]))
+    with pytest.raises(ux.InputError, match="line 2: '10%' is not a number"):
+        ux.read("a.csv", target="fat")
+
+
+@pytest.mark.parametrize("name", ["No", "#"])
+def test_an_index_may_have_any_name(name, curves, table):
+    rows = [[i, *row[:3]] for i, row in enumerate(curves, 1)]
+    found = read_functions(table(lines_of([[name, "Jan", "Feb", "Mar"]], rows)))
+    assert_array_equal(found.values, curves[:, :3])
+    assert_array_equal(read_functions("a.csv", name).values, np.arange(1, 13))
+
+
+def test_hours_pass_midnight(table):
+    found = read_functions(table("id,22h,23h,0h,1h\na,5,1,7,2\n" + "b,5,1,7,2\n"))
+    assert found.values[0].tolist() == [5, 1, 7, 2]
+    assert found.space.grid.axes[0].points.tolist() == [22, 23, 24, 25]
+
+
+def test_a_separator_may_end_every_row_but_the_header(table):
+    header, body = CLEAN.split("\n", 1)
+    assert_array_equal(read_functions(table(header + "\n" + body.replace("\n", ",\n"))).values, X)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("id,t,u,y\na,1,5,up\na,2,6,down\nb,1,7,up\n", "line 3: 'down' is not the label in its"),
+        ("id,t,u,y\na,18:00,5,1\na,06:00,6,1\na,18:00,7,1\n", "line 4: .* different days"),
+        ("t,u,id,y\n-,-,,\n1,5,a,up\n2,6,a,up\n", "line 2: '-' is not a number.* units"),
+    ],
+)
+def test_a_long_table_is_refused_for_its_cause(text, message, table):
+    with pytest.raises(ux.InputError, match=message):
+        ux.read(table(text), input="u", coordinates="t")
+
+
+def test_a_formula_with_no_saved_value_is_no_gap(table):
+    book = openpyxl.Workbook()
+    for row in [["id", 1, 2], ["a", 1.5, None], ["b", 2.5, "=B3*2"]]:
+        book.active.append(row)
+    book.save("a.xlsx")
+    with pytest.raises(ux.InputError, match="cell C3: the formula has no saved value"):
+        read_functions("a.xlsx")

@@ -14,7 +14,9 @@ _MISSING = ("", "NA", "N/A", "NaN", "NULL", "#N/A", "<NA>", ".", "?")
 GAPS = {own for gap in (*_MISSING, "None", "-", "–", "—") for own in (gap, gap.lower())}
 MISSING = re.compile("|".join(map(re.escape, _MISSING)), re.I)
 SUMMARY = re.compile(
-    r"((grand |sub)?totals?|sum|mean|average|avg|median|std?\.? ?dev\.?|min|m..imum):?", re.I
+    r"((grand |sub)?totals?|sum|mean|average|avg|median|overall)( [^\d].*|[:(±].*)?"
+    r"|(std?\.? ?dev\.?|standard deviation|min|m..imum):?",
+    re.I,
 )
 FORMULA = re.compile(r"\s*[=@].*|\s*[-+](?![\d.]+$).*", re.S)
 CLOCK = re.compile(r"(\d+ days )?\d+:\d\d(:[\d.]+)?")

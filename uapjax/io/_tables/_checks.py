@@ -1,6 +1,7 @@
 """Refusing rows that are not samples, and columns that have no usable name."""
 
 import re
+import warnings
 
 import pandas as pd
 
@@ -12,6 +13,9 @@ _NO_NAME = re.compile(r"|nan|n/a|[-+]?inf(inity)?|#n/a|#.+[!?]", re.I)
 _FRACTION = re.compile(r"-?\d+[.,]\d*[1-9]\d*")
 # Rows that are not samples are looked for among this many at an end of a table.
 _END_ROWS = 10
+# A summary is known by its values within these limits, to this share of a column's deviation.
+_LAST_ROWS, _COMPARED_COLUMNS, _MOST_SUMMED_ROWS = 3, 20, 10**5
+_ROUNDING = 0.01
 
 
 def check_header(table: Table) -> None:
@@ -34,9 +38,10 @@ def check_units(rows: list[list[str]], place: str) -> None:
     """Refuse a first row with no number in it, which has text above a column of numbers."""
     if len(rows) < 2 or any(map(is_number, rows[0])):
         return
+    has_id = any(map(is_word, rows[0]))
     for cell, *below in zip(*rows[:_END_ROWS], strict=True):
-        # A dash is a gap after a sample's id, and otherwise stands for no unit.
-        is_unit = is_word(cell) or (cell in ("-", "–", "—") and not rows[0][0])
+        # A dash is a gap beside a sample's id, and otherwise stands for no unit.
+        is_unit = is_word(cell) or (cell in ("-", "–", "—") and not has_id)
         if is_unit and all(map(is_number, below)):
             raise InputError(
                 f"{place}: {cell!r} is not a number. If that row has units or a second header, "
@@ -57,3 +62,19 @@ def check_summaries(table: Table, columns: list[int]) -> None:
                 fault = "starts a summary, which is not a sample. Remove that row and any like it"
                 fault += ", or write a ' before a sample's name"
                 raise table.error(rows.to_numpy(), column, fault)
+
+
+def warn_of_summaries(table: Table, ids: list[int]) -> None:
+    """One of the last rows that is the mean or the sum of those above, whatever it is called."""
+    columns = range(table.body.shape[1])[:_COMPARED_COLUMNS]
+    numeric = sorted(set(columns).difference(ids, table.unparsed(columns)))
+    if len(numeric) < 3 or not 2 * _LAST_ROWS < len(table.body) <= _MOST_SUMMED_ROWS:
+        return
+    values = pd.DataFrame(table.numbers(numeric))
+    for row in range(-_LAST_ROWS, 0):
+        above, own = values.iloc[:row], values.iloc[row]
+        for name, summary in [("mean", above.mean()), ("sum", above.sum())]:
+            if ((own - summary).abs() < _ROUNDING * above.std()).all():
+                place = f"{table.source}, {table.place} {table.body.index[row]}"
+                message = f"{place} is the {name} of the samples before it."
+                warnings.warn(f"{message} If it is a summary, remove it.", stacklevel=2)

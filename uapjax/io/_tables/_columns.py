@@ -12,6 +12,7 @@ from ._table import SAMPLED_ROWS, Table
 
 # Fewer rows than this may count up by chance.
 _SHORTEST_INDEX = 5
+_HOURS = {"h", "hr", "hour"}
 
 
 class Columns:
@@ -53,7 +54,7 @@ class Columns:
             return False
         if self.table.is_text(column):
             return (len(cells) > 2 or not column) and cells.is_unique
-        return not self.table.names and not column and self._starts_with_an_index()
+        return not column and name.lower() != "x" and self._starts_with_an_index()
 
     def _starts_with_an_index(self) -> bool:
         """Whether the first column counts the rows. Other whole numbers are values, if in doubt."""
@@ -62,7 +63,8 @@ class Columns:
             return False
         if is_count(first.to_numpy()):
             return True
-        if first.is_unique and second.dtype.kind == "f" and (second % 1 > 0).any():
+        is_odd_one_out = second.dtype.kind == "f" and not self.table.names and first.is_unique
+        if is_odd_one_out and (second % 1 > 0).any():
             message = f"The first column of {self.table.source} has distinct whole numbers."
             warnings.warn(f"{message} If they are ids, give --id 1.", stacklevel=2)
         return False
@@ -81,7 +83,8 @@ class Columns:
         points, axes = self.points[columns], {}
         stems = {self.stems[i].casefold() for i in columns}
         if len(stems) == 1 < len(points) and not np.isnan(points).any():
-            if all(CLOCK.fullmatch(self.names[i]) for i in columns):
+            are_hours = stems <= _HOURS and points.min() >= 0 and points.max() <= 24
+            if are_hours or all(CLOCK.fullmatch(self.names[i]) for i in columns):
                 points = past_midnight(points, np.zeros(len(points)))
             if not np.all(np.diff(points) < 0):
                 columns, points = [columns[i] for i in np.argsort(points)], np.sort(points)

@@ -40,6 +40,8 @@ def read_long(columns: Columns, ids: list[int], axes: list[int]) -> Contents:
     filled[places] = True
     if np.count_nonzero(filled) < len(places):
         fault = "already has a row at this coordinate. Keep one"
+        if "clock" in kinds:
+            fault += " or, if they are on different days, write the date before each time"
         raise table.error(pd.Index(places).duplicated(), [*ids, *axes][0], fault)
     coordinates = {axis: Coordinates(own) for axis, own in enumerate(points, 1)}
 
@@ -50,8 +52,11 @@ def read_long(columns: Columns, ids: list[int], axes: list[int]) -> Contents:
             for rows in (slice(SAMPLED_ROWS), slice(None))  # the first rows mostly settle it
         ):
             return Entry(values[first], fixed=True, columns=(names[column],))
+        if values.dtype != float:
+            fault = "is not the label in its sample's first row. Give each sample one label"
+            raise table.error(values != values[first[sample]], column, fault)
         array = np.full(shape, np.nan)
-        array.ravel()[places] = values if values.dtype == float else table.numbers([column])[:, 0]
+        array.ravel()[places] = values
         # A name like "u(date)" lets the coordinates be written as they were read.
         label = () if set(kinds) == {"number"} else (f"{names[column]}({','.join(kinds)})",)
         return Entry(array, coordinates=coordinates, fixed=True, columns=label)

@@ -10,7 +10,7 @@ from ...spaces import Arrangement
 from .._entries import Contents, check_declared
 from . import WORKBOOKS, check_size, require_libraries
 from ._cells import is_word, to_text
-from ._checks import check_header, check_summaries
+from ._checks import check_header, check_summaries, warn_of_summaries
 from ._columns import Columns
 from ._headers import has_header, require_header
 from ._long import read_long
@@ -36,6 +36,8 @@ def read(source: Path | pd.DataFrame | pd.Series, given: Arrangement) -> Content
     ids = ids or [i for i in columns.others if i not in axes and columns.is_id(i, is_long)]
     if len(columns.names) > 1 or not table.is_text(0):  # a lone label may be "average"
         check_summaries(table, [0, *ids])
+    if not is_long:
+        warn_of_summaries(table, ids)
     if is_long and not ids and given.sample_axis != "none":
         raise InputError(
             f"Name the column of {table.source} that tells samples apart, with --id. If the file "

@@ -13,9 +13,14 @@ from ._cells import is_gap, is_number, is_word, proven_decimal, to_number, to_te
 
 # A column is judged to be numbers or labels from this many rows.
 SAMPLED_ROWS = 1000
-# A number with something attached: 12%, $12, <0.1, (2.5), 2.5- or 12 kg.
-_QUANTITY = re.compile(r"[$€£¥<>~(] ?-?\d[\d.,]*\)?|-?\d[\d.,]*([-%]| \D+)|-?\d+[.,]\d+\D*")
-# Up to this many quantities that repeat, such as doses, are labels.
+_QUANTITY = re.compile(
+    r"""[$€£¥<>~(] \s? -? \d[\d.,]* [)%]?     # $12, <0.1 or (2.5)
+    | [-+−]? \d[\d.,]* ( [-%$€£¥°] \D*         # 12%, 12€ or 2.5-
+        | \s\D+ | [a-zµ]{2}\D* | [.,]\d+\D*    # 12 kg, 12kg or 1.5m
+        | \s? ± .* )""",
+    re.VERBOSE,
+)
+# Up to this many quantities that repeat, such as doses, are labels. Percentages never are.
 _MOST_QUANTITY_LABELS = 20
 
 
@@ -47,7 +52,8 @@ class Table:
         cells = to_text(self.cells(column).head(SAMPLED_ROWS))
         words = list(filter(is_word, cells))
         quantities = set(filter(_QUANTITY.fullmatch, words))
-        if len(quantities) > min(_MOST_QUANTITY_LABELS, len(words) / 2):
+        are_percentages = bool(quantities) and all(word.endswith("%") for word in words)
+        if are_percentages or len(quantities) > min(_MOST_QUANTITY_LABELS, len(words) / 2):
             return False
         return len(words) > sum(map(is_number, cells))
 

@@ -77,7 +77,8 @@ def _gaps(rows: list[list[str]], texts: set[int]) -> dict[int, set[str]]:
     """pandas spends time on each kind of gap in each column, so the rarer kinds stay text."""
     usual = {"", "NA", "NaN", *GAPS.intersection(itertools.chain(*rows))}
     # A row of NA is a sample, unlike an empty row. Its first cell tells them apart.
-    return {i: usual if i and i not in texts else {""} for i in range(len(rows[0]))}
+    # One column more lets pandas drop a separator that ends every row but the header.
+    return {i: usual if i and i not in texts else {""} for i in range(len(rows[0]) + 1)}
 
 
 def _read_body(

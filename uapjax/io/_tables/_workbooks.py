@@ -1,27 +1,20 @@
-"""Excel workbooks, through openpyxl.
-
-pandas would read errors such as #DIV/0! as gaps, write text such as =1 as a formula, and drop a
-number's last digit.
-"""
+"""Excel workbooks, through openpyxl: pandas would read errors such as #DIV/0! as gaps."""
 
 import csv
 import datetime
 import io
 import itertools
-import math
 import warnings
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from ..._errors import InputError
 from .._entries import check_declared
 from . import check_size
-
-_MOST_ROWS = 2**20
-_MOST_COLUMNS = 2**14
 
 
 def sheet_as_csv(path: Path) -> io.StringIO:
@@ -44,12 +37,30 @@ def sheet_as_csv(path: Path) -> io.StringIO:
             rows.append([_plain(cell) for cell in row])
             width = max(width, len(row))
             check_size(path, 8 * len(rows) * width)
+        if any("" in row for row in rows):
+            _check_formulas(path, sheets[0])
     rows = [row + [""] * (width - len(row)) for row in rows]
     margin = next((i for i in range(width) if any(row[i] for row in rows)), 0)
     text = io.StringIO(newline=None)
     csv.writer(text).writerows(row[margin:] for row in rows)
     text.seek(0)
     return text
+
+
+def _check_formulas(path: Path, sheet: Any) -> None:
+    """A formula that no spreadsheet program has worked out would be read as a gap."""
+    import openpyxl
+
+    with path.open("rb") as file:
+        formulas: Any = openpyxl.load_workbook(file, read_only=True)[sheet.title]
+        formulas.reset_dimensions()
+        cells = (itertools.chain.from_iterable(own.rows) for own in (sheet, formulas))
+        for saved, typed in zip(*cells, strict=True):
+            if typed.data_type == "f" and saved.value is None and saved.data_type == "n":
+                raise InputError(
+                    f"{path}, cell {typed.coordinate}: the formula has no saved value. Open the "
+                    "workbook in a spreadsheet program, and save it."
+                )
 
 
 def _has_numbers(rows: Iterable[tuple[object, ...]]) -> bool:
@@ -62,34 +73,3 @@ def _plain(cell: object) -> str:
     if isinstance(cell, datetime.timedelta):
         return str(pd.Timedelta(cell))
     return "" if cell is None else str(cell)
-
-
-def save_workbook(path: Path, frames: Iterator[pd.DataFrame], header: bool, gap: str) -> None:
-    import openpyxl
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, Cell, WriteOnlyCell
-
-    def cell(value: str | float) -> Cell | str | None:
-        if pd.isna(value):
-            return gap or None
-        if ILLEGAL_CHARACTERS_RE.search(text := str(value)):
-            raise InputError(f"A workbook cannot hold the control characters in {text!r}.")
-        written = WriteOnlyCell(sheet, text)
-        written.data_type = "s" if isinstance(value, str) or math.isinf(value) else "n"
-        return written
-
-    held: list[pd.DataFrame] = []
-    for frame in frames:
-        held.append(frame)
-        if sum(map(len, held)) >= _MOST_ROWS or frame.shape[1] > _MOST_COLUMNS:
-            raise InputError(
-                f"A sheet holds at most {_MOST_ROWS:,} rows and {_MOST_COLUMNS:,} columns; "
-                "write .csv or .parquet."
-            )
-    book = openpyxl.Workbook(write_only=True)
-    sheet = book.create_sheet()
-    rows = pd.concat(held).itertuples(index=False, name=None)
-    try:
-        for row in itertools.chain([held[0].columns] if header else [], rows):
-            sheet.append([cell(value) for value in row])
-    finally:
-        book.save(path)  # this also removes openpyxl's temporary file

@@ -1,6 +1,7 @@
 """Writing samples as delimited text, a workbook or a Parquet file, so that they read back."""
 
 import itertools
+import math
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,9 @@ from . import require_libraries
 from ._cells import FORMULA, SUMMARY
 from ._frames import Arrays, Frames, Spaces, long_frames, wide_frames, with_marks
 from ._headers import has_header
-from ._workbooks import save_workbook
+
+_MOST_ROWS = 2**20
+_MOST_COLUMNS = 2**14
 
 
 def write_table(path: Path, arrays: Arrays, given: Spaces, ids: Ids, steps: str) -> None:
@@ -59,7 +62,7 @@ def _save(path: Path, frames: Frames, header: bool, gap: str) -> None:
     if path.suffix.lower() == ".parquet":
         _save_parquet(path, frames, index=False)
     elif path.suffix.lower() == ".xlsx":
-        save_workbook(path, frames, header, gap)
+        _save_workbook(path, frames, header, gap)
     else:
         _save_text(path, frames, header, gap)
 
@@ -80,6 +83,38 @@ def _save_text(path: Path, frames: Frames, header: bool, gap: str) -> None:
                 file, sep=separator, na_rep=gap, header=header, index=False, lineterminator="\r\n"
             )
             header = False
+
+
+def _save_workbook(path: Path, frames: Frames, header: bool, gap: str) -> None:
+    """pandas would write text such as =1 as a formula, and drop a number's last digit."""
+    import openpyxl
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, Cell, WriteOnlyCell
+
+    def cell(value: str | float) -> Cell | str | None:
+        if pd.isna(value):
+            return gap or None
+        if ILLEGAL_CHARACTERS_RE.search(text := str(value)):
+            raise InputError(f"A workbook cannot hold the control characters in {text!r}.")
+        written = WriteOnlyCell(sheet, text)
+        written.data_type = "s" if isinstance(value, str) or math.isinf(value) else "n"
+        return written
+
+    held: list[pd.DataFrame] = []
+    for frame in frames:
+        held.append(frame)
+        if sum(map(len, held)) >= _MOST_ROWS or frame.shape[1] > _MOST_COLUMNS:
+            raise InputError(
+                f"A sheet holds at most {_MOST_ROWS:,} rows and {_MOST_COLUMNS:,} columns; "
+                "write .csv or .parquet."
+            )
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet()
+    rows = pd.concat(held).itertuples(index=False, name=None)
+    try:
+        for row in itertools.chain([held[0].columns] if header else [], rows):
+            sheet.append([cell(value) for value in row])
+    finally:
+        book.save(path)  # this also removes openpyxl's temporary file
 
 
 def _save_parquet(path: Path, frames: Frames, index: bool) -> None:
