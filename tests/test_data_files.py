@@ -317,3 +317,8 @@ def test_public_tables_are_those_of_pandas(public_data):
         np.testing.assert_allclose(found.space.grid.axes[0].points, points, atol=0.005)
         for name in DataFile(path).keys[1:]:
             np.testing.assert_array_equal(DataFile(path)[name], own[name])
+
+
+def test_inspect_takes_a_saved_pair_for_inputs_and_targets(save_torch, rng):
+    x, y = (Tensor(rng.normal(size=72).astype("f4"), 0, (9, 8), (8, 1)) for _ in "xy")
+    assert "try: uapjax fit" in ux.io.inspect(save_torch((x, y)))

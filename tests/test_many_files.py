@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 from pathlib import Path
 
 import h5py
@@ -361,3 +362,31 @@ def test_a_folder_in_doubt_is_refused():
     Path("runs/notes.csv").write_text("a,b\n1,2\n")
     with pytest.raises(ux.InputError, match=r"several kinds.*'runs/\*\.npz'"):
         ux.read("runs")
+
+
+@pytest.mark.parametrize(
+    ("names", "other"), [(["low", "mid", "high"], "extra"), (["1", "0.5", "2"], "0.05")]
+)
+def test_files_are_paired_by_what_varies_in_their_names(names, other):
+    for side in "xy":
+        Path(side).mkdir()
+        for i, name in enumerate(names):
+            np.save(f"{side}/{side}_{name}.npy", np.full((2, 4), i + 1.0))
+    data = ux.read("x", "y")
+    assert_array_equal(data.x, data.y)
+    Path(f"y/y_{names[1]}.npy").rename(f"y/y_{other}.npy")
+    with pytest.raises(ux.InputError, match="in only one of the two"):
+        ux.read("x", "y")
+
+
+@pytest.mark.parametrize("path", ["runs", "runs/*"])
+def test_files_that_are_not_read_are_called_what_they_are(path):
+    Path("runs/a.pkl").write_bytes(pickle.dumps({"x": [1.0]}))
+    with pytest.raises(ux.InputError, match=r"a\.pkl is a Python pickle"):
+        ux.read(path)
+
+
+def test_inspect_suggests_nothing_for_unrelated_files(rng):
+    np.savez("runs/a.npz", x=rng.normal(size=(40, 8)), y=rng.normal(size=(40, 8)))
+    np.savez("runs/grid.npz", points=np.arange(8))
+    assert "not one data set" in (text := ux.io.inspect("runs")) and "try:" not in text

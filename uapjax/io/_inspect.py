@@ -57,10 +57,26 @@ def inspect(
     options = {name: value for name, value in options.items() if value is not None}
     if entries:
         try:
+            _check_last(file, files)
             lines += _advice(path, file, entries, options, is_many=len(files) > 1)
         except Unclear as question:
             lines.append(str(question))
     return "\n".join(lines)
+
+
+def _check_last(first: DataFile, files: Sequence[PathLike]) -> None:
+    """A line is tried on the first samples alone, so the last file stands for the others."""
+    if len(files) == 1 or first.is_table:
+        return
+    try:
+        last = DataFile(files[-1])
+    except InputError as error:
+        raise Unclear(f"As it stands, `fit` would refuse this. {error}") from error
+    if not last.is_table and not any(key in last for key in first.keys):
+        raise Unclear(
+            f"{last.path} holds none of these arrays, so the files are not one data set. Name "
+            "those that are, with a quoted pattern."
+        )
 
 
 def _advice(

@@ -9,6 +9,7 @@ from pathlib import Path
 from .._errors import InputError
 from ._arrays import DataFile, Source
 from ._files import PathLike, check_output, is_store
+from ._signatures import identify
 
 type Sources = Source | Sequence[Source]
 
@@ -77,6 +78,9 @@ def _expanded(path: Path) -> list[Path]:
     matches = glob.glob(str(path.expanduser()), recursive=True)  # noqa: PTH207
     if files := [Path(match) for match in matches if DataFile.reads(match)]:
         return files
+    for path in sorted(map(Path, matches), key=_natural):
+        if kind := identify(path):
+            raise InputError(kind.refusal(path))
     raise InputError(f"No data file matches {path}; check the pattern.")
 
 
@@ -88,6 +92,9 @@ def _in_folder(folder: Path) -> list[Path]:
     # Beside data or folders, text files are notes and licences.
     files = [path for path in files if path.suffix.lower() != ".txt"] or ([] if inner else files)
     if not files:
+        for path in [] if inner else sorted(visible, key=_natural):
+            if kind := identify(path):
+                raise InputError(f"The folder {folder} cannot be read. {kind.refusal(path)}")
         remedy = "Check the path, and the endings of its files."
         if inner:
             remedy = f"Name one within it, such as {inner[0]}, or all as '{folder / '*' / '*'}'."

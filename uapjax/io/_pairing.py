@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import decimal
 import re
 from collections.abc import Sequence
 
@@ -105,11 +106,30 @@ def in_the_order_of(x: list[Group], y: list[Group], whole: bool) -> list[Group]:
 
 
 def _comparable(x: Ids, y: Ids) -> tuple[Ids, Ids]:
-    """Two sets of files that share no name, such as x_7 and y_7, go by the numbers in those."""
+    """Two sets of files that share no name, such as x_7 and y_7, go by what varies in those."""
     if FILE not in x or FILE not in y or set(x[FILE]) & set(y[FILE]):
         return x, y
-    numbers = np.vectorize(lambda name: " ".join(str(int(n)) for n in re.findall(r"\d+", name)))
-    return {**x, FILE: numbers(x[FILE].astype(str))}, {**y, FILE: numbers(y[FILE].astype(str))}
+    return {**x, FILE: _marks(x[FILE])}, {**y, FILE: _marks(y[FILE])}
+
+
+def _marks(files: np.ndarray) -> np.ndarray:
+    """The numbers in each name and, if those do not tell the files apart, the words that do.
+
+    >>> _marks(np.array(["x_007", "x_0.50"])).tolist(), _marks(np.array(["x_a", "x_b"])).tolist()
+    (['7', '0.5'], ['a', 'b'])
+    """
+    names, rows = np.unique(files.astype(str), return_inverse=True)
+    marks = [list(map(_plain, re.findall(r"\d+(?:\.\d+)?", name))) for name in names]
+    if len(set(map(tuple, marks))) < len(names):
+        words = [re.findall(r"[^\W\d_]+", name.casefold()) for name in names]
+        shared = set(words[0]).intersection(*words)
+        for mark, own in zip(marks, words, strict=True):
+            mark += [word for word in own if word not in shared]
+    return np.array([" ".join(mark) for mark in marks])[rows]
+
+
+def _plain(number: str) -> str:
+    return f"{decimal.Decimal(number).normalize():f}"
 
 
 def _matched(x: Ids, y: Ids, count: int, whole: bool) -> np.ndarray | None:

@@ -65,7 +65,7 @@ def _chosen(file: DataFile, listed: Mapping[str, Entry], clues: Clues) -> Sugges
     keys.sort(key=lambda key: len(entries[key].shape) < 2)
     if any(entry.time for entry in entries.values()) and not _usual_pair(entries):
         return Suggestion({"model": "trajectory"}, [])
-    if pair := _usual_pair(entries):
+    if pair := _usual_pair(entries) or _default_pair(file, entries):
         unsure = not file.contents.kind and len(keys) > 2
     elif (pair := _usual_pair(listed)) and _could_be_sorted(*(listed[key].shape for key in pair)):
         raise Unclear(f"Is {pair[0]!r} a number for each sample, or coordinates? {_WHICH}")
@@ -93,6 +93,12 @@ def _usual_pair(entries: Mapping[str, Entry]) -> Pair | None:
         if not are_nodes:
             return pair
     return None
+
+
+def _default_pair(file: DataFile, entries: Mapping[str, Entry]) -> Pair | None:
+    """The arrays that a format means by "x" and "y", as in a `TensorDataset`."""
+    x, y = (file.contents.defaults.get(side, "") for side in "xy")
+    return (x, y) if x in entries and y in entries and not file.is_table else None
 
 
 def _could_be_sorted(vector: tuple[int, ...], field: tuple[int, ...]) -> bool:
