@@ -406,3 +406,46 @@ def test_public_files_are_those_of_the_netcdf_library(public_data):
         found = read_functions(path, key)
         ux.io.write("out.nc", {key: found.values}, found.space, found.ids)
         xr.testing.assert_equal(opened("out.nc")[key], own[key])
+
+
+@pytest.mark.parametrize("format", ["NETCDF4", "NETCDF3_CLASSIC"])
+def test_packed_values_that_were_never_written_are_gaps(format):
+    with netCDF4.Dataset("a.nc", "w", format=format) as file:
+        file.createDimension("sample", 3)
+        file.createDimension("x", 4)
+        packed = file.createVariable("u", "i2", ("sample", "x"))
+        packed.setncatts({"scale_factor": np.float32(0.1), "add_offset": np.float32(280)})
+        packed[::2] = 280 + np.arange(8).reshape(2, 4)
+    with netCDF4.Dataset("a.nc") as file:
+        assert_allclose(read_functions("a.nc").values, file["u"][:].filled(np.nan), 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("known", "other", "refused"),
+    [(["p", "q"], ["q", "p"], True), ([0, 1], [1, 0], True), ([0, 1], [1, 2], False)],
+)
+def test_channels_in_another_order_are_refused(known, other, refused):
+    first, second = (
+        xr.Dataset({"u": (("sample", "x", "channel"), np.ones((3, 4, 2)))}, {"channel": names})
+        for names in (known, other)
+    )
+    assert len(read_functions([first, first]).values) == 6
+    if not refused:
+        assert len(read_functions([first, second]).values) == 6
+        return
+    with pytest.raises(ux.InputError, match="in that order"):
+        read_functions([first, second])
+    with pytest.raises(ux.InputError, match="in that order"):
+        read_functions(second, like=read_functions(first).space)
+
+
+@pytest.mark.parametrize("name", ["3.nc", "4.nc", "2.zarr", None])
+def test_times_that_are_no_dates_stay_numbers(name, rng):
+    months = ("time", np.arange(6) + 0.5, {"units": "months since 1960-01-01"})
+    data = xr.Dataset({"u": (("time", "x"), rng.normal(size=(6, 4)))}, {"time": months})
+    if name:
+        WRITERS[name](data, name)
+    assert read_functions(name or data, trajectories=True).space.arrangement.time_step == 1
+    found = read_functions(name or data)
+    ux.io.write("out.nc", {"u": found.values}, found.space, found.ids)
+    assert xr.load_dataset("out.nc", decode_times=False).identical(data)

@@ -93,7 +93,10 @@ def time_step(t: np.ndarray, known: float | None, name: str) -> float | None:
         return known
     step = float(t[-1] - t[0]) / (len(t) - 1)
     if np.abs(np.diff(t) - step).max() > 5 * _ROUNDING * step:
-        raise InputError(f"The times of {name!r} are uneven; a trajectory needs one time step.")
+        raise InputError(
+            f"The times of {name!r} are uneven; a trajectory needs one time step. If they are "
+            "calendar months, or as good as even, number them 0, 1, 2, … instead."
+        )
     if known is not None and abs(step - known) > _ROUNDING * known:
         raise InputError(
             f"The states of {name!r} are {step:g} apart in time, but the model steps by {known:g}. "

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from .._entries import Contents
 from .._files import parsing, require_extra
-from .._labelled._datasets import read_groups
+from .._labelled._datasets import decoding, read_groups
 from .._labelled._variables import Plan
 
 
@@ -17,7 +17,7 @@ def read_netcdf3(path: Path) -> Contents:
     require_libraries(path)
     import xarray
 
-    dataset = xarray.open_dataset(path, engine="scipy", cache=False, decode_timedelta=False)
+    dataset = xarray.open_dataset(path, engine="scipy", cache=False, **decoding())
     return read_groups({"/": dataset}, "NetCDF", functools.partial(parsing, path, "NetCDF"))
 
 
@@ -28,9 +28,7 @@ def read_netcdf4(path: Path) -> Contents:
 
     # Without a chunk cache, a row is read alone and not with the rest of its chunks.
     options = {"phony_dims": "sort", "driver_kwds": {"rdcc_nbytes": 0}}
-    groups = xarray.open_groups(
-        path, engine="h5netcdf", cache=False, decode_timedelta=False, **options
-    )
+    groups = xarray.open_groups(path, engine="h5netcdf", cache=False, **decoding(), **options)
     return read_groups(groups, "NetCDF", functools.partial(parsing, path, "NetCDF"))
 
 

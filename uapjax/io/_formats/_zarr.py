@@ -12,7 +12,7 @@ import numpy as np
 from ..._errors import InputError
 from .._entries import MOST_SPANNED, Contents, Entry, Index, Lazy, check_declared
 from .._files import is_store, parsing, require_extra
-from .._labelled._datasets import PACKING, read_groups, unpacked
+from .._labelled._datasets import PACKING, decoding, read_groups, unpacked
 from .._labelled._variables import Plan
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ def read_zarr(path: Path) -> Contents:
         engine="zarr",
         consolidated=False,
         cache=False,
-        decode_timedelta=False,
+        **decoding(),
     )
     return read_groups(groups, "Zarr", functools.partial(parsing, path, "Zarr"))
 

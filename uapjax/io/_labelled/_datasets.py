@@ -1,12 +1,9 @@
-"""An `xarray.Dataset` as entries. xarray decodes packing, masks and dates, a part at a time.
-
-Every reader passes `decode_timedelta=False`, so that a variable in "days" stays a number.
-"""
+"""An `xarray.Dataset` as entries. xarray decodes packing, masks and dates, a part at a time."""
 
 import contextlib
 import functools
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -27,14 +24,33 @@ PACKING = ("scale_factor", "add_offset", "_FillValue", "missing_value")
 
 # NetCDF leaves this in floats that were never written, even if no attribute declares it.
 _DEFAULT_FILL = 9.969209968386869e36
+_PACKED_FILLS = {np.dtype("i2"): -32767, np.dtype("u2"): 65535, np.dtype("i4"): -2147483647}
 # Coordinates go into the model file, so one with more values than this is not remembered.
 _MOST_REMEMBERED = 2**18
+
+
+def decoding() -> dict[str, Any]:
+    """The options for xarray that every reader passes.
+
+    A variable in "days" stays a number. So do times that are no dates in their calendar, such as
+    "months since 1960-01-01".
+    """
+    import xarray
+
+    class DatesOrNumbers(xarray.coders.CFDatetimeCoder):
+        def decode(self, variable: xarray.Variable, name: Any = None) -> xarray.Variable:
+            try:
+                return super().decode(variable, name)
+            except ValueError:
+                return variable
+
+    return {"decode_times": DatesOrNumbers(), "decode_timedelta": False}
 
 
 def read_dataset(dataset: "xarray.Dataset") -> Contents:
     import xarray
 
-    decoded = xarray.decode_cf(dataset, decode_timedelta=False)
+    decoded = xarray.decode_cf(dataset, **decoding())
     return read_groups({"/": decoded}, "xarray", contextlib.nullcontext)
 
 
@@ -92,11 +108,13 @@ def _entry(dataset: "xarray.Dataset", name: str, guard: Guard) -> Entry:
     if variable.dtype.kind not in "biufcmM":
         raise InputError(f"{name!r} holds records; save each of their fields as a variable.")
 
+    unwritten = _unwritten(variable)
+
     def read(index: Index) -> np.ndarray:
         with guard():
             block = variable[index].to_numpy()
-        if block.dtype.kind == "f" and block.itemsize > 2 and (block == _DEFAULT_FILL).any():
-            return np.where(block == _DEFAULT_FILL, np.nan, block)
+        if block.dtype.kind == "f" and block.itemsize > 2 and (block == unwritten).any():
+            return np.where(block == unwritten, np.nan, block)
         return block
 
     dimensions = _dimensions(dataset, variable)
@@ -117,6 +135,19 @@ def _entry(dataset: "xarray.Dataset", name: str, guard: Guard) -> Entry:
         units=str(variable.attrs.get("units", "")),
         labels=functools.partial(_labels, dataset, name),
     )
+
+
+def _unwritten(variable: "xarray.Variable") -> float:
+    """NetCDF's default fill value, as it is once a packed variable has been unpacked."""
+    import xarray
+
+    packing = {name: variable.encoding[name] for name in PACKING if name in variable.encoding}
+    stored = np.dtype(variable.encoding.get("dtype", float)).newbyteorder("=")
+    is_packed = "scale_factor" in packing or "add_offset" in packing
+    if not is_packed or "_FillValue" in packing or stored not in _PACKED_FILLS:
+        return _DEFAULT_FILL
+    raw = xarray.Dataset({"v": ("axis", np.array([_PACKED_FILLS[stored]], stored), packing)})
+    return xarray.decode_cf(raw)["v"].item()
 
 
 def _whole(variable: "xarray.Variable") -> np.ndarray:

@@ -33,6 +33,8 @@ def ordered_by_name(request: Request, entry: Entry, name: str) -> Entry:
     if time is not None and entry.shape[time] == 1 and request.trajectories is False:
         time = None
     channel, side = _channel(request, dimensions, rest, time)
+    if channel is not None:
+        _check_channels(request, entry, dimensions[channel], name)
     grid = [axis for axis in rest if axis != channel and entry.shape[axis] != 1]
     grid = _in_the_known_order(request, dimensions, grid)
     order = [time, channel, *grid] if side == "first" else [time, *grid, channel]
@@ -197,14 +199,40 @@ def _in_the_known_order(
     return grid
 
 
-def _check_units(request: Request, entry: Entry, name: str) -> None:
-    """Units have many spellings, so a difference is a warning and no error."""
-    if not request.like or not entry.units or entry.labels is None:
-        return
+def _known_labels(request: Request, entry: Entry) -> list[Labels]:
+    """What a model, or the first file of a set, says of this variable."""
+    if not request.like or entry.labels is None:
+        return []
     known = [Labels.from_json(text) for text in request.like.arrangement.labels]
     if len(known) > 1:
-        known = [labels for labels in known if labels.name == entry.labels({}).name]
-    for labels in known:
+        return [labels for labels in known if labels.name == entry.labels({}).name]
+    return known
+
+
+def _check_channels(request: Request, entry: Entry, channel: Dimension, name: str) -> None:
+    """Refuse channels whose coordinate has a known one in another place."""
+    if channel.values is None:
+        return
+    found = channel.values.tolist()
+    for labels in _known_labels(request, entry):
+        coordinate = labels.coordinates.get(labels.channel_dimension)
+        if coordinate is None or not isinstance(known := coordinate.values, list):
+            continue
+        # Channels that are numbered may start at 0 in one file, and at 1 in another.
+        is_comparable = channel.values.dtype.kind == "U" or set(found) == set(known)
+        pairs = zip(found, known, strict=False)
+        if is_comparable and any(own != other and own in known for own, other in pairs):
+            raise InputError(
+                f"The {channel.name!r} of {name!r} is {found}, but the model's is {known}. Give "
+                f"the same ones in that order, as with xarray's `sel({channel.name}={known})`."
+            )
+
+
+def _check_units(request: Request, entry: Entry, name: str) -> None:
+    """Units have many spellings, so a difference is a warning and no error."""
+    if not entry.units:
+        return
+    for labels in _known_labels(request, entry):
         if (units := labels.attributes.get("units", entry.units)) != entry.units:
             warnings.warn(
                 f"{name!r} is in {entry.units!r}, but the model was trained in {units!r}. "
