@@ -324,6 +324,18 @@ def test_validation_pairs_are_not_trained_on():
     assert 20 <= ux.fit(data[:9], start, validation=data[9:], **QUICK).validation.samples <= 32
 
 
+def test_validation_pairs_share_no_subject_with_training():
+    x, y, subject = subjects(15, 20)
+    data, first = ux.Pairs(x, y), np.arange(300) < 60
+    with pytest.raises(ux.InputError, match="near-duplicates of `validation` inputs"):
+        ux.fit(data[~first], "linear", validation=data[first])
+    held = first & (subject < 3)
+    result = ux.fit(data[~held], "linear", validation=data[held])
+    assert f"left out {60 - held.sum()} near-duplicates" in str(result)
+    apart = ux.Pairs(x, y, groups=np.arange(300))
+    assert "left out" not in str(ux.fit(apart[~first], "linear", validation=apart[first]))
+
+
 def test_a_large_training_set_is_remembered_in_bounded_space(rng):
     hashes = rng.integers(0, 2**64, 60_000, np.uint64)
     seen = TrainingPairs.of(hashes[20_000:40_000], TrainingPairs.of(hashes[:20_000]))

@@ -1,6 +1,7 @@
 """Finding the samples that are not independent, and must stay on one side of every split."""
 
 import numpy as np
+from jaxtyping import Bool
 
 from ..._host import spread
 from ...spaces import Pairs
@@ -39,20 +40,18 @@ def grouped(
         notes = _note("groups", groups) if count_groups(groups) < len(data) else []
     elif len(data) > _FEWEST_GROUPS:
         sketch = Sketch.of(data)
-        if repeats and sketch.typical and not _are_indicators(data):
-            searches.append(("groups of near-duplicate inputs", _near_duplicates(sketch)))
+        if repeats:
+            searches.append(("groups of near-duplicate inputs", _near_duplicates(data, sketch)))
         frames = consecutive(sketch)
         frames = chained(data) if frames is None else frames
         searches.append(("blocks of neighbouring frames", frames))
     if symmetric:
         searches.append(("groups of symmetric copies", _symmetric_copies(data)))
-    fewest = max(_FEWEST_GROUPS, 2 * len(data.codebook.codes) if data.codebook else 0)
     for what, found in searches:
         if found is None:
             continue
         joined = _joined(groups, found)
-        is_coarser = fewest <= count_groups(joined) < count_groups(groups)
-        if is_coarser and 2 * np.bincount(joined).max() <= len(data):
+        if count_groups(joined) < count_groups(groups) and _are_subjects(joined, data):
             groups, notes = joined, notes + _note(what, joined)
     return data.replace(groups=groups), notes
 
@@ -64,6 +63,24 @@ def independent(data: Pairs) -> Pairs:
     order = np.random.default_rng(0).permutation(len(data))
     chosen = order[np.unique(groups[order], return_index=True)[1]]
     return data if len(chosen) == len(data) else data[np.sort(chosen)]
+
+
+def near(data: Pairs, others: Pairs) -> Bool[np.ndarray, " samples"]:
+    """Which inputs are near-duplicates of the others'. None is if each is stated to be a group."""
+    others, groups = others.conformed(data.domain, data.codomain), None
+    are_apart = data.groups is not None and count_groups(data.groups) == len(data)
+    shapes = [[x.shape[1:] for _, x in pairs.inputs] for pairs in (data, others)]
+    if shapes[0] == shapes[1] and not are_apart:
+        groups = _near_duplicates(data, Sketch.of(data, others))
+    if groups is None or not _are_subjects(groups, data):
+        return np.zeros(len(data), bool)
+    return np.isin(groups[: len(data)], groups[len(data) :])
+
+
+def _are_subjects(groups: Groups, data: Pairs) -> bool:
+    """Whether they are too many to be kinds of sample or classes, and none has most samples."""
+    fewest = max(_FEWEST_GROUPS, 2 * len(data.codebook.codes) if data.codebook else 0)
+    return count_groups(groups) >= fewest and bool(2 * np.bincount(groups).max() <= len(groups))
 
 
 def _note(what: str, groups: Groups) -> list[str]:
@@ -88,9 +105,11 @@ def _are_indicators(data: Pairs) -> bool:
     return all(np.all((x == x.min(axis=0)) | (x == x.max(axis=0))) for x in some)
 
 
-def _near_duplicates(sketch: Sketch) -> Groups | None:
+def _near_duplicates(data: Pairs, sketch: Sketch) -> Groups | None:
     """A survey has random samples, for large groups, and all of one neighbourhood, for small."""
     z, typical = sketch.z, sketch.typical
+    if not typical or _are_indicators(data):
+        return None
     if len(z) > 4 * _LOOKED_AT:
         some = spread(len(z), _LOOKED_AT)
         distances = np.linalg.norm(z - z[some[[_LOOKED_AT // 2]]], axis=1)

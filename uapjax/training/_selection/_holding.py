@@ -7,7 +7,11 @@ from ...models import Operator
 from ...spaces import Pairs
 from .._evaluation._evaluate import conformed
 from .._evaluation._trained_on import shared, trained_on, unseen
+from ._groups import near
 from ._splitting import default_share, split
+
+# Leaving out more than this share of the training pairs would make it another task.
+_MOST_LEFT_OUT = 0.5
 
 
 def apart(data: Pairs, validation: Pairs, model: object) -> tuple[Pairs, Pairs, list[str]]:
@@ -25,7 +29,19 @@ def apart(data: Pairs, validation: Pairs, model: object) -> tuple[Pairs, Pairs, 
         )
     if both.any():
         notes.append(f"left out {both.sum()} training pairs that are validation pairs too")
-    return data[~both] if both.any() else data, validation, notes
+        data = data[~both]
+    repeats = near(data, validation)
+    if repeats.mean() > _MOST_LEFT_OUT:
+        raise InputError(
+            f"{repeats.sum()} of the {len(data)} training inputs are near-duplicates of "
+            "`validation` inputs, as repeats of one subject are, so the errors there would be too "
+            "small. Split by subject, or leave out `validation`. If the samples are independent, "
+            "give the training pairs `groups=np.arange(n)`."
+        )
+    if repeats.any():
+        notes.append(f"left out {repeats.sum()} near-duplicates of validation inputs")
+        data = data[~repeats]
+    return data, validation, notes
 
 
 def hold_out(

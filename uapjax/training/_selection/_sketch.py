@@ -22,10 +22,14 @@ class Sketch(NamedTuple):
     """Which columns come from plain numbers, and not from fields."""
 
     @classmethod
-    def of(cls, data: Pairs) -> Self:
+    def of(cls, data: Pairs, *others: Pairs) -> Self:
+        """The samples of any `others`, in the same spaces, follow those of `data`."""
         values = sum(samples.size for _, samples in data.inputs + data.targets) // len(data)
         quantities = data.loaded(max(_SURVEYED // values, _FEWEST_SURVEYED)).quantities[0]
-        found = [_folded(own, x) for own, (_, x) in zip(quantities, data.inputs, strict=True)]
+        found = [
+            np.concatenate([_folded(own, pairs.inputs[i][1]) for pairs in (data, *others)])
+            for i, own in enumerate(quantities)
+        ]
         z = np.concatenate(found, axis=1)
         z -= z.mean(axis=0, dtype=float, keepdims=True)
         kinds = [not quantity.grid.ndim for quantity in quantities]
