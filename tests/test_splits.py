@@ -212,12 +212,12 @@ def test_groups_from_files(run):
 
 def test_a_column_of_groups_is_no_input(run):
     x, y, subject = subjects(12, 4, noise=1)
-    table = pd.DataFrame({"a": x[:, 0], "b": x[:, 9], "subject": subject, "y": y[:, 0]})
+    table = pd.DataFrame({"a": x[:, 0], "subject": subject, "b": x[:, 9], "y": y[:, 0]})
     table.to_csv("subjects.csv", index=False)
     assert "add --group subject" in run("fit subjects.csv --out m.uap", status=1)
-    assert same_partition(ux.read("subjects.csv", group="subject").groups, subject)
+    assert same_partition(ux.read("subjects.csv", input="a..b", group="subject").groups, subject)
     table.rename(columns={"subject": "site"}).to_csv("sites.csv", index=False)
-    line = "fit sites.csv --target y --group site --model linear --out m.uap"
+    line = "fit sites.csv --input a..b --group site --model linear --out m.uap"
     assert "form 12 groups" in run(line)
     data = ux.read("sites.csv", like=ux.load("m.uap"))
     np.testing.assert_allclose(data.x, x[:, [0, 9]])

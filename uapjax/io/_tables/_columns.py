@@ -1,6 +1,7 @@
 """The roles of a table's columns: the points of curves, ids, and single values."""
 
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -89,6 +90,7 @@ class Columns:
         names = tuple(self.names[i] for i in columns)
         return Entry(self.table.numbers(columns), coordinates=axes, fixed=True, columns=names)
 
-    def span(self, first: str, last: str) -> Entry:
+    def span(self, first: str, last: str, skipped: Sequence[int] = ()) -> Entry:
         lower, upper = sorted((self.require(first), self.require(last)))
-        return self.single(lower) if first == last else self.curve(list(range(lower, upper + 1)))
+        kept = [i for i in range(lower, upper + 1) if i in (lower, upper) or i not in skipped]
+        return self.single(lower) if first == last else self.curve(kept)

@@ -44,7 +44,7 @@ def read(source: Path | pd.DataFrame | pd.Series, given: Arrangement) -> Content
     groups = [i for name in given.group if (i := columns.find(name)) is not None]
     if ids or not is_long:
         ids += [i for i in groups if i not in ids]
-    return read_long(columns, ids, axes) if is_long else read_wide(columns, ids, bool(groups))
+    return read_long(columns, ids, axes) if is_long else read_wide(columns, ids, groups)
 
 
 def _from_file(path: Path, given: Arrangement) -> Table:
