@@ -67,7 +67,7 @@ def trained(folder: str, streamed: bool, steps: int) -> dict[str, float]:
 
 def rows(options: Options) -> Iterator[Row]:
     count, steps = (120, 200) if options.quick else (2000, 2000)
-    for suffix in SUFFIXES:
+    for suffix in SUFFIXES[:1] if options.quick else SUFFIXES:
         with tempfile.TemporaryDirectory() as folder:
             isolated(write, folder, suffix, count)
             size = sum(path.stat().st_size for path in Path(folder).iterdir())
