@@ -14,7 +14,7 @@ _FRACTION = re.compile(r"-?\d+[.,]\d*[1-9]\d*")
 # Rows that are not samples are looked for among this many at an end of a table.
 _END_ROWS = 10
 # A summary is known by its values within these limits, to this share of a column's deviation.
-_LAST_ROWS, _COMPARED_COLUMNS, _MOST_SUMMED_ROWS = 3, 20, 10**5
+_LAST_ROWS, _COMPARED_COLUMNS, _MOST_SUMMED_ROWS = 3, 20, 10**4
 _ROUNDING = 0.01
 
 
