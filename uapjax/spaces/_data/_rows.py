@@ -14,6 +14,8 @@ LOOKED_AT, _FEWEST = 512, 5
 _RELATED = 0.5
 # Up to this length, a row of unrelated columns is numbers whatever their sizes.
 _SHORT = 16
+# Below this length, related columns are too few to show that their sizes change smoothly.
+_VERY_SHORT = 8
 # No curve changes its size by these factors between neighbours: unrelated ones, and related ones.
 _JUMP, _LEAP = 10, 100
 
@@ -24,24 +26,49 @@ def is_row(samples: Samples, likely_curve: bool) -> bool:
     `likely_curve` says that there is other evidence for a curve, such as a function of the same
     length beside it. Then only a jump in size between neighbours makes it a row.
     """
-    rows = np.real(np.concatenate(list(parts(subset(samples, slice(LOOKED_AT)))))).astype(float)
-    rows = rows.reshape(len(rows), -1)
-    rows = rows[np.isfinite(rows).all(axis=1)]
-    if len(rows) < _FEWEST or not rows.any():
+    rows = np.concatenate(list(parts(subset(samples, slice(LOOKED_AT)))))
+    rows = (rows.real + rows.imag).astype(float).reshape(len(rows), -1)
+    seen = np.isfinite(rows).sum(axis=0) >= _FEWEST
+    columns = np.ma.masked_invalid(rows[:, seen])
+    if not columns.filled(0).any():
         return False
-    rows /= np.abs(rows).max()
-    mean, deviation = rows.mean(axis=0), np.where(np.ptp(rows, axis=0) > 0, rows.std(axis=0), 0)
-    varying = deviation > 0
+    columns = columns / np.abs(columns).max()
+    mean = np.asarray(columns.mean(axis=0))
+    deviation = np.where(np.ma.ptp(columns, axis=0) > 0, columns.std(axis=0), 0)
+    varying, steps = deviation > 0, np.abs(np.diff(mean))
     if not varying.any():
         return False
-    standard = (rows - mean)[:, varying] / deviation[varying]
-    correlations = np.abs(np.mean(standard[:, 1:] * standard[:, :-1], axis=0))
-    short = len(mean) <= _SHORT
+    standard = (columns - mean)[:, varying] / deviation[varying]
+    correlations = np.abs((standard[:, 1:] * standard[:, :-1]).mean(axis=0)).compressed()
+    length, sizes = rows.shape[1], deviation[varying]
     if correlations.size and np.median(correlations) >= _RELATED:
-        # A curve may be pinned at its ends, up to rounding.
-        inner = deviation[1:-1] if len(mean) >= _SHORT // 2 else deviation
-        return short and _largest_jump(inner[inner > 0], 0) > _LEAP
-    return (short and not likely_curve) or _largest_jump(deviation, np.abs(np.diff(mean))) > _JUMP
+        if length < _VERY_SHORT and not likely_curve:
+            return max(_range(sizes), _largest_jump(deviation, steps)) > _LEAP
+        inner = _unpinned(deviation) if length >= _VERY_SHORT else deviation
+        inner = inner[inner > 0]
+        return _largest_jump(inner, 0) > _LEAP if length <= _SHORT else _zigzags(inner)
+    if not likely_curve and (length <= _SHORT or _range(_unpinned(sizes)) > _LEAP):
+        return True
+    return _largest_jump(deviation, steps) > _JUMP
+
+
+def _unpinned(deviation: np.ndarray) -> np.ndarray:
+    """Without an end that varies less than its neighbour, as a curve's may up to rounding."""
+    if len(deviation) < 3:
+        return deviation
+    first, last = int(deviation[0] < deviation[1]), int(deviation[-1] < deviation[-2])
+    return deviation[first : len(deviation) - last]
+
+
+def _range(sizes: np.ndarray) -> float:
+    return float(sizes.max() / sizes.min())
+
+
+def _zigzags(sizes: np.ndarray) -> bool:
+    """Whether most neighbours differ by a jump, and not all in the same direction."""
+    ratios = sizes[1:] / sizes[:-1]
+    up, down = ratios > _JUMP, ratios < 1 / _JUMP
+    return bool(up.any() and down.any() and np.mean(up | down) > 0.5)
 
 
 def _largest_jump(deviation: np.ndarray, steps: np.ndarray | float) -> float:
