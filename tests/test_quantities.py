@@ -138,6 +138,35 @@ def test_a_row_of_parameters_is_not_a_curve(wrap):
     assert ux.fit(data, "kernel").validation.relative_l2 < 0.002
 
 
+def rows_of_parameters():
+    rng = np.random.default_rng(0)
+    noise = lambda count: rng.normal(size=(80, count))
+    related = lambda count: noise(1) + 0.2 * noise(count)
+    units = np.array([1e6, 1, 1e-6])
+    return {
+        "sorted by size": noise(20) * np.logspace(0, 8, 20),
+        "related": related(3) * [1000, 30, 1],
+        "related, with offsets": related(3) + np.array([1e5, 0, 300]),
+        "related, one large at the end": related(8) * np.r_[1e9, np.ones(7)],
+        "related and many": related(20) * 10.0 ** rng.integers(-6, 6, 20),
+        "none complete": np.where(np.eye(3)[np.arange(80) % 3], np.nan, noise(3) * units),
+        "imaginary": 1j * noise(3) * units,
+    }
+
+
+@pytest.mark.parametrize("name", rows_of_parameters())
+def test_parameters_of_very_different_sizes_are_each_scaled(name):
+    data = ux.Pairs(rows_of_parameters()[name], waves(80, 24))
+    assert data.domain.grid == ux.Grid()
+
+
+@pytest.mark.parametrize("size", [9, 16, 33])
+def test_curves_that_are_pinned_or_decay_are_still_curves(size):
+    t, a = np.linspace(0, 1, size), np.random.default_rng(0).uniform(1, 2, (80, 1))
+    for shape in (np.sin(np.pi * t), np.exp(-20 * t)):
+        assert ux.Pairs(a * shape, a[:, 0]).domain.grid.shape == (size,)
+
+
 def test_short_smooth_curves_are_still_curves():
     assert ux.Pairs(waves(100, 12), np.arange(100.0)).domain.grid == ux.Grid(12, layout="periodic")
 
@@ -187,6 +216,42 @@ def test_shared_nan_is_geometry_that_the_network_sees():
         assert relative(predicted, y) < 0.08
     gradient = jax.grad(lambda u: jax.numpy.nansum(model(u)))(x[0])
     assert np.isfinite(gradient).all()
+
+
+def on_several_domains():
+    """Inputs and targets, of which the second are linear in the first where they exist."""
+    a, b = (waves(80, 8, i)[:, :, None] + waves(80, 8, i + 1)[:, None] for i in (0, 2))
+    rows = np.arange(8)[:, None]
+    off = lambda outside, u: np.where(outside, np.nan, u)
+    sea, land = off(rows < 4, a), off(rows >= 4, b)
+    moving = off(rows == np.arange(80)[:, None, None] % 2, a)
+    return {
+        "sea to land": (sea, a[:, ::-1] + 0 * land),
+        "two inputs": ({"sea": sea, "land": land}, 2 * sea),
+        "two channels": (np.stack([sea, land], -1), 2 * sea),
+        "a smaller target": (sea, off(rows == 4, sea)),
+        "a larger target": (off(rows == 4, sea), off(rows < 4, a[:, 5:6])),
+        "one channel": (np.stack([b, moving], -1), b[:, 5:6] + 0 * moving),
+        "moving and fixed": (moving, off(rows == 7, a[:, 5:6] + 0 * moving)),
+    }
+
+
+@pytest.mark.parametrize("name", on_several_domains())
+def test_each_target_is_predicted_on_its_own_domain(name, tmp_path):
+    x, y = on_several_domains()[name]
+    channels = "last" if "channel" in name else None
+    model = ux.fit(ux.Pairs(x, y, "closed", input_channels=channels), "linear").model
+    ux.save(tmp_path / "model.uap", model)
+    predicted = ux.load(tmp_path / "model.uap").predict(x)
+    np.testing.assert_array_equal(np.isnan(predicted), np.isnan(y))
+    assert relative(predicted, y) < 0.05
+
+
+def test_a_domain_that_no_input_marks_is_refused_with_a_remedy_that_works():
+    _, y = around_an_obstacle(20, 12, 0)
+    with pytest.raises(ux.InputError, match=r"if an input is NaN there too.*--gaps"):
+        ux.Pairs(np.isnan(y), y, outside=True)
+    assert ux.Pairs(np.isnan(y), y, outside=True, gaps=True).codomain.gaps
 
 
 def test_a_number_that_was_not_observed_is_left_out_or_taken_as_the_mean():

@@ -77,23 +77,27 @@ def as_inexact(x: Any) -> Any:
     return x if jnp.issubdtype(x.dtype, jnp.inexact) else x.astype(float)
 
 
-def check_finite(samples: Samples, name: str, gaps: bool) -> None:
+_MEANINGS_OF_NAN = (
+    "If NaN means not observed, say so with --gaps (`gaps=True` in Python); if it marks places "
+    "outside the domain, with --outside (`outside=True`)."
+)
+
+
+def check_finite(samples: Samples, name: str, gaps: bool, if_nan: str = _MEANINGS_OF_NAN) -> None:
     """Refuse infinities, and NaN unless it may mark a gap in a sample that has other values."""
     offset = 0
     for part in parts(samples) if isinstance(samples, Stored) else [samples]:
         if not np.isfinite(part).all():
-            _check_part(part, name, gaps, offset, len(part) == len(samples))
+            _check_part(part, name, gaps, offset, len(part) == len(samples), if_nan)
         offset += len(part)
 
 
-def _check_part(array: np.ndarray, name: str, gaps: bool, offset: int, whole: bool) -> None:
+def _check_part(
+    array: np.ndarray, name: str, gaps: bool, offset: int, whole: bool, if_nan: str
+) -> None:
     bad, what, remedy = np.isinf(array), "infinite values", ""
     if not bad.any() and not gaps:
-        bad, what = np.isnan(array), "NaN values"
-        remedy = (
-            " If NaN means not observed, say so with --gaps (`gaps=True` in Python); if it marks"
-            " places outside the domain, with --outside (`outside=True`)."
-        )
+        bad, what, remedy = np.isnan(array), "NaN values", f" {if_nan}"
     elif not bad.any():
         bad, what = np.isnan(array).reshape(len(array), -1).all(axis=1), "samples that are all NaN"
     if bad.any():

@@ -28,7 +28,6 @@ from ..spaces import (
     interpolate,
     together,
 )
-from ..spaces._data._masks import masking
 from ..spaces._data._quantity import quantities
 from . import _predictor
 from ._bands import Bands
@@ -141,8 +140,10 @@ class Operator(eqx.Module):
         """Where one sample's output is outside the domain; None if that is nowhere."""
         space, fixed = self.codomain.factors[target], each(self.outside)[target]
         masks = [] if fixed is None else [(fixed, space.grid)]
-        for i in masking(space, domain.factors):
-            masks.append((jnp.isnan(encoded[i]).all(axis=-1), domain.factors[i].grid))
+        for i, channel in space.marks:
+            firsts = each(self.input_scaling)[i].first_channels
+            marking = encoded[i] if channel is None else encoded[i][..., firsts[channel], None]
+            masks.append((jnp.isnan(marking).all(axis=-1), domain.factors[i].grid))
         if not masks:
             return None
         return jnp.stack([_moved(mask, grid, where) for mask, grid in masks]).any(axis=0)

@@ -1,7 +1,7 @@
 """Telling NaN that marks geometry from NaN that marks a missing observation."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from jaxtyping import Bool
@@ -43,9 +43,12 @@ def _is_optional(space: Space[Domain]) -> bool:
     return bool(space.gaps) and not space.grid.ndim
 
 
-def holes(space: Space[Domain], samples: np.ndarray) -> Bool[np.ndarray, "samples *grid"]:
-    """The points at which all channels are NaN."""
-    return np.asarray(np.isnan(space.to_field(samples)).all(axis=-1))
+def holes(
+    space: Space[Domain], samples: np.ndarray, channel: int | None = None
+) -> Bool[np.ndarray, "samples *grid"]:
+    """The points at which this channel is NaN; by default, at which all are."""
+    missing = np.isnan(space.to_field(samples))
+    return np.asarray(missing.all(axis=-1) if channel is None else missing[..., channel])
 
 
 def with_masks(
@@ -57,34 +60,51 @@ def with_masks(
     NaN cannot be a gap, it also does if it is at the same points in every sample.
     """
     rows = surveyed(*(samples for _, samples in (*inputs, *targets)), fewest=16)
-    found = lambda side: [(space, _found(space, samples, rows)) for space, samples in side]
-    given, wanted = found(inputs), found(targets)
-    masking, domains = [], []
-    for space, own in given:
-        shared = any(_shares(space, own, *target) for target in wanted)
-        fixed = own is not None and _fixed(own)
-        geometry = own is not None and (
-            stated
-            or (shared and (fixed or not space.gaps or _contiguous(own)))
-            or (fixed and not space.gaps)
-        )
-        domains.append(dataclasses.replace(space, masked=True, gaps=False) if geometry else space)
-        masking += [(space, own)] if geometry else []
+    wanted = [(space, _found(space, samples, rows).get(None)) for space, samples in targets]
+    geometry, domains = {}, []
+    for i, (space, samples) in enumerate(inputs):
+        found = {
+            (i, channel): (space, mask)
+            for channel, mask in _found(space, samples, rows).items()
+            if stated or _is_geometry(space, mask, wanted)
+        }
+        domains.append(dataclasses.replace(space, masked=True, gaps=False) if found else space)
+        geometry |= found
     codomains = []
     for space, own in wanted:
-        inherits = any(_shares(source, mask, space, own) for source, mask in masking)
+        marks = tuple(mark for mark, source in geometry.items() if _shares(*source, space, own))
         fixed = own is not None and _fixed(own) and (stated or not space.gaps)
-        codomains.append(dataclasses.replace(space, masked=inherits or fixed))
+        codomains.append(dataclasses.replace(space, masked=bool(marks) or fixed, marks=marks))
     return domains, codomains
 
 
-def _found(space: Space[Domain], samples: Samples, rows: np.ndarray) -> np.ndarray | None:
+def _found(
+    space: Space[Domain], samples: Samples, rows: np.ndarray
+) -> dict[int | None, np.ndarray]:
+    """Any holes in these rows: under None those of all channels, then those of one with more."""
     if not space.grid.axes:
-        return None
+        return {}
     some = (
         samples if isinstance(samples, np.ndarray) and len(rows) == len(samples) else samples[rows]
     )
-    return holes(space, some) if np.isnan(some).any() and holes(space, some).any() else None
+    if not np.isnan(some).any():
+        return {}
+    missing = np.isnan(space.to_field(some))
+    common = np.asarray(missing.all(axis=-1))
+    found: dict[int | None, np.ndarray] = {None: common} if common.any() else {}
+    for channel, own in enumerate(np.moveaxis(missing, -1, 0)):
+        if (own != common).any() and not own.all():
+            found[channel] = own
+    return found
+
+
+def _is_geometry(
+    space: Space[Domain], mask: np.ndarray, wanted: Sequence[tuple[Space[Domain], object]]
+) -> bool:
+    shared = any(_shares(space, mask, *target) for target in wanted)
+    if space.gaps:
+        return shared and (_fixed(mask) or _contiguous(mask))
+    return shared or _fixed(mask)
 
 
 def _spread_over(mask: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -114,37 +134,57 @@ def _contiguous(mask: np.ndarray) -> bool:
 
 
 def unexplained(inputs: Sequence[Given], target: Given) -> Bool[np.ndarray, "*grid"] | None:
-    """The points that a masked target always lacks, if no input marks them; else None."""
-    space, samples = target
-    if not space.masked or masking(space, [own for own, _ in inputs]):
+    """The points that a masked target always lacks though no input marks them; None if none."""
+    space, _ = target
+    if not space.masked or (space.marks and space.gaps):
         return None
-    return np.all([holes(space, part).all(axis=0) for part in parts(samples)], axis=0)
-
-
-def masking(target: Space[Domain], inputs: Sequence[Space[Domain]]) -> list[int]:
-    """The inputs whose NaN a target shares."""
-    return [
-        i
-        for i, space in enumerate(inputs)
-        if target.masked and space.masked and space.grid.lines_up(target.grid)
-    ]
+    always, unmarked = np.True_, np.False_
+    for part in parts(
+        _with_marked(inputs, target, lambda u, out: np.stack([holes(space, u), out], 1))
+    ):
+        always, unmarked = always & part[:, 0].all(axis=0), unmarked | ~part[:, 1].all(axis=0)
+    return np.asarray(always & unmarked) if np.any(always & unmarked) else None
 
 
 def explained(inputs: Sequence[Given], target: Given) -> Samples:
     """A masked target with zeros outside the domain, so that any NaN left is something else."""
+    space, fixed = target[0], unexplained(inputs, target)
+
+    def blank(samples: np.ndarray, marked: np.ndarray) -> np.ndarray:
+        outside = marked if fixed is None else marked | fixed
+        return space.from_field(np.where(outside[..., None], 0, space.to_field(samples)))
+
+    return _with_marked(inputs, target, blank)
+
+
+def _with_marked(
+    inputs: Sequence[Given], target: Given, function: Callable[[np.ndarray, np.ndarray], np.ndarray]
+) -> Samples:
+    """A function of a target's samples, and of the points that the inputs mark as outside."""
     space, samples = target
-    fixed = unexplained(inputs, target)
-    sources = [inputs[i] for i in masking(space, [own for own, _ in inputs])]
+    sources = [(*inputs[i], channel) for i, channel in space.marks]
     sources = [s for s in sources if s[0].grid.shape == space.grid.shape[-s[0].grid.ndim :]]
 
-    def blank(arrays: list[np.ndarray]) -> np.ndarray:
-        field = space.to_field(arrays[0])
-        outside = np.zeros(field.shape[:-1], bool) | (False if fixed is None else fixed)
-        for (own, _), x in zip(sources, arrays[1:], strict=True):
-            outside |= _spread_over(holes(own, x), outside)
-        return space.from_field(np.where(outside[..., None], 0, field))
+    def on_part(arrays: list[np.ndarray]) -> np.ndarray:
+        marked = np.zeros((len(arrays[0]), *space.grid.shape), bool)
+        for (own, _, channel), x in zip(sources, arrays[1:], strict=True):
+            marked |= _spread_over(holes(own, x, channel), marked)
+        return function(arrays[0], marked)
 
-    return mapped_together(blank, [samples, *(x for _, x in sources)])
+    return mapped_together(on_part, [samples, *(x for _, x, _ in sources)])
+
+
+def check_marked(inputs: Sequence[Given], target: Given) -> None:
+    """Refuse NaN in a target that was said to be outside the domain, if no model could know it."""
+    space, samples = target
+    remedy = (
+        "A model knows that a place is outside the domain if an input is NaN there too, or if it "
+        "is so in every sample, and then for all of an array's channels. Otherwise leave these "
+        "values out of the loss with --gaps (`gaps=True` in Python)."
+    )
+    if not space.gaps:
+        left = explained(inputs, target) if space.masked else samples
+        check_finite(left, space.name, False, remedy)
 
 
 def blanked(given: Given, outside: np.ndarray) -> Samples:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..._errors import ArgumentError, InputError, misplaced
-from ..._host import MOST_LOADED, Samples, Stored, check_finite, mapped, spread, subset
+from ..._host import MOST_LOADED, Samples, Stored, mapped, spread, subset
 from ..._types import Data, Numbers
 from .._mesh import Domain
 from . import _masks
@@ -183,10 +183,10 @@ class Pairs:
             inputs, targets = _masks.with_masks(self.inputs, self.targets, mask is not None)
             self.domain = self.domain.with_factors(inputs)
             self.codomain = self.codomain.with_factors(targets)
+        for target in self.targets:
+            if target[0].masked or (mask is not None and mask.any()):
+                _masks.check_marked(self.inputs, target)
         self._check_values()
-        for space, samples in self.targets:
-            if space.masked and not space.gaps:
-                check_finite(_masks.explained(self.inputs, (space, samples)), space.name, False)
 
     def _check_values(self) -> None:
         for side, samples in ((self.domain, self.x), (self.codomain, self.y)):

@@ -172,9 +172,14 @@ class Scaling:
         """What an error of one deviation comes to near these fields, in the data's units."""
         if not self.scales:
             return _like(self.deviation, u)
-        firsts = np.cumsum([0, *(1 + (scale.kind == "size") for scale in self.scales)])[:-1]
         slopes = [scale.slope(u[..., i], grid) for i, scale in enumerate(self.scales)]
-        return np.stack(slopes, axis=-1) * np.array(self.deviation, u.dtype)[firsts]
+        return np.stack(slopes, axis=-1) * np.array(self.deviation, u.dtype)[self.first_channels]
+
+    @property
+    def first_channels(self) -> list[int]:
+        """For each of the data's channels, the first standardised one that stands for it."""
+        counts = [1 + (scale.kind == "size") for scale in self.scales] or [1] * len(self.mean)
+        return np.cumsum([0, *counts])[:-1].tolist()
 
     @property
     def gains(self) -> Float[np.ndarray, " standardised"]:
