@@ -65,6 +65,8 @@ def test_programs_run_at_any_batch_size_without_uapjax(heat, rng, key, tmp_path)
 
 def test_options_and_several_arguments(heat):
     model = ux.training.linear_operator(data := heat(12, 16))
+    with pytest.raises(ux.InputError, match="one input"):
+        export(model)
     onto = ux.Grid(40, layout="periodic")
     y = export(model, data.x[0], onto=onto).call(data.x)
     np.testing.assert_allclose(y, heat(12, 40).y, atol=0.01)

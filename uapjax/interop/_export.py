@@ -24,6 +24,8 @@ def export(
     `sample` gives the shapes of one input. The bytes of `.serialize()` need only JAX to run:
     `jax.export.deserialize(content).call(batch)`.
     """
+    if not jax.tree.leaves(sample):
+        raise InputError("Give one input for its shape, as in `export(model, x[0])`.")
     _check_rounding(model)
     (batch,) = jax.export.symbolic_shape("batch")
     shapes = jax.tree.map(lambda a: _batched(a, batch), sample)
