@@ -186,3 +186,8 @@ def test_only_the_first_process_prints_and_writes(run, heat, monkeypatch, tmp_pa
     monkeypatch.setattr("jax.process_index", lambda: len(joined))
     assert run("fit a.npz --out m.uap --model linear --distributed") == ""
     assert [path.name for path in tmp_path.iterdir()] == ["a.npz"]
+
+
+def test_a_refusal_from_inside_a_compiled_preset_is_one_line(run):
+    np.savez("d.npz", **dict(zip("xy", np.random.default_rng(0).random((2, 20, 8)), strict=True)))
+    assert len(run("fit d.npz --model mesh --out m.uap", 1).splitlines()) == 1

@@ -47,7 +47,9 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _fail(message: str, error: Exception) -> NoReturn:
-    print(f"error: {message}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+    # To any error from inside `jax.jit`, JAX adds a note about a traceback that is not shown here.
+    notes = [n for n in getattr(error, "__notes__", ()) if "JAX_TRACEBACK_FILTERING" not in n]
+    print(f"error: {message}", *notes, sep="\n", file=sys.stderr)
     sys.exit(1)
 
 
