@@ -232,6 +232,7 @@ def on_several_domains():
         "a smaller target": (sea, off(rows == 4, sea)),
         "a larger target": (off(rows == 4, sea), off(rows < 4, a[:, 5:6])),
         "one channel": (np.stack([b, moving], -1), b[:, 5:6] + 0 * moving),
+        "target channels": (moving, np.stack([a[:, 5:6] + 0 * u for u in (moving, land, a)], -1)),
         "moving and fixed": (moving, off(rows == 7, a[:, 5:6] + 0 * moving)),
     }
 
@@ -239,8 +240,9 @@ def on_several_domains():
 @pytest.mark.parametrize("name", on_several_domains())
 def test_each_target_is_predicted_on_its_own_domain(name, tmp_path):
     x, y = on_several_domains()[name]
-    channels = "last" if "channel" in name else None
-    model = ux.fit(ux.Pairs(x, y, "closed", input_channels=channels), "linear").model
+    inputs, targets = ("last" if np.ndim(u) == 4 else None for u in (x, y))
+    data = ux.Pairs(x, y, "closed", input_channels=inputs, target_channels=targets)
+    model = ux.fit(data, "linear").model
     ux.save(tmp_path / "model.uap", model)
     predicted = ux.load(tmp_path / "model.uap").predict(x)
     np.testing.assert_array_equal(np.isnan(predicted), np.isnan(y))

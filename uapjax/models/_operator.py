@@ -58,7 +58,7 @@ class Operator(eqx.Module):
     prior: Several[Prior | None] = None
     bands: Several[Bands] | None = None
     outside: Several[Bool[Array, "..."] | None] = None
-    """Any points of a target that are outside the domain whatever the input."""
+    """Any values of a target's field that are outside the domain whatever the input."""
     seen: Several[Seen] | None = None
     """A summary of the training inputs, by which `novelty` judges new ones."""
     trained_on: TrainingPairs | None = None
@@ -113,7 +113,7 @@ class Operator(eqx.Module):
         for i, (own, field) in enumerate(zip(targets, each(v), strict=True)):
             field, outside = own.decode_one(field), self.outside_of(i, encoded, domain, wheres[i])
             if outside is not None:
-                field = field.__array_namespace__().where(outside[..., None], np.nan, field)
+                field = field.__array_namespace__().where(outside, np.nan, field)
             outputs.append(codomain.factors[i].at(wheres[i]).from_field(field))
         return codomain.give(outputs)
 
@@ -137,16 +137,17 @@ class Operator(eqx.Module):
     def outside_of(
         self, target: int, encoded: list[Array], domain: Side, where: Where | Domain
     ) -> Bool[Array, "..."] | None:
-        """Where one sample's output is outside the domain; None if that is nowhere."""
+        """Where one sample's output field is outside the domain; None if that is nowhere."""
         space, fixed = self.codomain.factors[target], each(self.outside)[target]
-        masks = [] if fixed is None else [(fixed, space.grid)]
-        for i, channel in space.marks:
+        masks = [] if fixed is None else [_moved(fixed, space.grid, where)]
+        for i, channel in dict.fromkeys(mark[:2] for mark in space.marks):
             firsts = each(self.input_scaling)[i].first_channels
             marking = encoded[i] if channel is None else encoded[i][..., firsts[channel], None]
-            masks.append((jnp.isnan(marking).all(axis=-1), domain.factors[i].grid))
-        if not masks:
-            return None
-        return jnp.stack([_moved(mask, grid, where) for mask, grid in masks]).any(axis=0)
+            mask = jnp.isnan(marking).all(axis=-1, keepdims=True)
+            marked = [(i, channel, own) in space.marks for own in range(space.channels)]
+            moved = _moved(mask, domain.factors[i].grid, where)
+            masks.append(moved & np.array(marked, ndmin=moved.ndim))
+        return jnp.stack(masks).any(axis=0) if masks else None
 
     def spaces(
         self,
@@ -272,11 +273,13 @@ def _options(side: Side, option: object, what: str) -> list:
 
 
 def _moved(mask: Array, grid: Any, where: Where | Domain) -> Array:
-    """A mask on `grid` at other points, whose last coordinates are that grid's."""
+    """A mask (*grid, channels) at other points, whose last coordinates are that grid's."""
     if isinstance(where, Domain):
         own, shape = Grid(*where.axes[-grid.ndim :]), where.shape
     else:
         points = jnp.asarray(where)
         points = points.reshape(len(points), -1)
         own, shape = points[:, -grid.ndim :], (len(points),)
-    return jnp.broadcast_to(interpolate(mask.astype(float), grid, own) > 0.5, shape)
+    return jnp.broadcast_to(
+        interpolate(mask.astype(float), grid, own) > 0.5, (*shape, mask.shape[-1])
+    )

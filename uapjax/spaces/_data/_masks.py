@@ -60,46 +60,57 @@ def with_masks(
     NaN cannot be a gap, it also does if it is at the same points in every sample.
     """
     rows = surveyed(*(samples for _, samples in (*inputs, *targets)), fewest=16)
-    wanted = [(space, _found(space, samples, rows).get(None)) for space, samples in targets]
+    lacking = [_missing(space, samples, rows) for space, samples in targets]
+    wanted = [
+        (space, own) for (space, _), masks in zip(targets, lacking, strict=True) for own in masks
+    ]
     geometry, domains = {}, []
     for i, (space, samples) in enumerate(inputs):
         found = {
             (i, channel): (space, mask)
-            for channel, mask in _found(space, samples, rows).items()
+            for channel, mask in _distinct(_missing(space, samples, rows)).items()
             if stated or _is_geometry(space, mask, wanted)
         }
         domains.append(dataclasses.replace(space, masked=True, gaps=False) if found else space)
         geometry |= found
     codomains = []
-    for space, own in wanted:
-        marks = tuple(mark for mark, source in geometry.items() if _shares(*source, space, own))
-        fixed = own is not None and _fixed(own) and (stated or not space.gaps)
+    for (space, _), masks in zip(targets, lacking, strict=True):
+        marks = tuple(
+            (*mark, channel)
+            for channel, own in enumerate(masks)
+            for mark, (source, mask) in geometry.items()
+            if _shares(source, mask, space, own)
+        )
+        fixed = any(_partial(own) and _fixed(own) for own in masks) and (stated or not space.gaps)
         codomains.append(dataclasses.replace(space, masked=bool(marks) or fixed, marks=marks))
     return domains, codomains
 
 
-def _found(
-    space: Space[Domain], samples: Samples, rows: np.ndarray
-) -> dict[int | None, np.ndarray]:
-    """Any holes in these rows: under None those of all channels, then those of one with more."""
+def _missing(space: Space[Domain], samples: Samples, rows: np.ndarray) -> list[np.ndarray]:
+    """For each channel of a function, where these rows have NaN; nothing if they have none."""
     if not space.grid.axes:
-        return {}
+        return []
     some = (
         samples if isinstance(samples, np.ndarray) and len(rows) == len(samples) else samples[rows]
     )
-    if not np.isnan(some).any():
+    return [*np.moveaxis(np.isnan(space.to_field(some)), -1, 0)] if np.isnan(some).any() else []
+
+
+def _distinct(masks: Sequence[np.ndarray]) -> dict[int | None, np.ndarray]:
+    """Under None any NaN that all channels share, and under its number that of one with more."""
+    if not masks:
         return {}
-    missing = np.isnan(space.to_field(some))
-    common = np.asarray(missing.all(axis=-1))
-    found: dict[int | None, np.ndarray] = {None: common} if common.any() else {}
-    for channel, own in enumerate(np.moveaxis(missing, -1, 0)):
-        if (own != common).any() and not own.all():
-            found[channel] = own
-    return found
+    common = np.all(masks, axis=0)
+    found = {None: common} | {i: own for i, own in enumerate(masks) if (own != common).any()}
+    return {channel: mask for channel, mask in found.items() if _partial(mask)}
+
+
+def _partial(mask: np.ndarray) -> bool:
+    return bool(mask.any() and not mask.all())
 
 
 def _is_geometry(
-    space: Space[Domain], mask: np.ndarray, wanted: Sequence[tuple[Space[Domain], object]]
+    space: Space[Domain], mask: np.ndarray, wanted: Sequence[tuple[Space[Domain], np.ndarray]]
 ) -> bool:
     shared = any(_shares(space, mask, *target) for target in wanted)
     if space.gaps:
@@ -111,14 +122,15 @@ def _spread_over(mask: np.ndarray, other: np.ndarray) -> np.ndarray:
     return np.expand_dims(mask, tuple(range(1, 1 + other.ndim - mask.ndim)))
 
 
-def _shares(space: Space[Domain], own: object, target: Space[Domain], theirs: object) -> bool:
+def _shares(
+    space: Space[Domain], own: np.ndarray, target: Space[Domain], theirs: np.ndarray
+) -> bool:
     """Whether the target is NaN wherever the input is."""
-    if not (isinstance(own, np.ndarray) and isinstance(theirs, np.ndarray)):
-        return False
     same_points = space.grid.shape == target.grid.shape[-space.grid.ndim :]
     return (
         space.grid.lines_up(target.grid)
         and same_points
+        and not theirs.all()
         and not np.any(_spread_over(own, theirs) & ~theirs)
     )
 
@@ -133,15 +145,14 @@ def _contiguous(mask: np.ndarray) -> bool:
     return bool(max(together) - share**2 > _CONTIGUOUS * share * (1 - share))
 
 
-def unexplained(inputs: Sequence[Given], target: Given) -> Bool[np.ndarray, "*grid"] | None:
-    """The points that a masked target always lacks though no input marks them; None if none."""
+def unexplained(inputs: Sequence[Given], target: Given) -> Bool[np.ndarray, "..."] | None:
+    """Where a masked target's field is always NaN though no input marks it; None if nowhere."""
     space, _ = target
     if not space.masked or (space.marks and space.gaps):
         return None
     always, unmarked = np.True_, np.False_
-    for part in parts(
-        _with_marked(inputs, target, lambda u, out: np.stack([holes(space, u), out], 1))
-    ):
+    both = lambda field, marked: np.stack([np.isnan(field), marked], axis=1)
+    for part in parts(_with_marked(inputs, target, both)):
         always, unmarked = always & part[:, 0].all(axis=0), unmarked | ~part[:, 1].all(axis=0)
     return np.asarray(always & unmarked) if np.any(always & unmarked) else None
 
@@ -150,9 +161,8 @@ def explained(inputs: Sequence[Given], target: Given) -> Samples:
     """A masked target with zeros outside the domain, so that any NaN left is something else."""
     space, fixed = target[0], unexplained(inputs, target)
 
-    def blank(samples: np.ndarray, marked: np.ndarray) -> np.ndarray:
-        outside = marked if fixed is None else marked | fixed
-        return space.from_field(np.where(outside[..., None], 0, space.to_field(samples)))
+    def blank(field: np.ndarray, marked: np.ndarray) -> np.ndarray:
+        return space.from_field(np.where(marked if fixed is None else marked | fixed, 0, field))
 
     return _with_marked(inputs, target, blank)
 
@@ -160,18 +170,20 @@ def explained(inputs: Sequence[Given], target: Given) -> Samples:
 def _with_marked(
     inputs: Sequence[Given], target: Given, function: Callable[[np.ndarray, np.ndarray], np.ndarray]
 ) -> Samples:
-    """A function of a target's samples, and of the points that the inputs mark as outside."""
+    """A function of a target's fields, and of the values that the inputs mark as outside."""
     space, samples = target
-    sources = [(*inputs[i], channel) for i, channel in space.marks]
-    sources = [s for s in sources if s[0].grid.shape == space.grid.shape[-s[0].grid.ndim :]]
+    aligned = lambda own: own.grid.shape == space.grid.shape[-own.grid.ndim :]
+    marks = [mark for mark in space.marks if aligned(inputs[mark[0]][0])]
+    sources = sorted({i for i, _, _ in marks})
 
     def on_part(arrays: list[np.ndarray]) -> np.ndarray:
-        marked = np.zeros((len(arrays[0]), *space.grid.shape), bool)
-        for (own, _, channel), x in zip(sources, arrays[1:], strict=True):
-            marked |= _spread_over(holes(own, x, channel), marked)
-        return function(arrays[0], marked)
+        field, given = space.to_field(arrays[0]), dict(zip(sources, arrays[1:], strict=True))
+        marked = np.zeros(field.shape, bool)
+        for i, channel, own in marks:
+            marked[..., own] |= _spread_over(holes(inputs[i][0], given[i], channel), field[..., 0])
+        return function(field, marked)
 
-    return mapped_together(on_part, [samples, *(x for _, x, _ in sources)])
+    return mapped_together(on_part, [samples, *(inputs[i][1] for i in sources)])
 
 
 def check_marked(inputs: Sequence[Given], target: Given) -> None:
@@ -179,8 +191,8 @@ def check_marked(inputs: Sequence[Given], target: Given) -> None:
     space, samples = target
     remedy = (
         "A model knows that a place is outside the domain if an input is NaN there too, or if it "
-        "is so in every sample, and then for all of an array's channels. Otherwise leave these "
-        "values out of the loss with --gaps (`gaps=True` in Python)."
+        "is so in every sample. Otherwise leave these values out of the loss with --gaps "
+        "(`gaps=True` in Python)."
     )
     if not space.gaps:
         left = explained(inputs, target) if space.masked else samples

@@ -100,8 +100,8 @@ class Space(Generic[_Domain]):  # noqa: UP046
     - `complex`: the array is complex, and each of its channels is two of the field's.
     - `gaps`: NaN means not observed.
     - `masked`: NaN in an input means outside the domain, and a target is NaN there too.
-    - `marks`: for a masked target, the inputs whose NaN it shares. Each is an input's number, with
-      one of its channels or with None for all.
+    - `marks`: for a masked target, the inputs whose NaN it shares. Each has an input's number,
+      one of that input's channels or None for all, and the channel of the target.
     - `widths`: if `name` lists several quantities with commas, the channels of each.
     - `block`: the shape of a sample of plain numbers that has further axes of length one.
     - `constants`: how many channels are plain numbers, spread over the grid; an input's last.
@@ -116,7 +116,7 @@ class Space(Generic[_Domain]):  # noqa: UP046
     _: dataclasses.KW_ONLY
     complex: bool = False
     masked: bool = False
-    marks: tuple[tuple[int, int | None], ...] = ()
+    marks: tuple[tuple[int, int | None, int], ...] = ()
     widths: tuple[int, ...] = ()
     block: tuple[int, ...] = ()
     constants: int = 0
