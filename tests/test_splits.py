@@ -212,12 +212,12 @@ def test_groups_from_files(run):
 
 def test_a_column_of_groups_is_no_input(run):
     x, y, subject = subjects(12, 4, noise=1)
-    table = pd.DataFrame({"a": x[:, 0], "b": x[:, 9], "subject": subject, "y": y[:, 0]})
+    table = pd.DataFrame({"a": x[:, 0], "subject": subject, "b": x[:, 9], "y": y[:, 0]})
     table.to_csv("subjects.csv", index=False)
     assert "add --group subject" in run("fit subjects.csv --out m.uap", status=1)
-    assert same_partition(ux.read("subjects.csv", group="subject").groups, subject)
+    assert same_partition(ux.read("subjects.csv", input="a..b", group="subject").groups, subject)
     table.rename(columns={"subject": "site"}).to_csv("sites.csv", index=False)
-    line = "fit sites.csv --target y --group site --model linear --out m.uap"
+    line = "fit sites.csv --input a..b --group site --model linear --out m.uap"
     assert "form 12 groups" in run(line)
     data = ux.read("sites.csv", like=ux.load("m.uap"))
     np.testing.assert_allclose(data.x, x[:, [0, 9]])
@@ -322,6 +322,18 @@ def test_validation_pairs_are_not_trained_on():
     start = ux.fit(data[:60], SMALL_VECTORS, **QUICK).model
     assert ux.fit(data, start, key=jax.random.key(5), **QUICK).validation.trained_on == 0
     assert 20 <= ux.fit(data[:9], start, validation=data[9:], **QUICK).validation.samples <= 32
+
+
+def test_validation_pairs_share_no_subject_with_training():
+    x, y, subject = subjects(15, 20)
+    data, first = ux.Pairs(x, y), np.arange(300) < 60
+    with pytest.raises(ux.InputError, match="near-duplicates of `validation` inputs"):
+        ux.fit(data[~first], "linear", validation=data[first])
+    held = first & (subject < 3)
+    result = ux.fit(data[~held], "linear", validation=data[held])
+    assert f"left out {60 - held.sum()} near-duplicates" in str(result)
+    apart = ux.Pairs(x, y, groups=np.arange(300))
+    assert "left out" not in str(ux.fit(apart[~first], "linear", validation=apart[first]))
 
 
 def test_a_large_training_set_is_remembered_in_bounded_space(rng):

@@ -27,7 +27,7 @@ class Molecule:
     """
 
     points: Sequence[Point] | AnyArray
-    weights: Sequence[float] | AnyArray
+    weights: Sequence[ArrayLike] | AnyArray
 
     def __post_init__(self) -> None:
         if not 0 < len(self.points) == len(self.weights):
@@ -60,17 +60,22 @@ class Molecule:
             raise InputError(f"Off the line, the norm takes at most {_MOST_POINTS} points.")
         distance = metric or (lambda a, b: float(np.linalg.norm(np.subtract(a, b))))
         points = [*self.points, 0.0 if base is None else base]
-        return _transport_cost(points, np.r_[self.weights, -np.sum(self.weights)], distance)
+        return _transport_cost(
+            points, np.r_[self.weights, -np.asarray(self.weights).sum()], distance
+        )
 
     def _norm_on_the_line(self) -> float:
         """The L¹ norm of `eta`, in float64: the mass that must cross each gap, times its length."""
-        places, masses = np.r_[self.points, 0.0], np.r_[self.weights, -np.sum(self.weights)]
+        places, masses = (
+            np.r_[self.points, 0.0],
+            np.r_[self.weights, -np.asarray(self.weights).sum()],
+        )
         order = np.argsort(places)
         return float(np.abs(np.cumsum(masses[order]))[:-1] @ np.diff(places[order]))
 
     def barycentre(self) -> ArrayLike | Callable:
         """ρ(Σ αᵢ δ(xᵢ)) = Σ αᵢ xᵢ, for points that are arrays or functions."""
-        terms = list(zip(self.weights, self.points, strict=True))
+        terms: list[tuple[Any, Point]] = list(zip(self.weights, self.points, strict=True))
         if callable(self.points[0]):
             return lambda x: sum(weight * f(x) for weight, f in terms)
         return sum(weight * np.asarray(point) for weight, point in terms)
