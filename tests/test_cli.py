@@ -190,4 +190,4 @@ def test_only_the_first_process_prints_and_writes(run, heat, monkeypatch, tmp_pa
 
 def test_a_refusal_from_inside_a_compiled_preset_is_one_line(run):
     np.savez("d.npz", **dict(zip("xy", np.random.default_rng(0).random((2, 20, 8)), strict=True)))
-    assert len(run("fit d.npz --model mesh --out m.uap", 1).splitlines()) == 1
+    assert len(run("fit d.npz --model mesh --out m.uap", 1).strip().splitlines()) == 1
