@@ -112,3 +112,20 @@ def test_a_sine_head_keeps_its_boundary_values():
     result = ux.fit(data, models.Operator.around(network, data), steps=200)
     np.testing.assert_allclose(result.model.predict(x)[:, [0, -1]], 0, atol=1e-6)
     assert result.validation.relative_l2 < 0.02
+
+
+@pytest.mark.parametrize(
+    ("wrong", "message"),
+    [
+        ({"objective": lambda w, x: (x @ w).mean()}, "for each sample"),
+        ({"objective": lambda w, x: (x * w[None]) ** 2}, "for each sample"),
+        ({"objective": lambda w: w}, "`objective`"),
+        ({"validate": lambda w: w}, "`validate` must give one number"),
+        ({"baseline": None}, "`baseline`"),
+        ({"batch_size": 0}, "`batch_size`"),
+    ],
+)
+def test_a_faulty_task_is_refused_before_it_trains(wrong, message, unchecked):
+    parts = {"objective": lambda w, x: (x @ w) ** 2, "validate": lambda w: 1.0, "baseline": 1.0}
+    with pytest.raises(ux.InputError, match=message):
+        training.train(training.Task(jax.numpy.ones(3), np.ones((8, 3)), **parts | wrong))

@@ -2,9 +2,11 @@ import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
 
+import numpy as np
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
+from ..._errors import ArgumentError, InputError, require_callable, require_counts, require_positive
 from ._optimiser import soap
 from ._stages import Stage
 
@@ -55,3 +57,33 @@ class Task[Model]:
     data: PyTree = None
     if_diverged: str = "Lower the learning rate."
     if_poor: str | None = "Train for longer, and check the data."
+
+    def __post_init__(self) -> None:
+        require_callable("objective", self.objective, "a function `(model, batch)`", None, None)
+        require_callable("validate", self.validate, "a function of the model", None)
+        _number("`baseline` must be", self.baseline)
+        require_counts(batch_size=self.batch_size)
+        require_positive(steps=self.steps)
+
+    def losses(self, model: Model, batch: PyTree) -> Float[Array, " batch"]:
+        """The objective, checked. Any other shape would be weighed wrongly, with no error."""
+        losses = self.objective(model, batch)
+        if np.ndim(losses) != 1:
+            raise InputError(
+                "A task's `objective` must give a loss for each sample of the batch, but gave "
+                f"shape {np.shape(losses)}. Take the mean over every axis except the first."
+            )
+        return losses
+
+    def error(self, model: Model) -> float:
+        """The result of `validate`, checked."""
+        return _number("A task's `validate` must give", self.validate(model))
+
+
+def _number(demand: str, value: object) -> float:
+    array = np.asarray(value)
+    if array.ndim or array.dtype.kind in "OSUc":
+        raise ArgumentError(
+            f"{demand} one number, not {type(value).__name__} of shape {array.shape}."
+        )
+    return float(array)

@@ -68,7 +68,7 @@ def descend[Model](task: Task[Model], options: Options) -> Fit[Model, float]:
     key = jax.random.key(0) if options.key is None else options.key
     optimiser = options.optimiser or task.optimiser
     optimiser = optax.chain(optimiser, keep_average(task.average)) if task.average else optimiser
-    objective = in_bfloat16(task.objective) if options.bfloat16 else task.objective
+    objective = in_bfloat16(task.losses) if options.bfloat16 else task.losses
     feed = feed_of(task.samples, batch_size, key, mesh)
     stages = [Stage(model, task.chunk, math.inf), *task.stages]
 
@@ -78,7 +78,7 @@ def descend[Model](task: Task[Model], options: Options) -> Fit[Model, float]:
         runner = Runner(start, objective, optimiser, task.augment, batch_size, chunk, key, mesh)
         with ThreadPoolExecutor() as pool:  # the step and the validation compile side by side
             compiling = [pool.submit(program.compile) for program in runner.lower(feed(step))]
-            error = float(task.validate(start))
+            error = task.error(start)
         runner.compiled = [future.result() for future in compiling]
         return runner, error
 
@@ -102,7 +102,7 @@ def descend[Model](task: Task[Model], options: Options) -> Fit[Model, float]:
         parameters = state.optimiser[-1].parameters if task.average else parameters  # pyright: ignore
         # A copy, since the next block reuses the state's memory.
         current = with_parameters(model, [np.array(a) for a in jax.tree.leaves(parameters)])
-        return current, float(task.validate(current))
+        return current, task.error(current)
 
     store = options.checkpoints and Store(options.checkpoints, identity, options.version)
     position = Position(first)
