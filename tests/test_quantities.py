@@ -183,6 +183,13 @@ def test_samples_over_decades_are_all_fitted(sign):
     assert relative(model.predict(x), y) < 0.05
 
 
+def test_a_field_over_decades_may_be_zero_on_its_boundary():
+    x = waves(200, 16)
+    y = np.exp(5 * x) * (np.arange(16) > 0)
+    model = ux.fit(ux.Pairs(x[:150], y[:150]), "kernel").model
+    assert relative(model.predict(x[150:]), y[150:]) < 0.2
+
+
 def test_a_closed_form_minimises_the_relative_error():
     rng = np.random.default_rng(0)
     x = waves(400, 16) * np.where(np.arange(400) % 8, 1, 30)[:, None]

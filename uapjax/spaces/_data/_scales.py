@@ -49,6 +49,9 @@ def candidate_scales(samples: Samples, space: Space[Domain]) -> list[Scales]:
     options = [np.where(logarithmic, "log", np.where(by_size, signed, "linear"))]
     if grid.ndim:
         options.append(np.where(by_size, signed, "linear"))
+    if grid.axes:  # zeros, as on a boundary, are all that keeps these from a logarithm
+        unsigned = np.array([not ((u < 0).any() and (u > 0).any()) for u in channels])
+        options.append(np.where(by_value & unsigned & ~logarithmic, "asinh", options[0]))
     return [
         tuple(_scale(kind, u, grid) for kind, u in zip(kinds, channels, strict=True))
         for kinds in dict.fromkeys(tuple(option.tolist()) for option in options)
