@@ -96,7 +96,7 @@ def _in_file(file: DataFile, key: str, count: int, limited: bool) -> np.ndarray:
 def _repeated(ids: Ids, count: int, places: tuple[str, ...]) -> np.ndarray | None:
     """Ids that never repeat, or are all the same, say nothing. Nor do a sample's `places`."""
     names = sorted(ids, key=lambda name: (name in places, name.casefold() != "id"))
-    if not names or names[0] in places:
+    if not names or names[0] in places or _surely_distinct(np.asarray(ids[names[0]])[:count]):
         return None
     rows = np.column_stack([np.asarray(ids[name]).astype(str) for name in names])[:count]
     for labels, fewest in ((rows[:, 0], _FEWEST), (rows, 2)):
@@ -104,3 +104,12 @@ def _repeated(ids: Ids, count: int, places: tuple[str, ...]) -> np.ndarray | Non
         if groups is not None and fewest <= groups.max() + 1 < count:
             return groups
     return None
+
+
+def _surely_distinct(ids: np.ndarray) -> bool:
+    """By a hash of each id, since sorting a million texts takes longer than reading their table."""
+    if ids.dtype.kind != "U" or ids.ndim != 1 or not ids.size:
+        return False
+    letters = np.ascontiguousarray(ids).view(np.uint32).reshape(len(ids), -1)
+    factors = np.random.default_rng(0).integers(0, 2**64, letters.shape[1], np.uint64)
+    return bool(np.diff(np.sort(np.einsum("ij,j->i", letters, factors))).all())
