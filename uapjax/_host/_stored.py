@@ -70,9 +70,9 @@ class Stored:
         part._rows = self._rows[samples]
         return part
 
-    def in_stored_order(self) -> Self:
-        """The same samples in the order that is quickest to read."""
-        return self.subset(np.argsort(self._rows))
+    def stored_order(self) -> np.ndarray:
+        """The order of the samples that is quickest to read."""
+        return np.argsort(self._rows)
 
     def map(self, function: Callable[[np.ndarray], np.ndarray], spans: bool = False) -> "Stored":
         """These samples after a function of any number of them; with `spans`, of any stretch."""

@@ -107,7 +107,7 @@ class Scaling:
     @classmethod
     def of(cls, fields: Samples, scales: tuple[Scale, ...] = (), grid: Domain = _NUMBERS) -> Self:
         """The statistics of these fields on `grid`, gaps left out, from one pass over them."""
-        fields = fields.in_stored_order() if isinstance(fields, Stored) else fields
+        fields = fields.subset(fields.stored_order()) if isinstance(fields, Stored) else fields
         blocks = (block for part in parts(fields) for block in parts(part, _CACHED))
         moments = [_moments(_forward(scales, block, grid)) for block in blocks]
         counts, peaks, means, variances = np.stack(moments, 1)

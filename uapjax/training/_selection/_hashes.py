@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jaxtyping import UInt64
 
-from ..._host import Samples, parts
+from ..._host import Samples, Stored, parts, subset
 from ...spaces import Pairs
 
 Hashes = UInt64[np.ndarray, " samples"]
@@ -24,8 +24,9 @@ def hashes_of(arrays: Sequence[Samples], change: Change = np.asarray) -> Hashes:
     """
     total = np.zeros(len(arrays[0]), np.uint64)
     for seed, samples in enumerate(arrays):
-        rows = (change(part.reshape(len(part), -1)) for part in parts(samples))
-        total += np.concatenate([_hashed(own, seed) for own in rows])
+        order = samples.stored_order() if isinstance(samples, Stored) else slice(None)
+        rows = (change(part.reshape(len(part), -1)) for part in parts(subset(samples, order)))
+        total[order] += np.concatenate([_hashed(own, seed) for own in rows])
     return total
 
 
