@@ -208,3 +208,46 @@ def test_a_forcing_is_not_taken_for_constants(run, rng, shape):
     np.savez("d.npz", u=rng.normal(size=(20, 9, 16)), f=rng.normal(size=shape))
     line = "fit d.npz --input u --model trajectory --parameters f --steps 1 --out m.uap"
     assert "with time" in run(line, status=1)
+
+
+@pytest.mark.parametrize("levels", [np.arange(-10.0, 11), np.array([0, 0.5, 1]), np.array([-1, 1])])
+def test_a_parameter_near_zero_within_its_range_is_usual(rng, levels):
+    a, alpha = curves(60)[0], rng.choice(levels, 60).astype(float)
+    near = np.array([0, 1e-16, 0.01, 0.2])
+    assert not linear({"a": a, "alpha": alpha}).novelty({"a": a[:4], "alpha": near}).unusual.any()
+    stacked = lambda alpha: np.stack(np.broadcast_arrays(a[: len(alpha)], alpha[:, None]), axis=-1)
+    assert not linear(stacked(alpha), input_channels="last").novelty(stacked(near)).unusual.any()
+
+
+def test_one_tiny_training_value_does_not_hide_smaller_units(rng):
+    x = np.r_[1e-6, rng.normal(size=300)]
+    assert "much smaller" in linear(x).novelty(rng.normal(size=20) / 1000).mismatch
+
+
+def test_a_sweep_at_the_low_end_of_decades_is_usual(rng):
+    model = linear(10 ** rng.uniform(-4, 0, 300))
+    assert not model.novelty(np.linspace(1.2e-4, 1.5e-4, 10)).unusual.any()
+
+
+@pytest.fixture(scope="module")
+def carrying():
+    """A stepper whose states hold a viscosity that never varied, and its trajectories."""
+    x = waves(40)["x"]
+    x = np.stack([x, np.full_like(x, 0.01)], axis=-1)
+    options = {"grid": "periodic", "channels": "last", "steps": 1, "checkpoints": None}
+    with warnings.catch_warnings(action="ignore"):
+        return ux.dynamics.fit(x, **options).model, x
+
+
+def test_a_stepper_refuses_a_change_in_a_constant_channel(carrying):
+    model, x = carrying
+    assert not model.novelty(x[:, -1].astype(np.float32)).unusual.any()
+    with pytest.raises(ux.InputError, match="Channel 1 of 'x' never varied"):
+        model.rollout(x[:, 0] * [[[1, 5]]], 2)
+
+
+def test_a_stepper_knows_its_training_trajectories(carrying, tmp_path):
+    ux.save(tmp_path / "m.uap", carrying[0])
+    model, x = ux.load(tmp_path / "m.uap"), carrying[1]
+    assert "38 of them trained on" in str(ux.dynamics.evaluate(model, x.astype(np.float32)))
+    assert ux.dynamics.evaluate(model, x * [[[[1.01, 1]]]]).trained_on == 0

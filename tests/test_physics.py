@@ -148,7 +148,8 @@ def test_the_residual_improves_on_labels_which_may_also_supply_the_boundary():
         ux.physics.fit, poisson, sines(400).x, data=data, model=SMALL, steps=600
     )
     assert error(fit(Dirichlet())) < plain / 2
-    assert error(fit()) < plain
+    assert error(unbounded := fit()) < plain
+    assert ux.evaluate(unbounded.model, data).trained_on >= 9
 
 
 def test_a_trained_model_is_tuned_at_another_resolution(result):

@@ -9,7 +9,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from .._host import Samples, mapped, parts, spread, subset
 from .._types import AnyArray
-from ..models import AbstractNetwork, Operator, Seen, build
+from ..models import AbstractNetwork, Operator, Seen, TrainingPairs, build
 from ..spaces import (
     Grid,
     Pairs,
@@ -20,6 +20,7 @@ from ..spaces import (
     scales_of_numbers,
     with_fills,
 )
+from ..training import fingerprints
 from ._constraints import Constraints
 from ._data import Windows, parameter_space
 from ._objective import given_for
@@ -107,6 +108,17 @@ def having_seen(stepper: Stepper, training: Windows, parameters: Samples | None)
     rows = parameters[training.rows[spread(len(training.rows), _SURVEYED[0])]]
     parameters_seen = Seen.of(rows, Quantity(given, scaling, is_input=True), given.grid)
     return dataclasses.replace(stepper, seen=seen, parameters_seen=parameters_seen)
+
+
+def with_record(stepper: Stepper, training: Windows, parameters: Samples | None) -> Stepper:
+    """The stepper with a hash of each trajectory's first step, unless many share theirs."""
+    arrays, wide = [training.openings(stepper.history + 1)], stepper.scaling.needs_float64()
+    if parameters is not None:
+        arrays.append(subset(parameters, training.rows))
+    hashes = fingerprints(arrays, wide)
+    if 2 * len(np.unique(hashes)) <= len(hashes):
+        return stepper
+    return dataclasses.replace(stepper, trained_on=TrainingPairs.of(hashes, wide=wide))
 
 
 def _nonzero(scaling: Scaling, fallbacks: np.ndarray) -> Scaling:

@@ -181,6 +181,11 @@ class Windows:
         places = self._places(numbers)
         return np.r_[self._firsts[places], self._firsts[places + 1] - 1]
 
+    def openings(self, length: int) -> Stored:
+        """The first `length` frames of each trajectory."""
+        firsts = dataclasses.replace(self, starts=self.starts[:1], length=length)
+        return Stored(firsts.read, len(firsts))
+
     def read(self, numbers: Int[np.ndarray, " count"]) -> np.ndarray:
         rows, starts = self.trajectories(numbers), numbers - self._firsts[self._places(numbers)]
         times = self.starts.start + self.starts.step * starts[:, None] + np.arange(self.length)

@@ -10,7 +10,7 @@ from .._host import parts
 from .._types import Indexed, Numbers
 from ..problems import Trajectories
 from ..spaces import Grid, Space, check_fills
-from ..training import ratios, root_mean_squares
+from ..training import fingerprints, ratios, root_mean_squares
 from ._data import checked_lengths, checked_parameters, unpacked
 from ._stepper import Stepper
 
@@ -40,6 +40,8 @@ class RolloutErrors:
     """Each named part of the state, or else each channel, alone: a large one can hide the rest."""
     unusual: int = 0
     """How many samples start from states, or have parameters, unlike those in training."""
+    trained_on: int = 0
+    """How many of the trajectories the model was trained on, as told by their first frames."""
 
     @classmethod
     def of(cls, found: Float[np.ndarray, "groups 3 samples steps"], space: Space) -> Self:
@@ -78,6 +80,7 @@ class RolloutErrors:
             f"RMSE {self.rmse:.4g}, on {self.samples} rollouts of {count} steps"
         )
         headline += f", {self.unusual} from unusual states" if self.unusual else ""
+        headline += f", {self.trained_on} of them trained on" if self.trained_on else ""
         header = f"{'step':>6}{'model':>12}{'persistence':>13}"
         return "\n".join([headline, *self.lines_by_quantity(), header, *lines])
 
@@ -156,8 +159,8 @@ def evaluate(
             f"A history of {history} and {steps} step(s) need {history + steps} frames, but these "
             f"trajectories have {frames}."
         )
-    initial = np.concatenate([part[:, :history].copy() for part in parts(x)])
-    novelty = model.novelty(initial, parameters, grid=grid).check(extrapolate)
+    openings = np.concatenate([part[:, : history + 1].copy() for part in parts(x)])
+    novelty = model.novelty(openings[:, :-1], parameters, grid=grid).check(extrapolate)
     norms, start = [], 0
     for part in parts(x):
         given = None if parameters is None else parameters[start : start + len(part)]
@@ -166,4 +169,8 @@ def evaluate(
         norms.append(frame_norms(*fields, space=space))
         start += len(part)
     errors = RolloutErrors.of(np.concatenate(norms, axis=2), space)
+    if (record := model.trained_on) is not None:
+        arrays = [openings] if parameters is None else [openings, parameters]
+        count = record.count(fingerprints(arrays, record.wide))
+        errors = dataclasses.replace(errors, trained_on=count)
     return dataclasses.replace(errors, unusual=int(novelty.unusual.sum()))

@@ -11,7 +11,7 @@ from ..models import Operator, grid_preset
 from ..problems import Trajectories
 from ..spaces import Fill, Grid, periodic_space, stated_fills
 from ..training import Fit, Options, Task, planned_steps, resumed, soap, stages_of, train
-from ._build import having_seen, untrained, with_network
+from ._build import having_seen, untrained, with_network, with_record
 from ._constraints import Constraints
 from ._data import Split, check_constant, checked_lengths, checked_parameters, space_of, unpacked
 from ._groups import groups_of
@@ -98,9 +98,10 @@ def fit(
         )
         options = options.or_batch_size(network.batch_size(space.grid, count), count)
         result = train(task, options.with_key(keys[2]))
+        fitted = having_seen(result.model, training, parameters)
         return dataclasses.replace(
             result,
-            model=having_seen(result.model, training, parameters),
+            model=with_record(fitted, training, parameters),
             notes=[*notes, *validate.by_quantity(result.model)],
             measure=f"validation error over {validate.horizon} time steps:",
             figures={"horizon": validate.horizon},

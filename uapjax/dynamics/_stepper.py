@@ -15,7 +15,7 @@ from .._frozen import split_parameters
 from .._host import as_inexact, as_numbers, check_finite, on_devices
 from .._types import AnyArray, ArrayT, Indexed, Numbers
 from ..composition import iterate
-from ..models import AbstractNetwork, Given, Novelty, Seen
+from ..models import AbstractNetwork, Given, Novelty, Seen, TrainingPairs
 from ..spaces import (
     Grid,
     Quantity,
@@ -48,7 +48,7 @@ class Stepper(eqx.Module):
     `scaling` standardises the states, and `increments` the changes of standardised states.
     `dt` is the time between frames, if the data told it. If `space` is `masked`, NaN in a state
     marks places outside the domain, and stays there. `seen` and `parameters_seen` summarise the
-    training data, for `novelty`.
+    training data, for `novelty`, and `trained_on` has a hash of each trajectory's start.
     """
 
     network: AbstractNetwork
@@ -62,6 +62,7 @@ class Stepper(eqx.Module):
     dt: float | None = eqx.field(static=True, default=None)
     seen: Seen | None = None
     parameters_seen: Seen | None = None
+    trained_on: TrainingPairs | None = None
 
     def __hash__(self) -> int:
         return id(self)  # so that `jax.jit` takes it as a function; arrays have no hash
@@ -139,7 +140,12 @@ class Stepper(eqx.Module):
     ) -> Novelty:
         """How unlike the training data each sample's last given frame and its parameters are."""
         frames, space = self._frames(self._checked(initial, grid), grid)
-        states = Quantity(space, self.scaling, is_input=True)
+        # A constant channel of the states is carried along, so its own scaling does not mark it.
+        is_still = np.equal(self.increments.deviation, 0)
+        is_constant = is_still & (self.seen is not None and self.seen.constant)
+        deviation = np.where(is_constant, 0, self.scaling.deviation)
+        scaling = dataclasses.replace(self.scaling, deviation=tuple(deviation.tolist()))
+        states = Quantity(space, scaling, is_input=True)
         inputs = [Given(space.from_field(frames[:, -1]), states, self.space.grid, self.seen)]
         parameters = checked_parameters(parameters, len(frames), space)
         own = self._parameter_quantity(parameters, len(frames), space.grid)

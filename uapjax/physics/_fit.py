@@ -25,6 +25,7 @@ from ..training import (
     conformed,
     default_share,
     distinct,
+    recorded,
     resumed,
     soap,
     split,
@@ -122,9 +123,11 @@ def _fit(
     options = options.or_batch_size(start.network.batch_size(start.domain.grid, count), count)
     result = train(task, options.with_key(keys[2]))
     residual = float(parts(result.model)[0])
+    labelled = training[~_flat(np.isnan(training.y)).all(axis=1)]
+    record = recorded(labelled, start.trained_on) if len(labelled) else start.trained_on
     return dataclasses.replace(
         result,
-        model=result.model.having_seen(data),
+        model=dataclasses.replace(result.model.having_seen(data), trained_on=record),
         validation=residual,
         measure="held-out residual",
         figures={"residual": residual},

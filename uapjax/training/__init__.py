@@ -6,6 +6,7 @@ from ._closed_forms._operators import kernel_operator, linear_operator
 from ._evaluation._calibration import calibrate
 from ._evaluation._errors import Errors, QuantityErrors, ratios, root_mean_squares
 from ._evaluation._evaluate import conformed, evaluate, predictions
+from ._evaluation._trained_on import fingerprints, recorded
 from ._fit import fit
 from ._loop._budget import Allowance, Budget
 from ._loop._checkpoints import Checkpoints
@@ -60,6 +61,7 @@ __all__ = [
     "distinct",
     "encode",
     "evaluate",
+    "fingerprints",
     "fit",
     "grouped",
     "in_bfloat16",
@@ -68,6 +70,7 @@ __all__ = [
     "planned_steps",
     "predictions",
     "ratios",
+    "recorded",
     "resumed",
     "root_mean_squares",
     "scale_by_soap",

@@ -5,7 +5,7 @@ from typing import Self
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from ..._frozen import AbstractFrozen
 from ..._host import Samples, parts, spread
@@ -28,12 +28,14 @@ _NEGLIGIBLE, _INTERPOLATED = 0.1, 0.2
 _MARGIN, _DEVIATIONS = 1.15, 4.5
 # In half-widths of the training range, from its middle.
 _WIDEST = 3.0
+# The share of the training samples that count as small, and what rounding may add to a range.
+_SMALL, _ROUNDING = 0.05, 1e-6
 
 
 class Seen(AbstractFrozen):
     """The range, the principal components and the detail of one quantity's training samples.
 
-    All is standardised, but for the logarithms of each channel's least and median size.
+    All is standardised, but for the logarithms of each channel's least, small and median size.
     """
 
     middle: Float[np.ndarray, " channels"]
@@ -41,7 +43,7 @@ class Seen(AbstractFrozen):
     mean: Float[np.ndarray, " values"]
     components: Float[np.ndarray, "values rank"]
     spreads: Float[np.ndarray, " rank"]
-    log_sizes: Float[np.ndarray, "2 given"]
+    log_sizes: Float[np.ndarray, "3 given"]
     limits: Float[np.ndarray, " kinds"]
 
     @classmethod
@@ -67,21 +69,24 @@ class Seen(AbstractFrozen):
         rows = sketch.rows[spread(len(sketch.values), _SPANNING)].astype(float)
         mean = mean_of_known(rows, axis=0)
         components, spreads = _principal(np.nan_to_num(rows - mean))
-        sizes = [own[own > 0] for own in sketch.sizes.T]
-        none = np.full(2, -np.inf)
-        sizes = [np.quantile(np.log(own), [0, 0.5]) if own.size else none for own in sizes]
-        middle, reach = np.nan_to_num((low + high) / 2), np.fmax((high - low) / 2, 1)
+        sizes = [_log_sizes(own) for own in sketch.sizes.T]
+        middle, reach = np.nan_to_num([(low + high) / 2, (high - low) / 2])
         arrays = middle, reach, mean, components, spreads, np.transpose(sizes), np.ones(len(KINDS))
         return cls(*map(_floats, arrays))
 
     @property
-    def sizes(self) -> Float[np.ndarray, "2 given"]:
+    def sizes(self) -> Float[np.ndarray, "3 given"]:
         return np.exp(np.asarray(self.log_sizes, float))
+
+    @property
+    def constant(self) -> Bool[np.ndarray, " channels"]:
+        """Which channels had one value throughout."""
+        return np.asarray(self.reach) == 0
 
     @property
     def peak(self) -> float:
         """The greatest size of a standardised value."""
-        return float(np.max(np.abs(self.middle) + self.reach))
+        return float(np.max(np.abs(self.middle) + np.maximum(self.reach, 1)))
 
     def scores(self, sketch: Sketch, masked: bool, interpolated: bool) -> np.ndarray:
         """For each sample and each of `KINDS`, a number that is above one if it is unusual."""
@@ -98,7 +103,7 @@ class Seen(AbstractFrozen):
 
     def _measures(self, sketch: Sketch, masked: bool) -> Float[np.ndarray, "samples kinds"]:
         """NaN where gaps leave one unknown."""
-        middle, reach, mean, components, spreads, (least, median) = map(
+        middle, reach, mean, components, spreads, (least, _, median) = map(
             np.asarray,
             (self.middle, self.reach, self.mean, self.components, self.spreads, self.sizes),
         )
@@ -107,10 +112,14 @@ class Seen(AbstractFrozen):
             squares, count = (rows @ components) ** 2, rows.shape[1]
             within = squares @ spreads**-2 / max(len(spreads), 1)
             off = (np.einsum("ij,ij->i", rows, rows) - squares.sum(axis=1)) / count
-            outside = np.abs(sketch.extremes - middle) / reach
+            outside = np.abs(sketch.extremes - middle) / np.maximum(reach, 1)
             # Sizes that came near zero in training may come nearer.
             smallest = least * (least / median) / 2
             smaller = smallest / np.where(sketch.sizes > 0, sketch.sizes, np.inf)
+            if smaller.shape == outside[:, 0].shape:
+                # A parameter within its range is interpolated, however near it is to zero.
+                is_number = sketch.extremes[:, 0] == sketch.extremes[:, 1]
+                smaller[is_number & (outside[:, 0] <= 1 + _ROUNDING)] = 0
             measures = [
                 np.fmax.reduce(outside.reshape(len(rows), -1), axis=1),
                 np.sqrt(within),
@@ -119,6 +128,15 @@ class Seen(AbstractFrozen):
                 np.fmax.reduce(smaller, axis=1),
             ]
         return np.stack(measures, axis=1)
+
+
+def _log_sizes(sizes: np.ndarray) -> np.ndarray:
+    """The least, a small and the median one. Only the least may be zero, unless all are."""
+    if not (positive := sizes[sizes > 0]).size:
+        return np.full(3, -np.inf)
+    least, small, median = np.quantile(np.log(positive), [0, _SMALL, 0.5])
+    # One blank sample is more likely a failed run than the low end of a range.
+    return np.array([-np.inf if np.sum(sizes == 0) > 1 else least, small, median])
 
 
 def _floats(values: np.ndarray) -> np.ndarray:

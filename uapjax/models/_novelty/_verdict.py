@@ -100,7 +100,7 @@ def _judged(given: Given, seen: Seen, by_kind: np.ndarray, sizes: np.ndarray) ->
     advice = "Check its units, and that its samples and its axes are laid out as in training."
     if given.trained.shape == (count,) != given.quantity.grid.shape:
         advice = f"It has {count} samples, as many as the model has points: is it transposed?"
-    if _shrunk(sizes, *seen.sizes):
+    if _shrunk(sizes, *seen.sizes[1:]):
         cause = f"{name!r} has {KINDS[-1]}"
         return Novelty(np.maximum(scores, _GROSS), cause, f"{cause}, in every sample. {advice}")
     if not (unusual := int(np.sum(scores > 1))):
@@ -115,11 +115,11 @@ def _judged(given: Given, seen: Seen, by_kind: np.ndarray, sizes: np.ndarray) ->
     return Novelty(scores, cause)
 
 
-def _shrunk(sizes: np.ndarray, least: np.ndarray, median: np.ndarray) -> bool:
+def _shrunk(sizes: np.ndarray, small: np.ndarray, median: np.ndarray) -> bool:
     """Whether a channel varies, but only on a far smaller scale than it did."""
-    small = np.flatnonzero(np.fmax.reduce(sizes, axis=0) < _SHRUNK * median)
-    spanned = least < _SHRUNK**2 * median  # training had such sizes, over decades
-    return any(len(np.unique(sizes[:, i])) >= _SEVERAL for i in small if not spanned[i])
+    shrunk = np.flatnonzero(np.fmax.reduce(sizes, axis=0) < _SHRUNK * median)
+    spanned = small < _SHRUNK * median  # training had such sizes, over decades
+    return any(len(np.unique(sizes[:, i])) >= _SEVERAL for i in shrunk if not spanned[i])
 
 
 def _shape_mismatch(name: str, grid: Domain, trained: Domain) -> str:

@@ -1,9 +1,12 @@
 """Recognising the pairs that a model was trained on, also in another precision or padding."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from jaxtyping import Bool
 
 from ..._errors import InputError
+from ..._host import Samples
 from ...models import Operator, TrainingPairs
 from ...spaces import Pairs
 from .._selection._hashes import Hashes, hashes_of
@@ -64,6 +67,12 @@ def _is_wide(data: Pairs) -> bool:
 
 
 def _hashes(data: Pairs, wide: bool) -> Hashes:
+    return fingerprints([samples for _, samples in data.inputs + data.targets], wide)
+
+
+def fingerprints(arrays: Sequence[Samples], wide: bool = False) -> Hashes:
+    """A hash of each sample of these arrays, the same in float32 and float64 unless `wide`."""
+
     def canonical(rows: np.ndarray) -> np.ndarray:
         rows = np.ascontiguousarray(rows).view(np.finfo(rows.dtype).dtype)
         with np.errstate(over="ignore"):
@@ -71,4 +80,4 @@ def _hashes(data: Pairs, wide: bool) -> Hashes:
         rows[np.isnan(rows) | (rows == 0)] = 0
         return rows
 
-    return hashes_of([samples for _, samples in data.inputs + data.targets], canonical)
+    return hashes_of(arrays, canonical)
