@@ -5,6 +5,8 @@ import pytest
 
 import uapjax as ux
 from uapjax.training import Errors
+from uapjax.training._selection._choice import _good_enough
+from uapjax.training._selection._refit import _is_worse
 
 
 def errors(prediction, y, **options):
@@ -49,3 +51,16 @@ def test_rollouts_are_reported_and_chosen_by_channel(rng):
     assert found.by_quantity["x[1]"].relative_l2 == pytest.approx(true, rel=1e-4)
     assert f"x[1]: relative L2 {true:.4g}" in str(found) and "x[1]" in str(result)
     assert result.baseline > 0.1  # pooled with the pressure, it would be 1e-4
+
+
+@pytest.mark.parametrize("hider", ["a large channel", "a shared profile"])
+def test_nothing_hides_a_poor_fit_from_the_choice_of_models(rng, hider):
+    y = rng.normal(size=(100, 16, 2)).cumsum(axis=1)
+    large = 1e6 * rng.normal(size=(100, 16)) if hider == "a large channel" else 1e4 * np.arange(16)
+    y[..., 1] += large
+    model = ux.training.linear_operator(ux.Pairs(y[..., 1], y, target_channels="last"))
+    good = y + 1e-3 * (y - y.mean(axis=0))
+    poor = np.stack([y[::-1, :, 0], good[..., 1]], axis=-1)
+    good, poor = (errors(u, y, target_channels="last") for u in (good, poor))
+    assert _good_enough(model, good) and not _good_enough(model, poor)
+    assert _is_worse(poor, good) and not _is_worse(good, poor)

@@ -32,6 +32,8 @@ Model = str | Preset | Operator | None
 CLOSED_FORMS = ("linear", "kernel")
 # A closed form this accurate on every target, over its deviation, ends the search by default.
 _GOOD_ENOUGH = 0.005
+# And only if no channel keeps more than this share of the error of predicting the mean target.
+_WORST_CHANNEL = 0.02
 # A network stops early if its error is still this many times the closed form's. On data without
 # noise, the annealing that is yet to come can lower it by nearly as much.
 _GIVE_UP_RATIO = 10
@@ -173,7 +175,10 @@ def _good_enough(model: Operator, errors: Errors) -> bool:
                     own.rmse,
                     np.sqrt(np.mean(np.square(scaling.deviation[channels]))),
                 )
-            if error > _GOOD_ENOUGH * deviation > 0:
+            if (
+                error > _GOOD_ENOUGH * deviation > 0
+                or (own.worst_over_spread or 0) > _WORST_CHANNEL
+            ):
                 return False
     return True
 

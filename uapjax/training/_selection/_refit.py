@@ -69,8 +69,13 @@ def _left_out(solution: Solution, checked: Pairs) -> Errors:
 def _is_worse(new: Errors, old: Errors) -> bool:
     for name, before in old.by_quantity.items():
         after = new.by_quantity[name]
-        errors = (after.rmse, before.rmse), (after.relative_l2 or 0, before.relative_l2 or 0)
-        is_rounding = after.over_spread is not None and after.over_spread < _ROUNDING
+        errors = [
+            (after.rmse, before.rmse),
+            (after.relative_l2 or 0, before.relative_l2 or 0),
+            (after.worst_over_spread or 0, before.worst_over_spread or 0),
+        ]
+        worst = after.worst_over_spread or after.over_spread
+        is_rounding = worst is not None and worst < _ROUNDING
         if not is_rounding and not all(now <= _WORSE * then for now, then in errors):
             return True
     return False
