@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+import warnings
 from pathlib import Path
 
 import h5py
@@ -247,11 +248,17 @@ def test_parameters_by_sample_and_a_shared_field(rng):
     assert_array_equal(found.parameters[:], [data["depth"].T] * 3)
 
 
-def test_other_units_are_warned_of(rng):
+def test_other_units_are_refused_and_unknown_ones_warned_of(rng):
     data = weather(rng)
     known = read_functions(data, "a").space
     data["a"].attrs["units"] = "degC"
-    with pytest.warns(UserWarning, match="in 'degC', but the model was trained in 'K'"):
+    with pytest.raises(ux.InputError, match="in 'degC', but the model was trained in 'K'"):
+        read_functions(data, like=known)
+    data["a"].attrs["units"] = "degrees_K"
+    with warnings.catch_warnings(action="error"):
+        read_functions(data, like=known)
+    data["a"].attrs["units"] = "Rankine"
+    with pytest.warns(UserWarning, match="Nothing is converted"):
         read_functions(data, like=known)
 
 

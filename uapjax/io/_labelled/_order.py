@@ -1,7 +1,6 @@
 """Putting named dimensions in the library's order, and remembering how the file had them."""
 
 import dataclasses
-import warnings
 from collections.abc import Sequence
 
 from ..._errors import InputError
@@ -11,6 +10,7 @@ from .._request import Request
 from ._dates import are_dates, as_numbers, first_date, in_coarsest_unit
 from ._labels import Labels
 from ._roles import first_with, usual_axes
+from ._units import compare_units
 
 # Stands for the axis of samples in a file that holds a single one.
 _ADDED = Dimension("", "sample")
@@ -198,16 +198,10 @@ def _in_the_known_order(
 
 
 def _check_units(request: Request, entry: Entry, name: str) -> None:
-    """Units have many spellings, so a difference is a warning and no error."""
     if not request.like or not entry.units or entry.labels is None:
         return
     known = [Labels.from_json(text) for text in request.like.arrangement.labels]
     if len(known) > 1:
         known = [labels for labels in known if labels.name == entry.labels({}).name]
     for labels in known:
-        if (units := labels.attributes.get("units", entry.units)) != entry.units:
-            warnings.warn(
-                f"{name!r} is in {entry.units!r}, but the model was trained in {units!r}. "
-                "Nothing is converted.",
-                stacklevel=2,
-            )
+        compare_units(name, entry.units, labels.attributes.get("units", entry.units))
