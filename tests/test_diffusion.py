@@ -96,6 +96,9 @@ def test_evidence_picks_a_mode(law, key):
     assert np.mean(low.mean(axis=1) < 990) > 0.95
     with pytest.raises(ux.InputError, match="inside the domain"):
         law.observe([1.0], [1.5])
+    with pytest.raises(ux.InputError, match="Check their units"):
+        law.observe([1.06], [0.5])
+    law.observe([1.06], [0.5], extrapolate=True)
 
 
 @pytest.mark.parametrize("model", ["frechet", "spectral", "pca-net"])
@@ -141,6 +144,16 @@ def test_judging(rng):
     assert diffusion.memorised(samples, training, Space(Grid(30))) == 0.25
 
 
+def test_no_offset_or_large_channel_hides_a_poor_law(rng):
+    def walks(count):
+        return rng.normal(size=(count, 16, 2)).cumsum(axis=1) * [[[1e3, 1e-3]]] + [[[1e7, 0]]]
+
+    space = ux.spaces.Space.of((16, 2), "last", "x", False)
+    good, poor = (diffusion.judge(walks(2000) * [[[1, k]]], walks(2000), space) for k in (1, 0.1))
+    assert max(good.deviation_error, good.spectrum_error) < 0.2
+    assert min(poor.deviation_error, poor.spectrum_error) > 0.4
+
+
 def test_the_radial_spectrum_of_one_wave():
     x, y = np.moveaxis(Grid(12, 10, layout="periodic").points, -1, 0)
     space = Space(Grid(12, 10, layout="periodic"))
@@ -167,6 +180,13 @@ def test_the_command_line(run, rng):
     options = "--input-channels first --model"
     run(f"fit a.npz --out c.uap --conditional --steps 300 {options} bochner")
     assert json.loads(run("evaluate c.uap a.npz --json"))["crps"] < 0.1
+    np.savez("far.npz", x=1000 * x[:9], y=x[:9, 0])
+    for line in ("sample c.uap --given far.npz --out s.npy", "evaluate c.uap far.npz"):
+        assert "units" in run(line, 1)
+        said = run(f"{line} --extrapolate")
+    assert "9 with unusual inputs" in said
+    with pytest.raises(ux.InputError, match="units"):
+        ux.load("c.uap").sample(jax.random.key(0), given=1000 * x[0])
     run(f"fit a.npz --out o.uap {options} linear")
     assert "--generative" in run("sample o.uap --out s.npy", 1)
     assert len(ux.plot.samples(x, x, ux.load("m.uap").space).axes) >= 9

@@ -46,7 +46,7 @@ def evaluate(
     if operator:
         result, figure = _operator(fitted, pairs, extrapolate)
     elif paired:
-        result, figure = _conditional(fitted, pairs)
+        result, figure = _conditional(fitted, pairs, extrapolate)
     elif isinstance(fitted, ux.dynamics.Stepper):
         found = _options.trajectories(data, input, fitted, trajectories=True, **reading)
         result, figure = _stepper(fitted, found, extrapolate)
@@ -67,13 +67,14 @@ def _operator(
     return errors, lambda: ux.plot.predictions(model, data.loaded())
 
 
-def _conditional(law: Any, pairs: Callable[..., "ux.Pairs"]) -> Scored:
+def _conditional(law: Any, pairs: Callable[..., "ux.Pairs"], extrapolate: bool) -> Scored:
     import jax
 
     data, key = pairs(like=(law.given_space, law.space)).loaded(), jax.random.key(0)
     _options.require_usual(data.inputs[0][0], law.given_space)
     _options.require_usual(data.targets[0][0], law.space)
-    return ux.diffusion.evaluate(law, data, key=key), lambda: conditional_figure(law, data)
+    result = ux.diffusion.evaluate(law, data, key=key, extrapolate=extrapolate)
+    return result, lambda: conditional_figure(law, data)
 
 
 def _law(law: Any, real: Any, training: Any) -> Scored:
@@ -109,7 +110,7 @@ def law_figure(law: Any, real: Any, given: Any = None) -> Any:
     import jax
 
     grid = law.space.holding(real.shape[1:]).grid
-    drawn = law.sample(jax.random.key(0), _DRAWN, onto=grid, given=given)
+    drawn = law.sample(jax.random.key(0), _DRAWN, onto=grid, given=given, extrapolate=True)
     return ux.plot.samples(drawn, real, law.space)
 
 

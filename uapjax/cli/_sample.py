@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -6,7 +7,7 @@ from typer import Option
 import uapjax as ux
 
 from . import _options
-from ._options import Float64, Model, Out, Plot, Reading, Resolution, Seed
+from ._options import Extrapolate, Float64, Model, Out, Plot, Reading, Resolution, Seed
 
 
 @_options.reads
@@ -21,6 +22,7 @@ def sample(
     ] = None,
     noise: Annotated[float, Option(min=0, help="The deviation of the observations' errors.")] = 0,
     given: Annotated[Path | None, Option(help="Inputs, for a --conditional model.")] = None,
+    extrapolate: Extrapolate = False,
     plot: Plot = None,
     float64: Float64 = False,
     *,
@@ -45,6 +47,9 @@ def sample(
     inputs = read(given, law.given_space or law.space)
     if inputs and law.given_space:
         _options.require_usual(inputs.space, law.given_space)
+        novelty = law.novelty(inputs.values).check(extrapolate)
+        if novelty.unusual.any():
+            print(f"warning: {novelty.caution()}", file=sys.stderr)
     cases, ids = _cases([found for found in (inputs, seen) if found])
     onto = None if resolution is None else _options.resized(law.space.grid, resolution)
     key = jax.random.key(seed)
@@ -52,9 +57,11 @@ def sample(
 
     def draw(i: int) -> np.ndarray:
         y, x = (found and found.values[i % len(found.values)] for found in (seen, inputs))
-        evidence = None if y is None or (y != y).all() else law.observe(y, where, noise)
+        evidence = None
+        if y is not None and (y == y).any():
+            evidence = law.observe(y, where, noise, extrapolate=extrapolate)
         own_key = jax.random.fold_in(key, i) if i else key
-        return law.sample(own_key, count, onto=onto, given=x, evidence=evidence)
+        return law.sample(own_key, count, onto=onto, given=x, evidence=evidence, extrapolate=True)
 
     space, samples = law.space.on(onto or law.space.grid), np.stack([*map(draw, range(cases))])
     if cases == 1:

@@ -1,4 +1,5 @@
 import dataclasses
+from collections.abc import Mapping
 
 import jax
 import numpy as np
@@ -9,7 +10,7 @@ from .._host import as_numbers
 from .._random import require_key
 from .._types import Indexed
 from ..spaces import Pairs
-from ..training import Errors
+from ..training import Errors, QuantityErrors
 from ._judging import Judgement, crps, judge
 from ._model import Diffusion
 
@@ -24,18 +25,30 @@ class Forecasts:
     crps: float
     relative_l2: float | None
     """That of the mean of the draws."""
+    by_quantity: Mapping[str, QuantityErrors] = dataclasses.field(default_factory=dict)
+    """The errors of the mean of the draws, beside those of predicting the mean target."""
+    unusual: int = 0
+    """How many inputs are unlike those that the model was trained on."""
 
     def __str__(self) -> str:
         error = "undefined" if self.relative_l2 is None else f"{self.relative_l2:.4g}"
-        return f"CRPS {self.crps:.4g}, relative L2 of the mean {error}, on {self.samples} samples"
+        text = f"CRPS {self.crps:.4g}, relative L2 of the mean {error}, on {self.samples} samples"
+        text += f", {self.unusual} with unusual inputs" if self.unusual else ""
+        return "\n".join([text, *(f"  {name}: {own}" for name, own in self.by_quantity.items())])
 
 
 def evaluate(
-    model: Diffusion, data: Pairs | Indexed, *, key: PRNGKeyArray, training: Indexed | None = None
+    model: Diffusion,
+    data: Pairs | Indexed,
+    *,
+    key: PRNGKeyArray,
+    training: Indexed | None = None,
+    extrapolate: bool = False,
 ) -> Judgement | Forecasts:
     """Judge 1000 samples against an array of held-out functions, at their resolution.
 
     A conditional law takes `Pairs`, and is scored by 32 draws for each of up to 100 of them.
+    Inputs that `sample` would refuse are refused, unless `extrapolate` is set.
     """
     require_kind("model", model, Diffusion, "a `Diffusion`, from `ux.diffusion.fit`")
     require_key(key)
@@ -44,12 +57,14 @@ def evaluate(
         grid = model.space.holding(real.shape[1:]).grid
         return judge(model.sample(key, _SAMPLES, onto=grid), real, model.space, training)
     data = data[:: -(-len(data) // _MOST_INPUTS)]
+    unusual = int(model.novelty(data.x).check(extrapolate).unusual.sum())
     space, means, scores = model.space.holding(data.y.shape[1:]), [], []
     for x, y, own_key in zip(data.x, data.y, jax.random.split(key, len(data)), strict=True):
-        draws = model.sample(own_key, _DRAWS, onto=space.grid, given=x)
+        draws = model.sample(own_key, _DRAWS, onto=space.grid, given=x, extrapolate=True)
         means.append(draws.mean(axis=0))
         score = np.ma.masked_invalid(crps(space.to_field(draws), space.to_field(y))).mean(axis=-1)
         scores.append(np.ma.average(score, weights=space.grid.weights))
+    errors = Errors.of(np.stack(means), data.y, space)
     return Forecasts(
-        len(data), float(np.mean(scores)), Errors.of(np.stack(means), data.y, space).relative_l2
+        len(data), float(np.mean(scores)), errors.relative_l2, errors.by_quantity, unusual
     )

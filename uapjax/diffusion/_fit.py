@@ -13,7 +13,7 @@ from .._errors import InputError, require_kind
 from .._host import in_chunks, mapped, parts
 from .._random import host_generator
 from .._types import Indexed, Numbers
-from ..models import Operator, build, grid_preset, shares_domain
+from ..models import Operator, Seen, build, grid_preset, shares_domain
 from ..spaces import Fill, GaussianMeasure, Grid, Pairs, Quantity, single
 from ..training import Fit, Options, Task, as_read, distinct, grouped, resumed, soap, split, train
 from ._denoisers import AbstractDenoiser, BochnerDenoiser, FieldDenoiser
@@ -122,7 +122,10 @@ def _fit(
         if_poor=None,
     )
     result = train(task, options.with_key(keys[3]))
-    return dataclasses.replace(result, measure="validation loss", notes=notes)
+    fitted = result.model
+    if (given := fitted.given) is not None:
+        fitted = dataclasses.replace(fitted, seen=Seen.of(data.loaded().x, given, given.grid))
+    return dataclasses.replace(result, model=fitted, measure="validation loss", notes=notes)
 
 
 def _check(data: Pairs) -> None:

@@ -16,6 +16,8 @@ from ._modes import all_waves, energies
 _ENERGY, _MOST_COMPARED = 0.999, 4000
 # A sample is a copy if it is this much nearer to one training function than to any other.
 _COPY = 1 / 3
+# A channel's mean is an offset if it is this many deviations from zero.
+_OFFSET = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,11 +48,13 @@ def judge(
     a, b = _rows(samples, space), _rows(real, space)
     if a.shape[1] != b.shape[1] or min(len(a), len(b)) < 2:
         raise InputError("Judging needs two or more samples and real functions, at one resolution.")
-    ours, theirs = (radial_spectrum(u, space)[1] for u in (samples, real))
-    shells = np.argsort(-theirs)
-    shells = shells[: 1 + np.searchsorted(np.cumsum(theirs[shells]), _ENERGY * theirs.sum())]
     if not np.ptp(b, axis=0).any():
         raise InputError("The real functions are all the same, so relative errors are undefined.")
+    standardised = _standardised(samples, real, space)
+    a, b = (_rows(u, space) for u in standardised)
+    ours, theirs = (radial_spectrum(u, space)[1] for u in standardised)
+    shells = np.argsort(-theirs)
+    shells = shells[: 1 + np.searchsorted(np.cumsum(theirs[shells]), _ENERGY * theirs.sum())]
     spread = np.linalg.norm(b.std(axis=0))
     return Judgement(
         mean_error=float(np.linalg.norm(a.mean(axis=0) - b.mean(axis=0)) / spread),
@@ -59,6 +63,19 @@ def judge(
         energy_distance=energy_distance(samples, real, space),
         memorised=None if training is None else memorised(samples, training, space),
     )
+
+
+def _standardised(samples: Indexed, real: Indexed, space: Space) -> list[np.ndarray]:
+    """Both sets by the real statistics, so that no large channel or offset hides an error."""
+    (ours, _), (theirs, space) = _fields(samples, space), _fields(real, space)
+    places = tuple(range(theirs.ndim - 1))
+    mean = theirs.mean(places, keepdims=True)
+    varies = np.ptp(theirs, axis=0, keepdims=True).any(places, keepdims=True)
+    deviation = np.sqrt(theirs.var(axis=0, keepdims=True).mean(places, keepdims=True))
+    deviation = np.where(varies, deviation, np.abs(mean) + deviation.max())
+    # A smaller mean is a part of the spectrum like any other.
+    offset = np.where(np.abs(mean) > _OFFSET * deviation, mean, 0)
+    return [space.from_field((u - offset) / deviation) for u in (ours, theirs)]
 
 
 def _fields(samples: Indexed, space: Space) -> tuple[np.ndarray, Space]:

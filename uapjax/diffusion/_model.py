@@ -11,7 +11,8 @@ from jaxtyping import Array, Float, PRNGKeyArray, Scalar
 from .._errors import InputError, require_counts, require_kind
 from .._host import as_numbers, in_chunks, on_devices
 from .._random import require_key
-from .._types import Numbers
+from .._types import Indexed, Numbers
+from ..models import Given, Novelty, Seen
 from ..spaces import Grid, Quantity, Scaling, Space, Where, blank_fills, check_fills, restrict
 from ..spaces._data._masks import check_present
 from ..spaces._local import points_in
@@ -22,10 +23,16 @@ from ._process import Process
 from ._samplers import AbstractSampler, Flow
 
 _GUIDED_LEVELS, _MOST_OBSERVATIONS, _MOST_DRAWS = 96, 4096, 4
+# No law has more than 1% of its values this many deviations from their mean.
+_IMPLAUSIBLE = 10
+_GIVEN = "(`given=` in Python, --given as a command)"
 
 
 class Diffusion(eqx.Module):
-    """A law of functions: of `space`, or of `space` given an input in `given_space`."""
+    """A law of functions: of `space`, or of `space` given an input in `given_space`.
+
+    `seen` summarises the training inputs, for `novelty`.
+    """
 
     denoiser: AbstractDenoiser
     modes: Modes
@@ -33,6 +40,7 @@ class Diffusion(eqx.Module):
     scaling: Scaling
     given_space: Space | None = None
     given_scaling: Scaling | None = None
+    seen: Seen | None = None
 
     @property
     def given(self) -> Quantity | None:
@@ -68,10 +76,12 @@ class Diffusion(eqx.Module):
         given: Numbers | None = None,
         evidence: AbstractEvidence | None = None,
         sampler: AbstractSampler | None = None,
+        extrapolate: bool = False,
     ) -> Float[np.ndarray, "count ..."]:
         """Draw functions, on any grid or at any points. A key gives the same ones everywhere.
 
-        `given` is the input, for a model of p(y | x). `evidence` comes from `observe` or `weigh`.
+        `given` is the input, for a model of p(y | x). One far from those in training is refused,
+        unless `extrapolate` is set. `evidence` comes from `observe` or `weigh`.
         The default sampler is `Flow()`, with three times the levels under evidence.
         """
         require_key(key)
@@ -83,6 +93,8 @@ class Diffusion(eqx.Module):
         space.check_output_size(count)
         sampler = sampler or (Flow() if evidence is None else Flow(_GUIDED_LEVELS))
         field = self._given(given)
+        if given is not None and not extrapolate:
+            self.novelty(as_numbers([given], "given")).check().warn()
         chunk = self.denoiser.chunk(self.modes)
         draw = lambda rows: on_devices(_draw, rows, chunk, self, sampler, key, field, evidence)
         c = draw(np.arange(count))
@@ -94,27 +106,42 @@ class Diffusion(eqx.Module):
             raise InputError("Sampling overflowed; the evidence may be far from all training data.")
         return space.from_field(self.scaling.decode(u))
 
-    def _given(self, x: Numbers | None) -> Array | None:
-        if (x is None) != (self.given_space is None):
-            need = "needs an input function" if x is None else "takes no input function"
-            raise InputError(f"This model {need} (`given=` in Python, --given as a command).")
+    def novelty(self, x: Indexed) -> Novelty:
+        """How unlike the training inputs of a conditional model each of these is."""
+        return Novelty.of([self._inputs(x)])
+
+    def _inputs(self, x: Indexed) -> Given:
         if self.given_space is None or self.given is None:
-            return None
-        samples = as_numbers([x], self.given_space.name)
+            raise InputError(f"This model takes no input function {_GIVEN}.")
+        samples = as_numbers(x, self.given_space.name)
         space = self.given_space.holding(samples.shape[1:])
         given = dataclasses.replace(self.given, space=space)
         samples = given.checked(samples)
         check_present(space, [samples])
-        field = given.fields(samples)[0]
-        return restrict(field, space.grid, self.given_space.grid)
+        given.check_signs(samples)
+        return Given(samples, given, self.given_space.grid, self.seen)
+
+    def _given(self, x: Numbers | None) -> Array | None:
+        if x is None:
+            if self.given_space is not None:
+                raise InputError(f"This model needs an input function {_GIVEN}.")
+            return None
+        samples, given, trained, _ = self._inputs(as_numbers([x], "given"))
+        return restrict(given.fields(samples)[0], given.grid, trained)
 
     def observe(
-        self, values: Numbers, where: Where | None = None, noise: Numbers = 0.0
+        self,
+        values: Numbers,
+        where: Where | None = None,
+        noise: Numbers = 0.0,
+        *,
+        extrapolate: bool = False,
     ) -> LinearEvidence:
         """Evidence from values in the data's layout, in which NaN means not observed.
 
         They lie on `where`, a grid or a list of points; by default, the model's grid at their
         resolution. `noise` is the standard deviation of their errors: one number, or one each.
+        Values that are mostly far outside the law's range are refused, unless `extrapolate` is set.
         """
         samples = as_numbers([values], "the observations")
         values = np.asarray(blank_fills(samples, self.space.arrangement.fill))
@@ -148,9 +175,12 @@ class Diffusion(eqx.Module):
         deviations = (noise / np.array([d or 1.0 for d in self.scaling.deviation]))[
             places, channels
         ]
-        return LinearEvidence(
-            matrix, jnp.subtract(field[places, channels], mean), jnp.asarray(deviations)
-        )
+        residuals = jnp.subtract(field[places, channels], mean)
+        if not extrapolate:
+            # The data's overall variance, which is one, is added for places that hardly vary.
+            variances = np.square(matrix) @ np.ravel(self.modes.variances) + deviations**2 + 1
+            _check_plausible(np.abs(residuals) / np.sqrt(variances), channels, space.name)
+        return LinearEvidence(matrix, residuals, jnp.asarray(deviations))
 
     def weigh(
         self, log_likelihood: Callable[[Array], Scalar], grid: Grid | None = None
@@ -172,6 +202,16 @@ class Diffusion(eqx.Module):
         return f"Diffusion: {kind}\nlaw of {self.space.describe(None, None)}{given}"
 
     __repr__ = __str__
+
+
+def _check_plausible(distances: np.ndarray, channels: np.ndarray, name: str) -> None:
+    worst = max(np.median(distances[channels == channel]) for channel in np.unique(channels))
+    if worst > _IMPLAUSIBLE:
+        raise InputError(
+            f"The observations of {name!r} lie about {worst:.3g} deviations from the training "
+            "data's mean. Check their units. To go on all the same, use --extrapolate "
+            "(`extrapolate=True` in Python)."
+        )
 
 
 @eqx.filter_jit
