@@ -347,3 +347,14 @@ def test_a_large_training_set_is_remembered_in_bounded_space(rng):
     with pytest.raises(ux.InputError, match="trained on about"):
         calibrate(model, ux.Pairs(x[:500], 2 * x[:500]))
     assert dataclasses.replace(model, trained_on=None)(1.0) == model(1.0)
+
+
+@pytest.mark.parametrize("stacked", [False, True])
+@pytest.mark.parametrize(("fields", "groups"), [(40, 40), (8, 240), (240, 240)])
+def test_a_field_under_several_loads_is_one_subject(rng, stacked, fields, groups):
+    a = rng.normal(size=(fields, 16)).cumsum(axis=1)[rng.permutation(240) % fields]
+    load = rng.permutation(np.tile(np.linspace(1, 2, 30), 8)) + (fields == 8) * rng.random(240)
+    x = np.stack(np.broadcast_arrays(a, load[:, None]), -1) if stacked else {"a": a, "load": load}
+    options = {"input_channels": "last"} if stacked else {}
+    found = grouped(ux.Pairs(x, rng.normal(size=240), **options))[0]
+    assert len(np.unique(found.groups)) == groups

@@ -1,9 +1,11 @@
 """Finding the samples that are not independent, and must stay on one side of every split."""
 
-import numpy as np
-from jaxtyping import Bool
+from collections.abc import Iterator
 
-from ..._host import spread
+import numpy as np
+from jaxtyping import Bool, UInt64
+
+from ..._host import parts, spread
 from ...spaces import Pairs
 from ._frames import Groups, chained, consecutive
 from ._hashes import hashes_of
@@ -24,6 +26,8 @@ _ROUNDING = 1e-5
 _STILL_VARYING = 0.25
 # Inputs are surveyed on this many samples before all of a large set are compared.
 _LOOKED_AT = 8192
+# The most channels of one input that are searched, each by itself, for repeated functions.
+_MOST_CHANNELS = 16
 
 
 def grouped(
@@ -31,8 +35,9 @@ def grouped(
 ) -> tuple[Pairs, list[str]]:
     """The pairs with `groups`, found if they are not stated, and what to say of those.
 
-    Neighbouring frames form a group, and with `repeats` so do near-duplicate inputs. With
-    `symmetric`, so do pairs that differ only in the order and the signs of their values.
+    Neighbouring frames form a group, and with `repeats` so do near-duplicate inputs, and
+    pairs that share an input function. With `symmetric`, so do pairs that differ only in the order
+    and the signs of their values.
     """
     groups, notes, searches = np.arange(len(data)), [], []
     if data.groups is not None:
@@ -42,6 +47,7 @@ def grouped(
         sketch = Sketch.of(data)
         if repeats:
             searches.append(("groups of near-duplicate inputs", _near_duplicates(data, sketch)))
+            searches += [("groups that share an input function", own) for own in _shared(data)]
         frames = consecutive(sketch)
         frames = chained(data) if frames is None else frames
         searches.append(("blocks of neighbouring frames", frames))
@@ -142,6 +148,30 @@ def _vary_within(numbers: np.ndarray, groups: Groups) -> bool:
         return False
     within = max(squares) / (len(groups) - len(sizes))
     return bool(within > _STILL_VARYING * numbers.var(axis=0).mean())
+
+
+def _shared(data: Pairs) -> Iterator[Groups]:
+    """Groups by each function that recurs beside other inputs, as one geometry does under loads.
+
+    A few such functions are categories, and so are the levels of a channel that holds a number.
+    """
+    for space, samples in data.inputs:
+        is_alone = len(data.inputs) == space.channels == 1
+        if is_alone or space.mesh or not space.grid.ndim or space.channels > _MOST_CHANNELS:
+            continue
+        found = np.concatenate([_by_channel(space.to_field(part)) for part in parts(samples)])
+        for hashes in found.T:
+            hashes = np.where(hashes == 0, np.arange(len(data), dtype=np.uint64), hashes)
+            _, groups, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
+            if np.sum(sizes > 1) >= DISCRETE and 2 * np.sum(sizes == 1) < len(data):
+                yield groups
+
+
+def _by_channel(fields: np.ndarray) -> UInt64[np.ndarray, "samples channels"]:
+    """A hash of each channel of each field; zero if it has one value everywhere."""
+    channels = np.moveaxis(fields.reshape(len(fields), -1, fields.shape[-1]), -1, 0)
+    varies = np.fmin.reduce(channels, axis=2) < np.fmax.reduce(channels, axis=2)
+    return np.where(varies, np.stack([hashes_of([u]) for u in channels]), 0).T
 
 
 def _symmetric_copies(data: Pairs) -> np.ndarray:
