@@ -43,6 +43,8 @@ MISUSE = {
         lambda g: ux.fit(g.x, g.y),
         lambda g: ux.fit((g.x, g.y)),
         lambda g: ux.evaluate(g.model, (g.x, g.y)),
+        lambda g: ux.evaluate(g.model, g.x, g.y),
+        lambda g: g.model.having_seen(g.x),
         lambda g: training.kernel_operator((g.x, g.y)),
         lambda g: ux.models.fno(g.x, key=g.key),
         lambda g: ux.physics.fit(g.equation, data=(g.x, g.y)),

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool
 
-from .._errors import InputError
+from .._errors import InputError, require_kind
 from .._frozen import split_parameters
 from .._host import as_inexact
 from ..embeddings import AbstractEmbedding
@@ -82,6 +82,7 @@ class Operator(eqx.Module):
 
     def having_seen(self, data: Pairs) -> Self:
         """This model with a summary of the inputs that it was trained on. `fit` adds one."""
+        require_kind("data", data, Pairs, "`ux.Pairs(x, y)`")
         data = data.loaded().conformed(self.domain, self.codomain)
         given = zip(data.inputs, self.quantities(data.domain)[0], self.domain.factors, strict=True)
         seen = [Seen.of(samples, own, known.grid) for (_, samples), own, known in given]

@@ -4,7 +4,7 @@ from typing import Any
 import equinox as eqx
 import numpy as np
 
-from ..._errors import InputError
+from ..._errors import ArgumentError, InputError
 from ..._host import parts
 from ...models import Operator
 from ...spaces import Pairs
@@ -12,12 +12,14 @@ from ._errors import Errors, mean_field
 from ._trained_on import count_trained_on
 
 
-def evaluate(model: Operator, data: Pairs, *, extrapolate: bool = False) -> Errors:
+def evaluate(model: Operator, data: Pairs, *misplaced: object, extrapolate: bool = False) -> Errors:
     """The errors of a model on pairs, at their resolution.
 
     Pairs with no stated layout, or on the closed unit box, take the model's layouts and bounds.
     Inputs that `predict` would refuse are refused, unless `extrapolate` is set.
     """
+    if misplaced:
+        raise ArgumentError("Inputs and targets go together: `ux.evaluate(model, ux.Pairs(x, y))`.")
     data = conformed(model, data)
     check_observed(data)
     unusual = int(model.novelty_of(data).check(extrapolate).unusual.sum())
