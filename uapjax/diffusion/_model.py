@@ -127,6 +127,8 @@ class Diffusion(eqx.Module):
                 raise InputError(f"This model needs an input function {_GIVEN}.")
             return None
         samples, given, trained, _ = self._inputs(as_numbers([x], "given"))
+        assert isinstance(given.grid, Grid)
+        assert isinstance(trained, Grid)
         return restrict(given.fields(samples)[0], given.grid, trained)
 
     def observe(

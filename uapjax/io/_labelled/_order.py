@@ -204,4 +204,4 @@ def _check_units(request: Request, entry: Entry, name: str) -> None:
     if len(known) > 1:
         known = [labels for labels in known if labels.name == entry.labels({}).name]
     for labels in known:
-        compare_units(name, entry.units, labels.attributes.get("units", entry.units))
+        compare_units(name, entry.units, str(labels.attributes.get("units", entry.units)))

@@ -39,7 +39,7 @@ _UNITS = (
 
 def compare_units(name: str, found: str, known: str) -> None:
     """Refuse another unit. A spelling that is not listed may mean the same, and gets a warning."""
-    spellings = {re.sub(r"[\s_.*^]", "", str(units).lower()) for units in (found, known)}
+    spellings = {re.sub(r"[\s_.*^]", "", units.lower()) for units in (found, known)}
     listed = [unit.split() for unit in _UNITS if spellings.intersection(unit.split())]
     if found == known or any(spellings.issubset(unit) for unit in listed):
         return
