@@ -1,7 +1,7 @@
 """Telling NaN that marks geometry from NaN that marks a missing observation."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from jaxtyping import Bool
@@ -43,9 +43,12 @@ def _is_optional(space: Space[Domain]) -> bool:
     return bool(space.gaps) and not space.grid.ndim
 
 
-def holes(space: Space[Domain], samples: np.ndarray) -> Bool[np.ndarray, "samples *grid"]:
-    """The points at which all channels are NaN."""
-    return np.asarray(np.isnan(space.to_field(samples)).all(axis=-1))
+def holes(
+    space: Space[Domain], samples: np.ndarray, channel: int | None = None
+) -> Bool[np.ndarray, "samples *grid"]:
+    """The points at which this channel is NaN; by default, at which all are."""
+    missing = np.isnan(space.to_field(samples))
+    return np.asarray(missing.all(axis=-1) if channel is None else missing[..., channel])
 
 
 def with_masks(
@@ -57,48 +60,77 @@ def with_masks(
     NaN cannot be a gap, it also does if it is at the same points in every sample.
     """
     rows = surveyed(*(samples for _, samples in (*inputs, *targets)), fewest=16)
-    found = lambda side: [(space, _found(space, samples, rows)) for space, samples in side]
-    given, wanted = found(inputs), found(targets)
-    masking, domains = [], []
-    for space, own in given:
-        shared = any(_shares(space, own, *target) for target in wanted)
-        fixed = own is not None and _fixed(own)
-        geometry = own is not None and (
-            stated
-            or (shared and (fixed or not space.gaps or _contiguous(own)))
-            or (fixed and not space.gaps)
-        )
-        domains.append(dataclasses.replace(space, masked=True, gaps=False) if geometry else space)
-        masking += [(space, own)] if geometry else []
+    lacking = [_missing(space, samples, rows) for space, samples in targets]
+    wanted = [
+        (space, own) for (space, _), masks in zip(targets, lacking, strict=True) for own in masks
+    ]
+    geometry, domains = {}, []
+    for i, (space, samples) in enumerate(inputs):
+        found = {
+            (i, channel): (space, mask)
+            for channel, mask in _distinct(_missing(space, samples, rows)).items()
+            if stated or _is_geometry(space, mask, wanted)
+        }
+        domains.append(dataclasses.replace(space, masked=True, gaps=False) if found else space)
+        geometry |= found
     codomains = []
-    for space, own in wanted:
-        inherits = any(_shares(source, mask, space, own) for source, mask in masking)
-        fixed = own is not None and _fixed(own) and (stated or not space.gaps)
-        codomains.append(dataclasses.replace(space, masked=inherits or fixed))
+    for (space, _), masks in zip(targets, lacking, strict=True):
+        marks = tuple(
+            (*mark, channel)
+            for channel, own in enumerate(masks)
+            for mark, (source, mask) in geometry.items()
+            if _shares(source, mask, space, own)
+        )
+        fixed = any(_partial(own) and _fixed(own) for own in masks) and (stated or not space.gaps)
+        codomains.append(dataclasses.replace(space, masked=bool(marks) or fixed, marks=marks))
     return domains, codomains
 
 
-def _found(space: Space[Domain], samples: Samples, rows: np.ndarray) -> np.ndarray | None:
+def _missing(space: Space[Domain], samples: Samples, rows: np.ndarray) -> list[np.ndarray]:
+    """For each channel of a function, where these rows have NaN; nothing if they have none."""
     if not space.grid.axes:
-        return None
+        return []
     some = (
         samples if isinstance(samples, np.ndarray) and len(rows) == len(samples) else samples[rows]
     )
-    return holes(space, some) if np.isnan(some).any() and holes(space, some).any() else None
+    return [*np.moveaxis(np.isnan(space.to_field(some)), -1, 0)] if np.isnan(some).any() else []
+
+
+def _distinct(masks: Sequence[np.ndarray]) -> dict[int | None, np.ndarray]:
+    """Under None any NaN that all channels share, and under its number that of one with more."""
+    if not masks:
+        return {}
+    common = np.all(masks, axis=0)
+    found = {None: common} | {i: own for i, own in enumerate(masks) if (own != common).any()}
+    return {channel: mask for channel, mask in found.items() if _partial(mask)}
+
+
+def _partial(mask: np.ndarray) -> bool:
+    return bool(mask.any() and not mask.all())
+
+
+def _is_geometry(
+    space: Space[Domain], mask: np.ndarray, wanted: Sequence[tuple[Space[Domain], np.ndarray]]
+) -> bool:
+    shared = any(_shares(space, mask, *target) for target in wanted)
+    if space.gaps:
+        return shared and (_fixed(mask) or _contiguous(mask))
+    return shared or _fixed(mask)
 
 
 def _spread_over(mask: np.ndarray, other: np.ndarray) -> np.ndarray:
     return np.expand_dims(mask, tuple(range(1, 1 + other.ndim - mask.ndim)))
 
 
-def _shares(space: Space[Domain], own: object, target: Space[Domain], theirs: object) -> bool:
+def _shares(
+    space: Space[Domain], own: np.ndarray, target: Space[Domain], theirs: np.ndarray
+) -> bool:
     """Whether the target is NaN wherever the input is."""
-    if not (isinstance(own, np.ndarray) and isinstance(theirs, np.ndarray)):
-        return False
     same_points = space.grid.shape == target.grid.shape[-space.grid.ndim :]
     return (
         space.grid.lines_up(target.grid)
         and same_points
+        and not theirs.all()
         and not np.any(_spread_over(own, theirs) & ~theirs)
     )
 
@@ -113,38 +145,58 @@ def _contiguous(mask: np.ndarray) -> bool:
     return bool(max(together) - share**2 > _CONTIGUOUS * share * (1 - share))
 
 
-def unexplained(inputs: Sequence[Given], target: Given) -> Bool[np.ndarray, "*grid"] | None:
-    """The points that a masked target always lacks, if no input marks them; else None."""
-    space, samples = target
-    if not space.masked or masking(space, [own for own, _ in inputs]):
+def unexplained(inputs: Sequence[Given], target: Given) -> Bool[np.ndarray, "..."] | None:
+    """Where a masked target's field is always NaN though no input marks it; None if nowhere."""
+    space, _ = target
+    if not space.masked or (space.marks and space.gaps):
         return None
-    return np.all([holes(space, part).all(axis=0) for part in parts(samples)], axis=0)
-
-
-def masking(target: Space[Domain], inputs: Sequence[Space[Domain]]) -> list[int]:
-    """The inputs whose NaN a target shares."""
-    return [
-        i
-        for i, space in enumerate(inputs)
-        if target.masked and space.masked and space.grid.lines_up(target.grid)
-    ]
+    always, unmarked = np.True_, np.False_
+    both = lambda field, marked: np.stack([np.isnan(field), marked], axis=1)
+    for part in parts(_with_marked(inputs, target, both)):
+        always, unmarked = always & part[:, 0].all(axis=0), unmarked | ~part[:, 1].all(axis=0)
+    return np.asarray(always & unmarked) if np.any(always & unmarked) else None
 
 
 def explained(inputs: Sequence[Given], target: Given) -> Samples:
     """A masked target with zeros outside the domain, so that any NaN left is something else."""
+    space, fixed = target[0], unexplained(inputs, target)
+
+    def blank(field: np.ndarray, marked: np.ndarray) -> np.ndarray:
+        return space.from_field(np.where(marked if fixed is None else marked | fixed, 0, field))
+
+    return _with_marked(inputs, target, blank)
+
+
+def _with_marked(
+    inputs: Sequence[Given], target: Given, function: Callable[[np.ndarray, np.ndarray], np.ndarray]
+) -> Samples:
+    """A function of a target's fields, and of the values that the inputs mark as outside."""
     space, samples = target
-    fixed = unexplained(inputs, target)
-    sources = [inputs[i] for i in masking(space, [own for own, _ in inputs])]
-    sources = [s for s in sources if s[0].grid.shape == space.grid.shape[-s[0].grid.ndim :]]
+    aligned = lambda own: own.grid.shape == space.grid.shape[-own.grid.ndim :]
+    marks = [mark for mark in space.marks if aligned(inputs[mark[0]][0])]
+    sources = sorted({i for i, _, _ in marks})
 
-    def blank(arrays: list[np.ndarray]) -> np.ndarray:
-        field = space.to_field(arrays[0])
-        outside = np.zeros(field.shape[:-1], bool) | (False if fixed is None else fixed)
-        for (own, _), x in zip(sources, arrays[1:], strict=True):
-            outside |= _spread_over(holes(own, x), outside)
-        return space.from_field(np.where(outside[..., None], 0, field))
+    def on_part(arrays: list[np.ndarray]) -> np.ndarray:
+        field, given = space.to_field(arrays[0]), dict(zip(sources, arrays[1:], strict=True))
+        marked = np.zeros(field.shape, bool)
+        for i, channel, own in marks:
+            marked[..., own] |= _spread_over(holes(inputs[i][0], given[i], channel), field[..., 0])
+        return function(field, marked)
 
-    return mapped_together(blank, [samples, *(x for _, x in sources)])
+    return mapped_together(on_part, [samples, *(inputs[i][1] for i in sources)])
+
+
+def check_marked(inputs: Sequence[Given], target: Given) -> None:
+    """Refuse NaN in a target that was said to be outside the domain, if no model could know it."""
+    space, samples = target
+    remedy = (
+        "A model knows that a place is outside the domain if an input is NaN there too, or if it "
+        "is so in every sample. Otherwise leave these values out of the loss with --gaps "
+        "(`gaps=True` in Python)."
+    )
+    if not space.gaps:
+        left = explained(inputs, target) if space.masked else samples
+        check_finite(left, space.name, False, remedy)
 
 
 def blanked(given: Given, outside: np.ndarray) -> Samples:
