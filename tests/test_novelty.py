@@ -219,6 +219,12 @@ def test_a_parameter_near_zero_within_its_range_is_usual(rng, levels):
     assert not linear(stacked(alpha), input_channels="last").novelty(stacked(near)).unusual.any()
 
 
+def test_a_field_that_is_often_zero_may_be_small(tmp_path):
+    x = np.tile([0, 0.5, 1], 20)[:, None] * curves(1)[0]
+    ux.save(tmp_path / "m.uap", linear(x))
+    assert not ux.load(tmp_path / "m.uap").novelty(0.05 * x[2:3]).unusual.any()
+
+
 def test_one_tiny_training_value_does_not_hide_smaller_units(rng):
     x = np.r_[1e-6, rng.normal(size=300)]
     assert "much smaller" in linear(x).novelty(rng.normal(size=20) / 1000).mismatch

@@ -22,14 +22,16 @@ KINDS = (
 RANGE, USUAL = 0, 1
 
 _COMPONENTS, _SPANNING = 32, 512
+# The share of the training samples that count as small, and what rounding may add to a range.
+_SMALL, _ROUNDING = 0.05, 1e-6
 # In deviations: variation this small is never unusual. Interpolation from another grid adds some.
 _NEGLIGIBLE, _INTERPOLATED = 0.1, 0.2
 # A limit is this factor above the largest score in training, and these deviations above the mean.
 _MARGIN, _DEVIATIONS = 1.15, 4.5
 # In half-widths of the training range, from its middle.
 _WIDEST = 3.0
-# The share of the training samples that count as small, and what rounding may add to a range.
-_SMALL, _ROUNDING = 0.05, 1e-6
+# Stands for infinity, which a model file refuses as a sign of failed training.
+_UNBOUNDED = 1e30
 
 
 class Seen(AbstractFrozen):
@@ -140,8 +142,8 @@ def _log_sizes(sizes: np.ndarray) -> np.ndarray:
 
 
 def _floats(values: np.ndarray) -> np.ndarray:
-    """In the type of a model's other arrays."""
-    return values.astype(jnp.result_type(float))
+    """In the type of a model's other arrays, and finite as they are."""
+    return np.clip(values, -_UNBOUNDED, _UNBOUNDED).astype(jnp.result_type(float))
 
 
 def _principal(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
