@@ -210,6 +210,21 @@ def test_a_forcing_is_not_taken_for_constants(run, rng, shape):
     assert "with time" in run(line, status=1)
 
 
+@pytest.mark.parametrize("case", ["three samples", "a channel of zeros", "gaps in every sample"])
+def test_a_model_is_saved_though_its_data_sets_no_limit(case, tmp_path):
+    x, y = curves(12)
+    options = {}
+    if case == "three samples":
+        x, y, options = x[:3], y[:3], {"validation": ux.Pairs(x[3:], y[3:])}
+    elif case == "a channel of zeros":
+        x = np.stack([x, 0 * x], axis=-1)
+    else:
+        x[np.arange(12), np.arange(12)] = np.nan
+    data = ux.Pairs(x, y, input_channels="last" if x.ndim > 2 else None, gaps=True)
+    ux.save(tmp_path / "m.uap", ux.fit(data, "linear", **options).model)
+    assert not ux.load(tmp_path / "m.uap").novelty(x).unusual.any()
+
+
 @pytest.mark.parametrize("levels", [np.arange(-10.0, 11), np.array([0, 0.5, 1]), np.array([-1, 1])])
 def test_a_parameter_near_zero_within_its_range_is_usual(rng, levels):
     a, alpha = curves(60)[0], rng.choice(levels, 60).astype(float)
