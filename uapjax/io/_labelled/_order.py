@@ -1,7 +1,6 @@
 """Putting named dimensions in the library's order, and remembering how the file had them."""
 
 import dataclasses
-import warnings
 from collections.abc import Sequence
 
 from ..._errors import InputError
@@ -11,6 +10,7 @@ from .._request import Request
 from ._dates import are_dates, as_numbers, first_date, in_coarsest_unit
 from ._labels import Labels
 from ._roles import first_with, usual_axes
+from ._units import compare_units
 
 # Stands for the axis of samples in a file that holds a single one.
 _ADDED = Dimension("", "sample")
@@ -229,13 +229,7 @@ def _check_channels(request: Request, entry: Entry, channel: Dimension, name: st
 
 
 def _check_units(request: Request, entry: Entry, name: str) -> None:
-    """Units have many spellings, so a difference is a warning and no error."""
     if not entry.units:
         return
     for labels in _known_labels(request, entry):
-        if (units := labels.attributes.get("units", entry.units)) != entry.units:
-            warnings.warn(
-                f"{name!r} is in {entry.units!r}, but the model was trained in {units!r}. "
-                "Nothing is converted.",
-                stacklevel=2,
-            )
+        compare_units(name, entry.units, str(labels.attributes.get("units", entry.units)))
