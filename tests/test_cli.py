@@ -3,6 +3,7 @@ import re
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import equinox as eqx
 import numpy as np
@@ -63,11 +64,12 @@ GOOD = np.ones((6, 8))
 )
 def test_bad_input_gets_one_message_and_spares_the_model(arrays, options, message, run, tmp_path):
     np.savez("a.npz", **arrays)
-    (tmp_path / "m.uap").write_bytes(b"old")
+    old = (Path(__file__).parent / "files/format-1/vectors.uap").read_bytes()
+    (tmp_path / "m.uap").write_bytes(old)
     printed = run(f"fit a.npz --out m.uap {options}", 1).strip()
     assert message in printed
     assert "\n" not in printed
-    assert (tmp_path / "m.uap").read_bytes() == b"old"
+    assert (tmp_path / "m.uap").read_bytes() == old
 
 
 def test_demo(run, tmp_path):

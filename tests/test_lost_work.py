@@ -235,9 +235,10 @@ def test_training_data_may_be_generated_again_as_it_was(run):
     assert "training data" in run(f"{line} --seed 1", 1)
 
 
-@pytest.mark.parametrize("name", ["thesis.tex", "picture.uap", "weights.safetensors"])
+@pytest.mark.parametrize("name", ["thesis.tex", "notes.uap", "picture.uap", "weights.safetensors"])
 def test_a_model_replaces_only_a_model(name, data, run):
-    content = safetensors.numpy.save({"w": np.ones(3)}) if "weights" in name else b"%PDF-1.7"
+    content = safetensors.numpy.save({"w": np.ones(3)}) if "weights" in name else b"my work"
+    content = b"%PDF-1.7" if "picture" in name else content
     Path(name).write_bytes(content)
     assert "not a uapjax model" in run(f"{FIT} {name}", 1)
     with pytest.raises(ux.InputError, match="not a uapjax model"):

@@ -11,7 +11,7 @@ import safetensors.numpy
 
 from ..._errors import InputError
 from .._files import PathLike, check_output, parsing, replacing, require_path
-from .._signatures import identify, is_model
+from .._signatures import MODEL, identify, is_model
 from ._migrations import VERSION, migrate
 from ._sources import KEY, fingerprints, metadata_of
 from ._structure import describe, rebuild
@@ -46,7 +46,7 @@ def check_model_output(path: PathLike, *inputs: PathLike | None) -> None:
     check_output(path, *inputs)
     if (path := Path(path)).exists() and (path.is_dir() or path.stat().st_size):
         metadata = metadata_of(path)
-        if not is_model(path) or (metadata is not None and "uapjax" not in metadata):
+        if identify(path) is not MODEL or (metadata is not None and "uapjax" not in metadata):
             raise InputError(
                 f"{path} is not a uapjax model, so it is not replaced by one. Choose another "
                 "name, or delete it first."
