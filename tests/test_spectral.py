@@ -134,7 +134,7 @@ def test_the_hidden_grid_keeps_the_inputs_in_view(heat, key, rng):
         return jax.eval_shape(lambda: ux.models.spectral_operator(data, key=key)).network.hidden
 
     x = heat(8, 256).x
-    assert hidden(ux.Pairs(x, x[:, ::85])) == Grid(64)
+    assert hidden(ux.Pairs(x, x[:, ::85], "closed")) == Grid(64)
     assert hidden(ux.Pairs(x, x, "periodic", target_grid="closed")) is None
     holed = Grid(ux.spaces.Axis.at(np.r_[np.linspace(0, 0.35, 128), np.linspace(0.65, 1, 128)]))
     noise = rng.uniform(-1, 1, 256)

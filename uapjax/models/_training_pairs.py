@@ -37,7 +37,7 @@ class TrainingPairs(AbstractFrozen):
             keys = np.union1d(keys[keys <= before._limit], before._keys)
         complete = len(keys) <= _MOST and (before is None or before.complete)
         halves = np.stack(np.divmod(keys[:_MOST], 2**_BITS), axis=1)
-        return cls(jnp.asarray(halves.astype(np.float32)), complete, wide)
+        return cls(jnp.asarray(halves.astype(jnp.result_type(float))), complete, wide)
 
     def holds(self, hashes: UInt64[np.ndarray, " pairs"]) -> Bool[np.ndarray, " pairs"]:
         """Which pairs are known to have been trained on."""
