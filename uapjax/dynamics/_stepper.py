@@ -34,7 +34,7 @@ from ._data import checked_parameters, has_geometry
 _OUTSIDE = 3
 # A rollout has blown up at this many times the greatest standardised value in training or at its
 # start. Without a summary of the training data, that value is taken to be the second number.
-_BLOWN_UP, _USUAL_PEAK = 30, 4.0
+_BLOWN_UP, _USUAL_PEAK = 10, 4.0
 # A step counts as at least this many deviations, since the network itself works in float32.
 _SMALLEST_STEP = 0.01
 
