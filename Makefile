@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 # The tests that lean most on other libraries.
 VERSIONED := checkpoints cli data_files export labelled layouts many_files released tables
