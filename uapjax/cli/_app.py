@@ -13,10 +13,11 @@ import typer
 from .._errors import InputError
 from .._signals import unwinding
 from ._cache import use_compilation_cache
-from ._commands import generate, inspect
+from ._commands import inspect
 from ._demo import demo
 from ._evaluate import evaluate
 from ._fit import fit
+from ._generate import generate
 from ._predict import predict
 from ._sample import sample
 
