@@ -47,7 +47,9 @@ def small(name):
     return functools.partial(models.PRESETS[name], width=16, depth=2)
 
 
-@pytest.mark.parametrize("name", ["linear", "kernel", *sorted(set(models.PRESETS) - {"mesh"})])
+@pytest.mark.parametrize(
+    "name", ["linear", "kernel", *sorted(set(models.PRESETS) - set(models.ON_MESHES))]
+)
 def test_every_family_takes_any_mix_and_answers_by_name(name, tmp_path):
     budget = {} if name in ("linear", "kernel") else {"steps": 300}
     model = ux.fit(ux.Pairs(*transport(200), "periodic"), small(name), **budget).model

@@ -23,6 +23,7 @@ from .io import read as read
 from .io import save as save
 from .neurons import RankOne as RankOne
 from .neurons import neuron as neuron
+from .spaces import Geometry as Geometry
 from .spaces import Grid as Grid
 from .spaces import Pairs as Pairs
 from .training import evaluate as evaluate

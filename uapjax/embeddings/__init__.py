@@ -1,5 +1,6 @@
 """Maps H from inputs of almost any kind into the Hilbert cube."""
 
+from ._averages import Averages
 from ._base import AbstractEmbedding, Joint, unseparated
 from ._distances import Distances, edit_distance
 from ._fields import Coefficients, Principal, Sensors, numbers
@@ -8,6 +9,7 @@ from ._standardised import FromCube, Standardised
 
 __all__ = [
     "AbstractEmbedding",
+    "Averages",
     "Coefficients",
     "Distances",
     "FromCube",

@@ -1,7 +1,15 @@
 """Maps from coordinates to outputs. For finite sets of outputs, see `spaces.Codebook`."""
 
-from ._bochner import AbstractHead, BasisHead, LearnedHead, PODHead
+from ._bochner import AbstractHead, BasisHead, LearnedHead, PODHead, SampledHead
 from ._joint import JointHead
 from ._sequence import SequenceHead
 
-__all__ = ["AbstractHead", "BasisHead", "JointHead", "LearnedHead", "PODHead", "SequenceHead"]
+__all__ = [
+    "AbstractHead",
+    "BasisHead",
+    "JointHead",
+    "LearnedHead",
+    "PODHead",
+    "SampledHead",
+    "SequenceHead",
+]

@@ -139,3 +139,17 @@ class LearnedHead(AbstractHead):
 
         values = at_each(at, place.reshape(-1, place.shape[-1]))
         return values.reshape(*points.shape[:-1], -1)
+
+
+class SampledHead(AbstractHead):
+    """The v_m are given by their values, in each channel, at the points where the output lies."""
+
+    vectors: Float[Array, "points count"]
+    channels: int = eqx.field(static=True, default=1)
+
+    @property
+    def size(self) -> int:
+        return self.vectors.shape[1] * self.channels
+
+    def __call__(self, c: Float[AnyArray, " size"], where: object = None) -> Array:
+        return self.vectors @ c.reshape(-1, self.channels)

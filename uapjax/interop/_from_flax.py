@@ -7,7 +7,7 @@ from jaxtyping import Array
 from .._errors import InputError
 from .._frozen import Frozen
 from ..models import AbstractNetwork, Operator
-from ..models._packing import on_plain_pairs
+from ..models._packed import on_plain_pairs
 from ..spaces import Domain, Grid, Pairs, Several, Where, interpolate, restrict, single
 from ._flax import nnx
 from ._names import Outline, named

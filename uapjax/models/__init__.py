@@ -1,16 +1,20 @@
 """Presets: short assemblies of the public parts, each built for a data set."""
 
 from ..spaces import Scaling
+from ._attention import Attention, AttentionBlock
+from ._attention_network import AttentionNetwork, attention_operator
 from ._bands import Bands, described_with, local_squares
-from ._catalogue import PRESETS, build, grid_preset, spelled
+from ._catalogue import ON_MESHES, PRESETS, build, grid_preset, spelled
 from ._conditioning import ConditionedLayers, Conditioning
 from ._coordinates import deeponet, frechet_network, pca_net, pod_deeponet, quasi_polish_network
 from ._mesh import MeshNetwork, mesh_operator
 from ._networks import AbstractNetwork, CoordinateNetwork, FieldNetwork, Rates
+from ._node_packing import NodePacking
 from ._novelty._seen import Seen
 from ._novelty._verdict import Given, Novelty, changed_constants
 from ._operator import Operator
-from ._packing import PackedNetwork, Packing
+from ._packed import PackedNetwork
+from ._packing import Packing
 from ._preset import Preset, is_preset
 from ._prior import Prior
 from ._pursuit import BrokenLine, pursuit
@@ -20,8 +24,12 @@ from ._training_pairs import TrainingPairs
 from ._vectors import vector_operator
 
 __all__ = [
+    "ON_MESHES",
     "PRESETS",
     "AbstractNetwork",
+    "Attention",
+    "AttentionBlock",
+    "AttentionNetwork",
     "Bands",
     "BrokenLine",
     "ConditionedLayers",
@@ -31,6 +39,7 @@ __all__ = [
     "Given",
     "Matern",
     "MeshNetwork",
+    "NodePacking",
     "Novelty",
     "Operator",
     "PackedNetwork",
@@ -42,6 +51,7 @@ __all__ = [
     "Scaling",
     "Seen",
     "TrainingPairs",
+    "attention_operator",
     "build",
     "changed_constants",
     "deeponet",

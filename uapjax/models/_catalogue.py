@@ -10,10 +10,11 @@ from jaxtyping import PRNGKeyArray
 from .._errors import InputError, require_callable, require_kind
 from .._host import RUN_ONCE
 from ..spaces import Pairs
+from ._attention_network import attention_operator
 from ._coordinates import deeponet, frechet_network, pca_net, pod_deeponet, quasi_polish_network
 from ._mesh import mesh_operator
 from ._operator import Operator
-from ._packing import on_plain_pairs
+from ._packed import on_plain_pairs
 from ._preset import Preset, Traits, traits_of
 from ._spectral import fno, spectral_operator
 
@@ -25,8 +26,10 @@ PRESETS: dict[str, Preset] = {
     "deeponet": deeponet,
     "pod-deeponet": pod_deeponet,
     "pca-net": pca_net,
+    "attention": attention_operator,
     "mesh": mesh_operator,
 }
+ON_MESHES = ("attention", "mesh")
 _A_PRESET = "a name, an `Operator`, or a function `(data, key=...)` that builds one"
 
 
@@ -37,7 +40,7 @@ def spelled(name: str) -> str:
 
 def grid_preset(model: object, *others: str) -> Preset:
     """A function as it is, or the network on grids that has this name. `others` are choices too."""
-    names = [name for name in PRESETS if name != "mesh"]
+    names = [name for name in PRESETS if name not in ON_MESHES]
     if isinstance(model, str) and spelled(model) in names:
         return PRESETS[spelled(model)]
     if not callable(model) or isinstance(model, eqx.Module):

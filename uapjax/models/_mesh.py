@@ -11,6 +11,7 @@ from ..neurons import Layer, gelu
 from ..spaces import Grid, Nodes, Pairs, basis_for
 from ._conditioning import Conditioning
 from ._networks import AbstractNetwork
+from ._node_packing import NOWHERE_ELSE
 from ._operator import Operator
 from ._preset import preset
 from ._spectral import conditioning_for, pointwise_head, residual_blocks
@@ -33,15 +34,29 @@ class MeshNetwork(AbstractNetwork):
     conditioning: Conditioning | None = None
 
     def __call__(self, u: Float[Array, "nodes inputs"], grid: Nodes, onto: object) -> Array:
-        if not isinstance(onto, Nodes) or onto != grid:
-            raise InputError("A mesh operator predicts at the input's own nodes, and nowhere else.")
+        check_own_nodes(grid, onto)
         present, mesh = grid.present(u), grid.locate(u, float(self.box.weights.sum()))
-        u, blocks, head = jnp.where(jnp.isnan(u), 0, u), self.blocks, self.head
+        u, blocks, head = grid.values(u), self.blocks, self.head
         if self.conditioning is not None:
             numbers = u[jnp.argmax(present), -self.conditioning.count :]
             blocks, head = self.conditioning.applied(blocks, head, numbers)
         h = head(iterate(blocks, self.lift(u), len(blocks), mesh))
         return jnp.where(present[:, None], h, jnp.nan)
+
+
+def check_own_nodes(grid: Nodes, onto: object) -> None:
+    if not isinstance(onto, Nodes) or onto != grid:
+        raise InputError(NOWHERE_ELSE)
+
+
+def nodes_of(data: Pairs) -> Nodes:
+    """The domain of packed pairs, for a preset on meshes."""
+    if not isinstance(nodes := data.domain.factors[0].grid, Nodes):
+        raise InputError(
+            "This model needs meshes: `Pairs.of_meshes`, or mesh files or --points on the "
+            "command line."
+        )
+    return nodes
 
 
 @preset(on_fields=True, only_draws=True)
@@ -57,10 +72,7 @@ def mesh_operator(
 ) -> Operator:
     """The spectral operator's blocks for `Pairs.of_meshes`, with cosines on a box around all."""
     (given,), (wanted,) = data.quantities
-    if not (ndim := given.grid.coordinates):
-        raise InputError(
-            "The mesh operator needs `Pairs.of_meshes`, or --mesh on the command line."
-        )
+    ndim = nodes_of(data).dimensions
     points = np.asarray(given.encode(data.x))[..., :ndim].reshape(-1, ndim)
     lower, upper = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
     box = Grid(*[2] * ndim, bounds=np.c_[lower - 0.05, upper + 0.05])

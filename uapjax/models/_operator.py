@@ -100,7 +100,8 @@ class Operator(eqx.Module):
         Either may be a dictionary by name.
         """
         x = x if self.embedding is None else self.embedding.functionals(x)
-        arrays = [as_inexact(u) for u in self.domain.take(x)]
+        given = zip(self.domain.factors, self.domain.take(x), strict=True)
+        arrays = [as_inexact(space.grid.as_array(u)) for space, u in given]
         domain, codomain = self.spaces(self.domain.give([u.shape for u in arrays]), grid, onto)
         inputs, targets = self.quantities(domain, codomain)
         encoded = [own.encode_one(u) for own, u in zip(inputs, arrays, strict=True)]

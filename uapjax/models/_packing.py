@@ -5,9 +5,8 @@ along the others. Numbers become constant channels, and are read back as means o
 A field on any other domain counts as the numbers that are its principal components.
 """
 
-import dataclasses
-from collections.abc import Callable, Sequence
-from typing import Self
+from collections.abc import Sequence
+from typing import Any, Self
 
 import equinox as eqx
 import jax
@@ -32,14 +31,11 @@ from ..spaces import (
     restrict,
     together,
 )
-from ._networks import AbstractNetwork, Domains, Fields, Rates
-from ._operator import Operator
+from ._networks import Domains, Fields
 
 _COMPONENTS = 32
 # A preset is shown at most this many values of the packed samples.
 _MOST_VALUES, _FEWEST = 2**23, 32
-# With numbers among the inputs, a batch grows to this many samples, or this many points.
-_BATCH_WITH_NUMBERS, _CHEAP_POINTS = 32, 4096
 
 
 class Packing(AbstractFrozen):
@@ -58,21 +54,7 @@ class Packing(AbstractFrozen):
         inputs, targets = (each(side.grid) for side in (data.domain, data.codomain))
         box = _box(inputs, targets)
         grid = _finest(box, inputs) or box
-        embeddings = [
-            Principal.of(data.input_fields()[i], own, _COMPONENTS)
-            if isinstance(own, Grid) and own.ndim and not own.lines_up(box)
-            else None
-            for i, own in enumerate(inputs)
-        ]
-        heads = [
-            PODHead.of(data.target_fields()[i], own, _COMPONENTS)
-            if isinstance(own, Grid) and own.ndim and not own.shares_box(box)
-            else None
-            for i, own in enumerate(targets)
-        ]
-        given = zip(heads, data.quantities[1], strict=True)
-        outputs = tuple(head.size if head else quantity.channels for head, quantity in given)
-        return cls(grid, _finest(box, targets) or grid, tuple(embeddings), tuple(heads), outputs)
+        return cls(grid, _finest(box, targets) or grid, *reductions(data, box))
 
     def domains(self, grids: Domains, onto: Several[Where | Domain]) -> tuple[Domain, Domain]:
         """The packed domains, for inputs and outputs at some resolution."""
@@ -93,20 +75,37 @@ class Packing(AbstractFrozen):
                 fields.append(restrict(field, own, Grid(*grid.axes[-own.ndim :])))
             else:
                 (fields if own.ndim else numbers).append(field)
-        return _side_by_side(fields + numbers, grid)
+        parts = self._joined(fields, grids) + numbers
+        return jnp.concat([jnp.broadcast_to(u, (*grid.shape, u.shape[-1])) for u in parts], axis=-1)
 
-    def unpack(self, v: Array, grid: Domain, onto: Several[Where | Domain]) -> Fields:
-        """One sample's outputs, from the packed field on `grid`."""
+    def _joined(self, fields: list[Array], grids: Domains) -> list[Array]:
+        return fields
+
+    def unpack(self, v: Array, u: Array, grid: Domain, onto: Several[Where | Domain]) -> Fields:
+        """One sample's outputs, from the packed field `v` on `grid` that the packed `u` gave."""
         results = []
         shares = jnp.split(v, np.cumsum(self.outputs)[:-1], axis=-1)
         for share, where, head in zip(shares, each(onto), self.heads, strict=True):
             if head is not None:
-                results.append(head(_mean(share, grid), where))  # pyright: ignore[reportArgumentType]
+                results.append(head(self._mean(share, u, grid), where))  # pyright: ignore[reportArgumentType]
             elif isinstance(where, Grid) and not where.ndim:
-                results.append(_mean(share, grid))
+                results.append(self._mean(share, u, grid))
             else:
-                results.append(interpolate(share, grid, where) if isinstance(grid, Grid) else share)  # pyright: ignore[reportArgumentType]
+                results.append(self._moved(share, grid, where))
         return together(results)
+
+    def _mean(self, v: Array, u: Array, grid: Any) -> Array:
+        weights = jnp.asarray(grid.weights[..., None] / grid.weights.sum(), v.dtype)
+        return jnp.sum(weights * v, tuple(range(grid.ndim)))
+
+    def _moved(self, v: Array, grid: Any, where: Any) -> Array:
+        return interpolate(v, grid, where)
+
+    def _placed(self, fields: np.ndarray, grid: Any) -> np.ndarray:
+        """Many samples of a target, on the packed domain."""
+        if grid == self.onto:
+            return fields
+        return in_chunks(jax.jit(jax.vmap(lambda u: self._moved(u, grid, self.onto))), fields, 256)
 
     def pairs(self, data: Pairs) -> Pairs:
         """Some of the samples, packed and standardised, for a preset to be built on."""
@@ -122,17 +121,34 @@ class Packing(AbstractFrozen):
             if head is not None or not quantity.grid.ndim:
                 field = field if head is None else head.coefficients(field)
                 field = np.expand_dims(field, tuple(range(1, 1 + self.onto.ndim)))
-            elif isinstance(quantity.grid, Grid) and quantity.grid != self.onto:
-                move = lambda u, grid=quantity.grid: interpolate(u, grid, self.onto)  # pyright: ignore[reportArgumentType]
-                field = in_chunks(jax.jit(jax.vmap(move)), field, 256)
+            else:
+                field = self._placed(field, quantity.grid)
             parts.append(np.broadcast_to(field, (len(x), *self.onto.shape, field.shape[-1])))
         own = zip(inputs, self.embeddings, strict=True)
-        spatial = sum(q.channels for q, embedding in own if q.grid.ndim and embedding is None)
+        given = sum(e.size if e else q.channels for q, e in own if e or not q.grid.ndim)
         y = np.concatenate(parts, axis=-1, dtype=x.dtype)
         own = zip(targets, self.heads, self.outputs, strict=True)
         numbers = sum(count for q, head, count in own if head or not q.grid.ndim)
-        constants = x.shape[-1] - spatial, numbers
-        return plain_pairs(data.loaded(most), x, y, self.grid, self.onto, constants)
+        return plain_pairs(data.loaded(most), x, y, self.grid, self.onto, (given, numbers))
+
+
+def reductions(data: Pairs, box: Domain) -> tuple[tuple, tuple, tuple[int, ...]]:
+    """The `embeddings`, `heads` and `outputs` of a packing on this domain."""
+    embeddings = [
+        Principal.of(data.input_fields()[i], own, _COMPONENTS)
+        if isinstance(own, Grid) and own.ndim and not own.lines_up(box)
+        else None
+        for i, own in enumerate(each(data.domain.grid))
+    ]
+    heads = [
+        PODHead.of(data.target_fields()[i], own, _COMPONENTS)
+        if isinstance(own, Grid) and own.ndim and not own.shares_box(box)
+        else None
+        for i, own in enumerate(each(data.codomain.grid))
+    ]
+    given = zip(heads, data.quantities[1], strict=True)
+    outputs = tuple(head.size if head else quantity.channels for head, quantity in given)
+    return tuple(embeddings), tuple(heads), outputs
 
 
 def _box(inputs: Sequence[Domain], targets: Sequence[Domain]) -> Domain:
@@ -145,17 +161,6 @@ def _box(inputs: Sequence[Domain], targets: Sequence[Domain]) -> Domain:
 def _finest(box: Domain, domains: Sequence[object]) -> Domain | None:
     own = [domain for domain in domains if isinstance(domain, Domain) and domain.shares_box(box)]
     return max(own, key=lambda domain: domain.size, default=None)
-
-
-def _side_by_side(parts: Sequence[Array], grid: Domain) -> Array:
-    return jnp.concat([jnp.broadcast_to(u, (*grid.shape, u.shape[-1])) for u in parts], axis=-1)
-
-
-def _mean(v: Array, grid: Domain) -> Array:
-    """By quadrature, over the points that are not padding."""
-    weights = jnp.where(jnp.isnan(v), 0, jnp.asarray(grid.weights[..., None], v.dtype))
-    axes = tuple(range(grid.ndim))
-    return jnp.sum(weights * jnp.where(jnp.isnan(v), 0, v), axes) / jnp.sum(weights, axes)
 
 
 def plain_pairs(
@@ -178,69 +183,3 @@ def plain_pairs(
         codebook=None,
         words=None,
     )
-
-
-class PackedNetwork(AbstractNetwork):
-    """A network from one field to another, between any quantities."""
-
-    network: AbstractNetwork
-    packing: Packing
-
-    def __call__(self, u: Fields, grid: Domains, onto: Several[Where | Domain]) -> Fields:
-        inner, outer = self.packing.domains(grid, onto)
-        v = self.network(self.packing.pack(u, grid, inner), inner, outer)
-        return self.packing.unpack(each(v)[0], outer, onto)
-
-    def batch(self, u: Fields, grid: Domains, onto: Domains) -> Fields:
-        inner, outer = self.packing.domains(grid, onto)
-        packed = jax.vmap(lambda sample: self.packing.pack(sample, grid, inner))(u)
-        v = self.network.batch(packed, inner, outer)
-        return jax.vmap(lambda sample: self.packing.unpack(sample, outer, onto))(v)
-
-    @property
-    def cancels(self) -> bool:
-        return self.network.cancels
-
-    @property
-    def keeps_zeros(self) -> Several[bool]:
-        return self.network.keeps_zeros
-
-    @property
-    def summary(self) -> str:
-        return self.network.summary
-
-    def chunk(self, grid: Domains) -> int:
-        return self.network.chunk((*each(grid), self.packing.grid))
-
-    def batch_size(self, grid: Domains, samples: int) -> int:
-        """A sample shows one value of a number, however many points it has. So numbers make
-        gradients noisy, and the batch grows for as long as it stays cheap."""
-        usual = self.network.batch_size(self.packing.grid, samples)
-        if all(own.ndim for own in each(grid)):
-            return usual
-        cheap = _CHEAP_POINTS // self.network.points(self.packing.grid)
-        return max(usual, min(_BATCH_WITH_NUMBERS, 2 ** cheap.bit_length() // 2))
-
-    def rates(self, samples: int, steps: float) -> Rates:
-        return self.network.rates(samples, steps)
-
-    def refinements(self) -> list[tuple[Self, float]]:
-        finer = self.network.refinements()
-        return [(dataclasses.replace(self, network=network), error) for network, error in finer]
-
-
-def on_plain_pairs(make: Callable[[Pairs], Operator], data: Pairs, one_box: bool) -> Operator:
-    """The operator for any data, from a function that needs one real field on each side.
-
-    With `one_box`, the function cannot take plain numbers for a whole side either.
-    """
-    inputs, targets = data.quantities
-    several = not isinstance(data.domain, Space) or not isinstance(data.codomain, Space)
-    if several or (one_box and bool(inputs[0].grid.ndim) != bool(targets[0].grid.ndim)):
-        packing = Packing.of(data)
-        return Operator.around(PackedNetwork(make(packing.pairs(data)).network, packing), data)
-    if all(quantity.channels == quantity.space.channels for quantity in inputs + targets):
-        return make(data)
-    (x,), (y,) = data.input_fields(), data.target_fields()
-    plain = plain_pairs(data.loaded(), x, y, inputs[0].grid, targets[0].grid)
-    return Operator.around(make(plain).network, data)

@@ -13,6 +13,7 @@ from .._host import in_chunks, mapped_together, on_devices, require_memory
 from .._types import Data
 from ..spaces import Domain, Several, Side, Space, each, together
 from ..spaces._data._masks import check_present
+from ..spaces._data._meshes import stacked
 from ..spaces._data._quantity import OVERFLOW, quantities
 from ._networks import AbstractNetwork, Domains, Fields
 from ._novelty._sketch import Sketch
@@ -29,7 +30,7 @@ _CHUNK_VALUES = 2**17
 _PER_POINT = 900
 
 
-def predict(model: "Operator", x: Data, grid: _Grids, onto: _Grids, extrapolate: bool) -> Any:
+def predict(model: "Operator", x: Any, grid: _Grids, onto: _Grids, extrapolate: bool) -> Any:
     def whole(x: Data) -> Any:
         y = _outputs(model, x, grid, onto)[0]
         return y if model.codebook is None else model.codebook.words[model.codebook.indices(y)]
@@ -70,10 +71,10 @@ def _given(model: "Operator", x: Data, grid: _Grids) -> list[Given]:
     return list(map(Given, arrays, inputs, each(model.domain.grid), seen))
 
 
-def checked(model: "Operator", x: Data) -> Any:
+def checked(model: "Operator", x: Any) -> Any:
     x = x if model.embedding is None else model.embedding.coordinates(x)
-    given = zip(model.quantities()[0], model.domain.take(x), strict=True)
-    arrays = [own.checked(own.grid.stack(samples, own.space.name)) for own, samples in given]
+    given = stacked(model.domain.factors, model.domain.take(x))
+    arrays = [own.checked(u) for own, u in zip(model.quantities()[0], given, strict=True)]
     if len(set(map(len, arrays))) > 1:
         counts = ", ".join(str(len(samples)) for samples in arrays)
         raise InputError(f"The inputs {model.domain.name} differ in their samples: {counts}.")
@@ -101,13 +102,20 @@ def _outputs(model: "Operator", x: Data, grid: _Grids, onto: _Grids) -> tuple[An
     for i, (space, scaling) in enumerate((own.space, own.scaling) for own in targets):
         with np.errstate(over="ignore", invalid="ignore"):
             y = scaling.decode(v[i].astype(scaling.dtype))
-        if not np.isfinite(y[space.grid.present(encoded[0]) if space.mesh else ...]).all():
+        if not np.isfinite(y[_existing(space, domain, encoded)]).all():
             raise InputError(OVERFLOW)
         if space.masked:
             outside = lambda part, i=i, grid=space.grid: _outside(model, i, part, domain, grid)
             y[in_chunks(outside, encoded, chunk)] = np.nan
         results.append(space.from_field(y))
     return codomain.give(results), codomain
+
+
+def _existing(space: Space[Domain], domain: Side, encoded: list[np.ndarray]) -> Any:
+    """An index of the points of an output that are not padding."""
+    if not space.mesh:
+        return ...
+    return space.grid.present(encoded[each(domain.grid).index(space.grid)])
 
 
 def _values(option: object) -> list:
@@ -149,7 +157,7 @@ def _padded(fields: np.ndarray, domain: Domain) -> np.ndarray:
     return np.pad(fields, [(0, 0), *widths, (0, 0)], constant_values=np.nan)
 
 
-def bands(model: "Operator", x: Data, coverage: float, extrapolate: bool) -> tuple[Any, Any]:
+def bands(model: "Operator", x: Any, coverage: float, extrapolate: bool) -> tuple[Any, Any]:
     if model.bands is None:
         raise InputError(
             "This model has no error bands. Fit with --calibration (`calibration=` in Python), "

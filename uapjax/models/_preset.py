@@ -10,7 +10,7 @@ from .._errors import require_callable, require_counts, require_kind, require_kn
 from .._random import require_key
 from ..spaces import Pairs
 from ._operator import Operator
-from ._packing import on_plain_pairs
+from ._packed import on_plain_pairs
 
 Preset = Callable[..., Operator]
 _Preset = TypeVar("_Preset", bound=Preset)

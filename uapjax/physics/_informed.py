@@ -77,8 +77,8 @@ class Informed(eqx.Module):
         squares = jax.vmap(lambda x, u: self.system.squared_error(x, u, weights, scale))(x, u)
         # Relative, as the data loss is: `unit` is what an error of one deviation costs near `v`.
         residuals, target = _power(squares, 0.5), jax.lax.stop_gradient(v)
-        unit = self.supervised.compare(target + 1, target, batch.weights) / v.shape[-1] ** 0.5
-        misfits = self.supervised.compare(v, batch.y, batch.weights)
+        unit = self.supervised.compare(target + 1, batch._replace(y=target)) / v.shape[-1] ** 0.5
+        misfits = self.supervised.compare(v, batch)
         return residuals, self.weight * unit * residuals + misfits
 
 

@@ -17,6 +17,7 @@ from ._domain import AbstractDomain
 from ._families import BSpline, Cosine, Fourier, Legendre, Sine, basis_for
 from ._gaps import fill_gaps
 from ._gaussian import GaussianMeasure
+from ._geometry import Geometry
 from ._grid import Axis, Grid
 from ._local import derivative, interpolate, restrict
 from ._mesh import Domain, Mesh, Nodes
@@ -38,6 +39,7 @@ __all__ = [
     "Fill",
     "Fourier",
     "GaussianMeasure",
+    "Geometry",
     "Grid",
     "Legendre",
     "Lp",

@@ -1,6 +1,6 @@
 import abc
 import math
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from jaxtyping import Array, Bool, Float, PyTree
@@ -55,6 +55,10 @@ class AbstractDomain(abc.ABC):
     @abc.abstractmethod
     def following(self, trained: "AbstractDomain", given: "AbstractDomain") -> Self:
         """This domain of outputs, refined as the inputs' was from `trained` to `given`."""
+
+    def as_array(self, sample: Any) -> Any:
+        """One sample as an array, if a user may give it in another form too."""
+        return sample
 
     def rounded_up(self, trained: "AbstractDomain") -> Self:
         """The domain to compile for, in place of this one, if padding can make up the rest."""

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from jaxtyping import Float
 
-from ...spaces import Axis, Domain, Grid, Quantity
+from ...spaces import Axis, Domain, Grid, Nodes, Quantity
 from ...spaces._local import interpolation_weights
 
 # The most points at which a field is read.
@@ -26,11 +26,17 @@ class Sketch(NamedTuple):
         fields = quantity.space.to_field(samples)
         points = fields.reshape(len(fields), -1, fields.shape[-1])
         ends = extremes(points)
+        if quantity.space.weighted:  # their sum says what the mesh covers, and not how finely
+            volumes = np.nansum(points[..., quantity.space.mesh], axis=1)
+            ends[..., quantity.space.mesh] = volumes[:, None]
         values = ends if quantity.space.mesh else _probed(fields, quantity.grid, trained)
+        sizes = np.maximum(-ends[:, 0], ends[:, 1])
+        if isinstance(trained, Nodes) and trained.queries:  # any points in their range will do
+            values, sizes = np.zeros_like(values), np.ones_like(sizes)
         encode = quantity.scaling.encode
         with np.errstate(over="ignore", invalid="ignore"):
             standardised = encode(values, Grid(*values.shape[1:-1])), encode(ends, Grid(2))
-        return cls(*standardised, np.maximum(-ends[:, 0], ends[:, 1]))
+        return cls(*standardised, sizes)
 
     @property
     def rows(self) -> Float[np.ndarray, "samples values"]:

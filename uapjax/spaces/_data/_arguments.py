@@ -1,19 +1,20 @@
 """The arguments of `Pairs`, checked and in one form."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from ..._errors import InputError
 from ..._host import Samples, Stored, as_numbers
-from ..._types import Data, Indexed, Numbers
+from ..._types import Data, Numbers
 from .._mesh import Domain
 from ._fills import blank_fills
 from ._product import Product, Side
 from ._space import Space
 
 
-def by_name(side: Data, name: str) -> Mapping[str, Indexed]:
+def by_name(side: object, name: str) -> Mapping[str, Any]:
     if not isinstance(side, Mapping):
         return {name: side}
     if not side or not all(isinstance(key, str) and key and "," not in key for key in side):

@@ -1,69 +1,251 @@
 """Samples that each have their own nodes, as padded arrays."""
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from jaxtyping import Bool, Float, Int
 
-from ..._errors import InputError
-from ..._host import as_numbers, padded
+from ..._errors import InputError, SampleError
+from ..._host import Samples, as_numbers
 from ..._types import Indexed
+from .._geometry import Geometry, check_features
 from .._mesh import Domain, Nodes
 from .._quadrature import lattice_size
 from ._fills import blanked
+from ._layout import Layouts, entries, spaces_of
+from ._scaling import Scaling
 from ._space import Space
 
 Arrays = list[tuple[Space[Domain], np.ndarray]]
 
+# Up to this many values that are not on the nodes are plain numbers, however smoothly they vary.
+_NUMBERS = 8
+
+
+class Placed(NamedTuple):
+    """The meshes of all samples: their domain, their geometry, and the rows that each came with."""
+
+    nodes: Nodes
+    array: Float[np.ndarray, "samples nodes channels"]
+    lengths: Int[np.ndarray, " samples"]
+
+    @classmethod
+    def of(cls, nodes: Nodes, samples: Indexed | Geometry, name: str, count: int) -> Self:
+        """One `Geometry` serves all `count` samples."""
+        array, lengths = nodes.stack(samples, name)[:], _lengths(samples)
+        if isinstance(samples, Geometry):
+            array, lengths = (np.broadcast_to(a, (count, *a.shape[1:])) for a in (array, lengths))
+        return cls(nodes.resized(array.shape[1]), array, lengths)
+
+    @property
+    def absent(self) -> Bool[np.ndarray, "samples nodes"]:
+        return ~np.asarray(self.nodes.present(self.array))
+
+    def holds(self, samples: Indexed) -> bool:
+        """Whether these have a row for each node, with any further rows as NaN."""
+        own = _lengths(samples)
+        if len(own) != len(self.lengths):
+            return False
+        if not own.any():  # a number for each sample is a value at its point, if it has but one
+            return self.nodes.count == 1
+        counts = self.nodes.count - self.absent[:, ::-1].argmin(axis=1)
+        spare = np.flatnonzero((own != self.lengths) & (own != counts))
+        is_padded = lambda i: own[i] > counts[i] and np.isnan(samples[i][counts[i] :]).all()
+        return all(map(is_padded, spare))
+
+    def values(self, samples: Indexed, name: str) -> Float[np.ndarray, "samples nodes channels"]:
+        """Samples that it `holds`, padded as the nodes are."""
+        samples = samples if np.ndim(samples[0]) else np.reshape(samples[:], (-1, 1))
+        array = self.nodes.stack(samples, name)[:][:, : self.nodes.count]
+        if spare := self.nodes.count - array.shape[1]:
+            array = np.pad(array, [(0, 0), (0, spare), (0, 0)], constant_values=np.nan)
+        absent = self.absent
+        return np.where(absent[..., None], np.nan, array) if absent.any() else array
+
+    def refusal(self, samples: Indexed, name: str) -> InputError:
+        own = _lengths(samples)
+        if len(own) != len(self.lengths):
+            return InputError(f"{name!r} has {len(own)} samples, for {len(self.lengths)} meshes.")
+        i = int(np.argmax(own != self.lengths))
+        return SampleError(
+            f"Each sample of {name!r} needs a row for each node, or a few plain numbers. Sample "
+            f"{i} has {own[i]} rows for {self.lengths[i]} nodes. A function on a grid needs its "
+            "`grid`, by name.",
+            i,
+        )
+
 
 def on_nodes(
-    inputs: Mapping[str, Indexed],
+    inputs: Mapping[str, Any],
     targets: Mapping[str, Indexed],
-    ndim: int,
+    ndim: int | None,
+    target_points: str | None,
+    features: Sequence[str],
     fills: tuple[float, ...] | None,
+    grid: Layouts = None,
 ) -> tuple[Arrays, Arrays]:
     """The space and the array of each quantity. Those with a row for each node are on the nodes."""
-    lengths = _lengths(next(iter(inputs.values())))
-    nodes = Nodes(
-        max(*lengths, 1), max(ndim, 1), lattice_size(int(np.median(lengths)), max(ndim, 1))
-    )
-    given = [_quantity(name, samples, lengths, nodes, True) for name, samples in inputs.items()]
-    wanted = [_quantity(name, samples, lengths, nodes, False) for name, samples in targets.items()]
-    given, wanted = ([(s, blanked(u, fills or ())) for s, u in side] for side in (given, wanted))
-    fields = [space.to_field(samples) for space, samples in given if space.mesh]
-    if not given[0][0].mesh or not 0 < ndim <= sum(field.shape[-1] for field in fields):
-        raise InputError(f"The first input needs a row for each node, with {ndim} coordinates.")
-    absent = ~nodes.present(np.concatenate(fields, axis=-1))
-    for space, samples in given + wanted:
-        if space.mesh:
-            samples[absent] = np.nan
+    check_features(features)
+    if target_points is not None and target_points not in inputs:
+        raise InputError(f"`target_points` must name one of the inputs: {', '.join(inputs)}.")
+    first, meshes = next(iter(inputs)), {}
+    count = max(len(_lengths(samples)) for samples in (*inputs.values(), *targets.values()))
+    if first != target_points and (ndim is not None or _is_geometry(inputs[first])):
+        meshes[first] = _meshes(inputs[first], first, ndim, tuple(features), count, fills)
+    elif target_points is None or features:
+        raise InputError(f"Give {first!r} as `ux.Geometry`, or its number of coordinates, `ndim`.")
+    if target_points is not None:
+        meshes[target_points] = _queries(inputs[target_points], target_points, count)
+    source = None if first == target_points else meshes.get(first)
+
+    def quantity(name: str, samples: Any, mesh: Placed | None, is_input: bool) -> tuple:
+        if is_input and name in meshes:
+            nodes, array, _ = meshes[name]
+            space = Space(nodes, array.shape[-1], "last", name, gaps=True, geometry=True)
+            return space, array
+        if _is_geometry(samples):
+            raise InputError(f"{name!r} is a mesh: make it the first input, or `target_points`.")
+        stated = grid.get(name) if isinstance(grid, Mapping) else None
+        if mesh is not None and stated is None and mesh.holds(samples):
+            space, array = _on_mesh(name, samples, mesh)
+        else:
+            space, array = _off_mesh(name, samples, mesh if stated is None else None, grid)
+        return space, blanked(array, fills) if fills else array
+
+    given = [quantity(*item, source, True) for item in inputs.items()]
+    wanted = [quantity(*item, meshes[target_points or first], False) for item in targets.items()]
+    if target_points and not any(space.mesh for space, _ in wanted):
+        raise InputError(
+            f"No target has a row for each of the {meshes[target_points].nodes}. One point in "
+            "each sample has the shape (samples, 1, dimensions)."
+        )
     return given, wanted
+
+
+def _is_geometry(samples: object) -> bool:
+    first = samples[0] if isinstance(samples, list | tuple) and samples else samples
+    return isinstance(first, Geometry)
+
+
+def _lengths(samples: Indexed | Geometry) -> Int[np.ndarray, " samples"]:
+    if isinstance(samples, np.ndarray) and samples.dtype != object:
+        return np.full(len(samples), samples.shape[1] if samples.ndim > 1 else 0)
+    items = [samples] if isinstance(samples, Geometry) else iter(samples)
+    rows = (item.points if isinstance(item, Geometry) else item for item in items)
+    return np.array([len(own) if np.ndim(own) else 0 for own in rows], int)
+
+
+def _meshes(
+    samples: Any,
+    name: str,
+    ndim: int | None,
+    features: tuple[str, ...],
+    count: int,
+    fills: tuple[float, ...] | None,
+) -> Placed:
+    weighted, lengths = False, _lengths(samples)
+    if _is_geometry(samples):
+        geometries = [samples] if isinstance(samples, Geometry) else samples
+        if not all(isinstance(own, Geometry) for own in geometries):
+            raise InputError(f"Either every sample of {name!r} is a `Geometry`, or none is.")
+        ndim = geometries[0].points.shape[1] if ndim is None else ndim
+        weighted = any(own.cells is not None or own.weights is not None for own in geometries)
+    elif features:
+        raise InputError("Features need cells: give the meshes as `ux.Geometry(points, cells)`.")
+    if not ndim or not lengths.size or not lengths.all():
+        raise InputError(f"The first input needs a row for each node, with {ndim} coordinates.")
+    lattice = 0 if weighted else lattice_size(int(np.median(lengths)), max(ndim, 1))
+    placed = Placed.of(Nodes(1, ndim, lattice, weighted, features), samples, name, count)
+    if placed.array.shape[-1] < ndim or placed.array.dtype.kind == "c":
+        raise InputError(f"The first input needs a row for each node, with {ndim} coordinates.")
+    placed = placed._replace(array=blanked(placed.array, fills)) if fills else placed
+    return placed._replace(array=placed.values(placed.array, name))
+
+
+def _queries(samples: Any, name: str, count: int) -> Placed:
+    first = samples if isinstance(samples, Geometry) else samples[0]
+    shape = np.shape(first.points if isinstance(first, Geometry) else first)
+    if not shape:
+        raise InputError(f"Each sample of {name!r} needs a row for each target point.")
+    return Placed.of(Nodes(1, (*shape, 1)[1], queries=True), samples, name, count)
+
+
+def _on_mesh(name: str, samples: Indexed, mesh: Placed) -> tuple[Space[Domain], np.ndarray]:
+    array, has_channels = mesh.values(samples, name), np.ndim(samples[0]) > 1
+    array, axis = (array, "last") if has_channels else (array[..., 0], None)
+    space = Space.of((2, *array.shape[2:]), axis, name, True, array.dtype.kind == "c")
+    return space.on(mesh.nodes), array
+
+
+def _off_mesh(
+    name: str, samples: Indexed, mesh: Placed | None, grid: Layouts
+) -> tuple[Space[Domain], np.ndarray]:
+    """Beside a mesh, anything nearly as long is more likely a mistake than a function."""
+    own = _lengths(samples)
+    if mesh is not None:
+        is_short = len(set(own)) == 1 and own[0] < max(mesh.lengths.min() / 2, 1)
+        if len(own) != len(mesh.lengths) or not is_short:
+            raise mesh.refusal(samples, name)
+    array = as_numbers(samples, name)[:]
+    layout = grid.get(name) if isinstance(grid, Mapping) else grid
+    if array.ndim <= 2 and array[0].size <= _NUMBERS and layout is None:
+        return Space.of(array.shape[1:], "last", name, False, array.dtype.kind == "c"), array
+    given = entries({name: array}, None, layout, own=True)
+    return spaces_of(given, None, named=True, guess=True)[0], array
+
+
+def stacked(spaces: Sequence[Space[Domain]], given: Sequence[Any]) -> list[Samples]:
+    """New samples of a model's inputs as arrays; those on one mesh are padded alike."""
+    meshes, arrays = {}, []
+    for space, samples in zip(spaces, given, strict=True):
+        if not isinstance(space.grid, Nodes):
+            arrays.append(space.grid.stack(samples, space.name))
+        elif space.grid not in meshes:
+            count = max(len(_lengths(own)) for own in given)
+            meshes[space.grid] = Placed.of(space.grid, samples, space.name, count)
+            arrays.append(meshes[space.grid].array)
+        elif meshes[space.grid].holds(samples):
+            array = meshes[space.grid].values(samples, space.name)
+            is_plain = space.channel_axis is None and array.shape[-1] == 1
+            arrays.append(array[..., 0] if is_plain else array)
+        else:
+            raise meshes[space.grid].refusal(samples, space.name)
+    return arrays
+
+
+def node_weights(
+    inputs: Sequence[tuple[Space[Domain], Samples]], domain: Domain
+) -> Float[np.ndarray, "samples nodes"] | None:
+    """Those that came with the samples of this domain, if any did; zero for padding."""
+    for space, samples in inputs:
+        if space.weighted and space.grid == domain:
+            return np.nan_to_num(samples[:][..., space.mesh])
+    return None
+
+
+def geometric_scalings(
+    inputs: Sequence[tuple[Space[Domain], Samples]], scalings: Sequence[Scaling]
+) -> list[Scaling]:
+    """The inputs' scalings, with weights in units of the mean volume, and with one scaling for the
+    coordinates of nodes and target points that lie in one space."""
+    found = [np.array([own.mean, own.deviation]) for own in scalings]
+    places = [i for i, (space, _) in enumerate(inputs) if space.geometry]
+    for i in places:
+        if (weights := node_weights(inputs, inputs[i][0].grid)) is not None:
+            found[i][:, inputs[i][0].mesh] = 0, weights.sum(dtype=float) / len(weights)
+    if len(places) == 2 and (ndim := inputs[places[0]][0].mesh) == inputs[places[1]][0].mesh:
+        means, deviations = np.stack([found[i][:, :ndim] for i in places], axis=1)
+        deviation = np.sqrt(np.mean(deviations**2, axis=0) + means.var(axis=0))
+        for i in places:
+            found[i][:, :ndim] = means.mean(axis=0), deviation
+    return [
+        dataclasses.replace(own, mean=tuple(mean), deviation=tuple(deviation))
+        for own, (mean, deviation) in zip(scalings, map(np.ndarray.tolist, found), strict=True)
+    ]
 
 
 def equally_weighted(space: Space[Domain]) -> Space[Domain]:
     grid = space.grid
-    return space.on(Nodes(grid.count, grid.dimensions)) if isinstance(grid, Nodes) else space
-
-
-def _lengths(samples: Indexed) -> list[int]:
-    return [len(sample) if np.ndim(sample) else 0 for sample in iter(samples)]
-
-
-def _quantity(
-    name: str, samples: Indexed, lengths: list[int], nodes: Nodes, is_input: bool
-) -> tuple[Space[Domain], np.ndarray]:
-    own = _lengths(samples)
-    if own == lengths and all(own):
-        array, has_channels = padded(samples), is_input or np.ndim(samples[0]) > 1
-        array, axis = (array, "last") if has_channels else (array[..., 0], None)
-        space = Space.of((2, *array.shape[2:]), axis, name, True, array.dtype.kind == "c")
-        return space.on(nodes), array
-    few = len(set(own)) == 1 and own[0] < min(lengths) / 2 and np.ndim(samples[0]) < 2
-    if len(own) != len(lengths) or not few:
-        raise InputError(
-            f"Each sample of {name!r} needs a row for each node, or a few plain numbers. The "
-            f"first has {own[0]} rows for {lengths[0]} nodes, in {len(own)} samples for "
-            f"{len(lengths)} meshes."
-        )
-    array = as_numbers(samples, name)
-    space = Space.of(array.shape[1:], "last", name, False, array.dtype.kind == "c")
-    return space, array
+    return space.on(dataclasses.replace(grid, lattice=0)) if isinstance(grid, Nodes) else space

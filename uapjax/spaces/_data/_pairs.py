@@ -9,6 +9,7 @@ import numpy as np
 from ..._errors import ArgumentError, InputError, misplaced
 from ..._host import MOST_LOADED, Samples, Stored, mapped, spread, subset
 from ..._types import Data, Numbers
+from .._geometry import Geometry
 from .._mesh import Domain
 from . import _masks
 from ._arguments import (
@@ -25,7 +26,7 @@ from ._conforming import batch_like, conformed_side
 from ._fills import Fill, check_fills, stated_fills, with_fills
 from ._groups import as_groups
 from ._layout import ChannelAxes, Layouts, entries, spaces_of
-from ._meshes import equally_weighted, on_nodes
+from ._meshes import equally_weighted, geometric_scalings, node_weights, on_nodes
 from ._periodic import periodic_grids
 from ._product import Several, Side, each, together
 from ._quantity import Quantity, quantities
@@ -134,16 +135,36 @@ class Pairs:
             vars(self).update(vars(self.with_periodic_axes()))
 
     @classmethod
-    def of_meshes(cls, x: Data, y: Data, ndim: int, **options: Any) -> Self:
+    def of_meshes(
+        cls,
+        x: Data | Geometry | Mapping[str, Any],
+        y: Data,
+        ndim: int | None = None,
+        *,
+        target_points: str | None = None,
+        features: Sequence[str] | None = None,
+        **options: Any,
+    ) -> Self:
         """Samples that each have their own nodes, in any number and order.
 
-        `x[i]` has a row for each node: its `ndim` coordinates, then any input values. `y[i]` has
-        the targets at those nodes. Stacked arrays with rows of NaN as padding serve as well. In a
-        dictionary, the first input has the coordinates, and any quantity may be plain numbers.
+        `x[i]` is a `Geometry`, or an array with a row for each node: its `ndim` coordinates, then
+        any input values. `y[i]` has the targets at those nodes. Stacked arrays with rows of NaN as
+        padding serve as well, and one `Geometry` stands for a mesh that all samples share.
+
+        In a dictionary, the first input is the mesh. Any other quantity has a row for each node,
+        or is plain numbers, or is a function on a grid (see `grid`).
+
+        - `target_points`: the name of an input that holds the points at which the targets lie, if
+          those are not the nodes. There need be no other mesh.
+        - `features`: any of "boundary", "distance" and "normal", as further inputs at the nodes;
+          see `Geometry.features`.
         """
         names, scale = options.pop("names", ("x", "y")), options.pop("scale", None)
-        fills = stated_fills(options.pop("fill", None))
-        inputs, targets = on_nodes(by_name(x, names[0]), by_name(y, names[1]), ndim, fills)
+        fills, grid = stated_fills(options.pop("fill", None)), options.pop("grid", None)
+        sides = by_name(x, names[0]), by_name(y, names[1])
+        check_names(grid, "grid", [*sides[0], *sides[1]])
+        inputs, targets = on_nodes(*sides, ndim, target_points, features or (), fills, grid)
+        check_counts([(space.name, samples) for space, samples in inputs + targets])
         data = cls(np.zeros(len(inputs[0][1])), np.zeros(len(inputs[0][1])), **options)
         data.domain, data.codomain = (
             side_of(given, [space for space, _ in side])
@@ -220,6 +241,7 @@ class Pairs:
         given = self.inputs + self.targets
         check_names(scale, "scale", [space.name for space, _ in given])
         kinds = [scale.get(s.name) if isinstance(scale, Mapping) else scale for s, _ in given]
+        kinds = [None if s.geometry else kind for kind, (s, _) in zip(kinds, given, strict=True)]
         self.scales: list[Scales | None] = [
             None if kind is None else stated_scales(kind, samples, space)
             for kind, (space, samples) in zip(kinds, given, strict=True)
@@ -302,7 +324,12 @@ class Pairs:
                 self.inputs + self.targets, self.scales, strict=True
             )
         ]
-        return together(found[: len(self.inputs)]), together(found[len(self.inputs) :])
+        inputs = geometric_scalings(self.inputs, found[: len(self.inputs)])
+        return together(inputs), together(found[len(self.inputs) :])
+
+    def node_weights(self, domain: Domain) -> np.ndarray | None:
+        """Each sample's quadrature weights on these nodes, if it came with cells or weights."""
+        return node_weights(self.inputs, domain)
 
     @property
     def quantities(self) -> tuple[list[Quantity], list[Quantity]]:

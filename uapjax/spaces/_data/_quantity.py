@@ -49,6 +49,8 @@ class Quantity:
         """New samples with NaN for any stated fill values. Other bad values are refused."""
         space, samples = self.space, blank_fills(samples, self.space.arrangement.fill)
         self.scaling.check_precision(samples.dtype, space.name)
+        if space.geometry:
+            space.holding(samples.shape[1:])
         check_quantity(space, samples)
         check_fills(samples, space, self.scaling)
         return samples

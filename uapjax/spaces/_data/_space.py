@@ -10,7 +10,7 @@ from ..._errors import InputError, require_kind
 from ..._host import require_memory
 from ..._types import ArrayT, Numbers
 from .._grid import A_GRID, Grid, per_axis
-from .._mesh import Domain
+from .._mesh import Domain, Nodes
 from ._codebook import Codebook
 
 # The most bytes that computing outputs takes: for each value, and for each point of an axis.
@@ -105,6 +105,7 @@ class Space(Generic[_Domain]):  # noqa: UP046
     - `widths`: if `name` lists several quantities with commas, the channels of each.
     - `block`: the shape of a sample of plain numbers that has further axes of length one.
     - `constants`: how many channels are plain numbers, spread over the grid; an input's last.
+    - `geometry`: its first channels are the geometry of its `Nodes`.
     """
 
     grid: _Domain
@@ -120,6 +121,7 @@ class Space(Generic[_Domain]):  # noqa: UP046
     widths: tuple[int, ...] = ()
     block: tuple[int, ...] = ()
     constants: int = 0
+    geometry: bool = False
 
     def __post_init__(self) -> None:
         if self.channel_axis not in ("first", "last", None):
@@ -183,6 +185,11 @@ class Space(Generic[_Domain]):  # noqa: UP046
         return self.grid.coordinates
 
     @property
+    def weighted(self) -> bool:
+        """Whether the channel after its coordinates holds quadrature weights."""
+        return self.geometry and isinstance(self.grid, Nodes) and self.grid.weighted
+
+    @property
     def factors(self) -> tuple[Self]:
         """As for a `Product`, so that either can be a side of a model."""
         return (self,)
@@ -230,6 +237,11 @@ class Space(Generic[_Domain]):  # noqa: UP046
         space, sizes = self, _split(shape, self.channel_axis)[1]
         if self.grid.ndim and (grid is not None or len(shape) == len(self.shape)):
             space = dataclasses.replace(self, grid=self.grid.holding(sizes, grid, self.name))
+        if space.shape != tuple(shape) and self.weighted:
+            raise InputError(
+                f"{self.name!r} was {self.grid} in training, so it needs cells or weights here "
+                "too, and the same features: give a `ux.Geometry`, or --cells or --weights."
+            )
         if space.shape != tuple(shape):
             raise InputError(
                 f"Expected a sample of {self.name!r} laid out like {space.shape} ({space}), but "

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from ..._host import Samples, as_numbers, parts
-from ...spaces import Domain, Product, Side, Space
+from ...spaces import Domain, Side, Space
 
 _MOST_APART = 16
 # A target counts as no smaller than this share of the smallest tenth, or of the median.
@@ -67,11 +67,15 @@ class Errors:
     """How many of the samples the model was trained on; an estimate past 4096 training pairs."""
 
     @classmethod
-    def of(cls, prediction: Any, target: Any, space: Side) -> "Errors":
-        """Compare samples in `space`. One prediction may stand for all the samples."""
-        if not isinstance(space, Product):
-            return _of_one(prediction, target, space)
-        own = list(map(_of_one, space.take(prediction), space.take(target), space.factors))
+    def of(
+        cls, prediction: Any, target: Any, space: Side, node_weights: np.ndarray | None = None
+    ) -> "Errors":
+        """Compare samples in `space`. One prediction may stand for all the samples.
+
+        The nodes of meshes count alike, unless `node_weights` has a row for each sample.
+        """
+        given = zip(space.take(prediction), space.take(target), space.factors, strict=True)
+        own = [_of_one(*both, own, node_weights if own.mesh else None) for *both, own in given]
         if len(own) == 1:
             return own[0]
         means = [e.relative_l2 for e in own if e.relative_l2 is not None]
@@ -107,7 +111,9 @@ def _shown(error: float | None) -> str:
     return "undefined" if error is None else f"{error:.4g}"
 
 
-def _of_one(prediction: Samples, target: Samples, space: Space[Domain]) -> Errors:
+def _of_one(
+    prediction: Samples, target: Samples, space: Space[Domain], node_weights: np.ndarray | None
+) -> Errors:
     prediction, target = (
         as_numbers(u, space.name) if np.ma.isMaskedArray(u) else u for u in (prediction, target)
     )
@@ -121,7 +127,8 @@ def _of_one(prediction: Samples, target: Samples, space: Space[Domain]) -> Error
         guess = prediction[done : done + len(part)] if len(prediction) > 1 else prediction[:]
         truth = space.to_field(part).astype(float)
         fields = space.to_field(guess) - truth, truth, truth - mean
-        measured.append([[_norms(u[..., group], space) for u in fields] for group in groups])
+        weights = None if node_weights is None else node_weights[done : done + len(part)]
+        measured.append([[_norms(u[..., g], space, weights) for u in fields] for g in groups])
         by_channel.append([_channel_norms(u, space) for u in fields])
         done += len(part)
     norms = np.concatenate(measured, axis=2)
@@ -171,9 +178,12 @@ def _channel_norms(fields: np.ndarray, space: Space[Domain]) -> Float[np.ndarray
     return peaks * np.sqrt(np.einsum("spc,spc,p->c", scaled, scaled, space.grid.weights.ravel()))
 
 
-def _norms(fields: np.ndarray, space: Space[Domain]) -> Float[np.ndarray, " samples"]:
+def _norms(
+    fields: np.ndarray, space: Space[Domain], node_weights: np.ndarray | None
+) -> Float[np.ndarray, " samples"]:
     """Each field's root mean square, or NaN if it is all missing."""
-    weights = np.repeat(space.grid.weights.ravel(), fields.shape[-1])
+    weights = space.grid.weights.ravel() if node_weights is None else node_weights
+    weights = np.repeat(weights, fields.shape[-1], axis=-1)
     with np.errstate(invalid="ignore"):
         return root_mean_squares(fields, weights) * (2**0.5 if space.complex else 1)
 
@@ -184,9 +194,8 @@ def root_mean_squares(samples: np.ndarray, weights: np.ndarray) -> np.ndarray:
     seen = ~np.isnan(rows)
     rows[~seen] = 0
     peak = np.abs(rows).max(axis=1)
-    return peak * np.sqrt(
-        (rows / np.where(peak > 0, peak, 1)[:, None]) ** 2 @ weights / (seen @ weights)
-    )
+    squares = (rows / np.where(peak > 0, peak, 1)[:, None]) ** 2
+    return peak * np.sqrt(np.vecdot(squares, weights) / np.vecdot(seen, weights))
 
 
 def mean_field(samples: Samples, space: Space[Domain]) -> Float[np.ndarray, "*grid channels"]:

@@ -73,7 +73,9 @@ def predictions(model: Operator, data: Pairs) -> Any:
 
 def scored(model: Operator, data: Pairs, outputs: Any) -> Errors:
     """The errors of any outputs on `conformed` pairs; one output stands for all samples."""
-    errors = Errors.of(outputs, data.y, data.codomain)
+    meshes = [space.grid for space in data.codomain.factors if space.mesh]
+    weights = data.node_weights(meshes[0]) if meshes else None
+    errors = Errors.of(outputs, data.y, data.codomain, weights)
     if model.codebook is None:
         return errors
     codes = np.asarray(model.codebook.codes)[model.codebook.indices(np.atleast_2d(outputs[:]))]

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 from ..._errors import InputError
 from ..._host import RUN_ONCE, mapped
 from ...models import Operator
-from ...spaces import Domain, Pairs, Quantity, Several, Sobolev, each, together
+from ...spaces import Domain, Nodes, Pairs, Quantity, Several, Sobolev, each, together
 from .._evaluation._evaluate import conformed
 from ._losses import Loss
 
@@ -42,15 +42,23 @@ class Term(eqx.Module):
             return cls(loss, quantity.grid, tuple((-zero).tolist()), gains)
         return cls(Loss(loss.norm, False, loss.power), quantity.grid, (0.0,) * len(gains), gains)
 
-    def __call__(self, prediction: Array, y: Array) -> Float[Array, " batch"]:
-        """Losses, scaled so that an error of one deviation on a typical target costs about one."""
-        volume = float(self.onto.weights.sum()) ** (1 / getattr(self.loss.norm, "p", np.inf))
+    def __call__(
+        self, prediction: Array, y: Array, counts: Float[Array, "batch nodes"] | None = None
+    ) -> Float[Array, " batch"]:
+        """Losses, scaled so that an error of one deviation on a typical target costs about one.
+
+        On meshes, `counts` says how many times each node counts.
+        """
+        root = 1 / getattr(self.loss.norm, "p", np.inf)
+        volume = float(self.onto.weights.sum()) ** root
         size = float(np.hypot(1, np.linalg.norm(self.offset))) if self.loss.relative else 1 / volume
         gains, offset = (
             np.array(part, y.dtype, ndmin=y.ndim) for part in (self.gains, self.offset)
         )
         errors = jnp.where(jnp.isnan(y), 0, prediction - y) * gains
         targets = jnp.where(jnp.isnan(y), 0, y + offset)
+        if counts is not None:
+            errors, targets = (u * counts[..., None] ** root for u in (errors, targets))
         one = lambda error, target: self.loss(error, target, self.onto, size * volume)
         return size**self.loss.power * jax.vmap(one)(errors, targets)
 
@@ -93,14 +101,21 @@ class Supervised(eqx.Module):
 
     def __call__(self, model: Operator, batch: Batch) -> Float[Array, " batch"]:
         prediction = model.network.batch(batch.x, self.grid, self.onto)
-        return self.compare(prediction, batch.y, batch.weights)
+        return self.compare(prediction, batch)
 
-    def compare(
-        self, prediction: Several[Array], y: Several[Array], weights: Array
-    ) -> Float[Array, " batch"]:
-        given = zip(self.terms, each(prediction), each(y), strict=True)
-        losses = [term(guess, truth) for term, guess, truth in given]
-        return weights * sum(losses[1:], losses[0]) / len(losses)
+    def compare(self, prediction: Several[Array], batch: Batch) -> Float[Array, " batch"]:
+        given = zip(self.terms, each(prediction), each(batch.y), strict=True)
+        losses = [term(guess, y, self._counts(term.onto, batch.x)) for term, guess, y in given]
+        return batch.weights * sum(losses[1:], losses[0]) / len(losses)
+
+    def _counts(self, onto: Domain, x: Several[Array]) -> Float[Array, "batch nodes"] | None:
+        """On a mesh with weights, half of the loss goes by them, and half by the nodes: a mesh is
+        fine where its maker cares, however small that part is."""
+        if not (isinstance(onto, Nodes) and onto.weighted):
+            return None
+        geometry = each(x)[each(self.grid).index(onto)]
+        weights = jax.vmap(lambda u: onto.locate(u).weights)(geometry)
+        return (1 + weights * onto.present(geometry).sum(axis=1, keepdims=True)) / 2
 
 
 def encode(model: Operator, data: Pairs) -> Batch:
@@ -114,10 +129,10 @@ def losses_on(data: Pairs, like: Operator, loss: Loss | None) -> Callable[[Opera
     It runs through the compiled code that `predict` uses.
     """
     objective = Supervised.of(like, data, loss)
-    x, y, weights = jax.tree.map(np.asarray, batches_of(like, data))
+    batch = jax.tree.map(np.asarray, batches_of(like, data))
     compare = jax.jit(lambda *parts: objective.compare(*parts), compiler_options=RUN_ONCE)
     return lambda model: np.asarray(
-        compare(model.run(x, objective.grid, objective.onto), y, weights)
+        compare(model.run(batch.x, objective.grid, objective.onto), batch)
     )
 
 

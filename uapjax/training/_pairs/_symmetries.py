@@ -217,14 +217,3 @@ def _mix(u: Array, matrix: np.ndarray, scaling: Scaling) -> Array:
     mixed = jnp.where(gaps, 0, u) @ linear + np.array(images[0], ndmin=u.ndim)
     mixed = jnp.where(gaps.astype(u.dtype) @ np.abs(linear) > 0, jnp.nan, mixed).astype(u.dtype)
     return jnp.concat([mixed, mask], axis=-1)
-
-
-def thin(model: Operator, batch: Batch, key: PRNGKeyArray) -> Batch:
-    """Drop up to a third of each mesh's nodes, since a function is not its sampling."""
-    first = each(batch.x)[0]
-    draws = jax.random.uniform(key, (len(first), first.shape[1] + 1))
-    present = model.domain.factors[0].grid.present(first)
-    draws, rate = jnp.where(present, draws[:, 1:], 0), draws[:, :1] / 3
-    dropped = (draws < jnp.minimum(rate, draws.max(axis=1, keepdims=True)))[..., None]
-    drop = lambda u: jnp.where(dropped, jnp.nan, u) if u.ndim == dropped.ndim else u
-    return Batch(jax.tree.map(drop, batch.x), jax.tree.map(drop, batch.y), batch.weights)

@@ -5,10 +5,13 @@ import math
 from collections.abc import Callable
 
 import equinox as eqx
+import jax
+import numpy as np
 from jaxtyping import Scalar
 
 from ..._errors import require_callable
-from ...models import Operator
+from ..._random import host_generator
+from ...models import MeshNetwork, Operator
 from ...spaces import Pairs
 from .._loop._optimiser import soap
 from .._loop._options import Options
@@ -16,8 +19,9 @@ from .._loop._stages import stages_of
 from .._loop._task import Task
 from ._batches import Batches
 from ._losses import Loss
+from ._nodes import Draws, has_large_meshes, thin
 from ._objective import Supervised, batches_of, losses_on
-from ._symmetries import Augmentation, thin
+from ._symmetries import Augmentation
 
 # With no budget, a network trains for this many epochs, clipped to between these numbers of steps.
 _EPOCHS = 15
@@ -46,10 +50,19 @@ def task_on_pairs(
     options = options.or_batch_size(network.batch_size(grid, count), count)
     steps = max(_EPOCHS * count // (options.batch_size or 1), _FEWEST_STEPS)
     options = options.or_steps(min(steps * (2 if how.augment else 1), _MOST_STEPS))
-    objective, losses = (
-        Supervised.of(model, training, how.loss),
-        losses_on(held_out, model, how.loss),
-    )
+    whole = training, held_out
+    if how.batches:
+        samples = how.batches.encoded(model, training)
+    elif has_large_meshes(training):
+        key = jax.random.key(0) if options.key is None else options.key
+        generator = host_generator(jax.random.fold_in(key, jax.process_index()))
+        draws = Draws(training)
+        samples, training = draws.batches(model, generator), draws.pairs(np.arange(1), generator)
+        held_out = Draws(held_out).pairs(np.arange(len(held_out)), host_generator(key))
+    else:
+        samples = batches_of(model, training)
+    objective = Supervised.of(model, training, how.loss)
+    losses = losses_on(held_out, model, how.loss)
     penalty = eqx.filter_jit(how.penalty) if how.penalty else lambda model: 0.0
     stages, gauge = stages_of(model, grid), None
     if stages and (how.loss or how.penalty):  # the stages are measured by the default loss
@@ -57,16 +70,16 @@ def task_on_pairs(
         gauge = lambda model: float(usual(model).mean())
     task = Task(
         dataclasses.replace(model, bands=None, seen=None),
-        how.batches.encoded(model, training) if how.batches else batches_of(model, training),
+        samples,
         objective=lambda model, batch: objective(model, batch) + penalty(model),
         validate=lambda model: float(losses(model).mean(dtype=float) + penalty(model)),
         baseline=math.nan,
         optimiser=soap(*network.rates(count, options.budget.expected_steps())),
-        chunk=model.chunk(grid),
-        augment=thin if training.domain.factors[0].mesh else how.augment,
+        chunk=model.chunk(training.domain.grid),
+        augment=thin if isinstance(network, MeshNetwork) else how.augment,
         stages=stages,
         gauge=gauge,
-        data=(training, held_out),
+        data=whole,
         settings={
             "symmetries": how.augment and how.augment.describe(),
             "loss": how.loss and [type(how.loss.norm).__name__, how.loss.relative, how.loss.power],

@@ -13,7 +13,16 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from ..._errors import InputError
-from ...models import PRESETS, AbstractNetwork, Operator, Preset, build, shares_domain, spelled
+from ...models import (
+    ON_MESHES,
+    PRESETS,
+    AbstractNetwork,
+    Operator,
+    Preset,
+    build,
+    shares_domain,
+    spelled,
+)
 from ...spaces import Pairs
 from .._closed_forms._operators import MOST_WORK, ClosedForm
 from .._evaluation._errors import Errors
@@ -73,12 +82,12 @@ def name_of(model: Model, data: Pairs) -> str | None:
             f"`model` is a name, a preset or an `Operator`, not a {type(model).__name__}. Inputs "
             "and targets go together, as in `ux.fit(ux.Pairs(x, y))`."
         )
-    on_meshes = data.domain.factors[0].mesh
-    name = spelled(model) if model else "mesh" if on_meshes else None
+    on_meshes = any(space.mesh for space in data.domain.factors)
+    name = spelled(model) if model else "attention" if on_meshes else None
     if name not in (None, *CLOSED_FORMS, *PRESETS):
         raise InputError(f"Unknown model {model!r}; use {', '.join([*CLOSED_FORMS, *PRESETS])}.")
-    if on_meshes and name != "mesh":
-        raise InputError("Samples with their own nodes need the 'mesh' model.")
+    if on_meshes and name not in ON_MESHES:
+        raise InputError(f"Samples with their own nodes need the model {' or '.join(ON_MESHES)}.")
     return name
 
 
@@ -97,6 +106,8 @@ def choose(
     all for training.
     """
     name, plain, budget = name_of(model, data), training, options.budget
+    if options.version == 1 and name == "attention":  # which had another default on meshes
+        name = "mesh"
     kind = "spectral" if shares_domain(data) else "pca-net"
     name = name or (kind if how.batches else None)
     reported, expand = held_out, lambda pairs: pairs

@@ -33,7 +33,7 @@ def suited(data: Pairs, kinds: tuple[str, ...] = ("linear", "kernel"), sizes: bo
     options = [_options(data, i, sizes) for i in range(len(data.scales))]
     if all(len(own) == 1 for own in options):
         return data
-    if data.domain.factors[0].mesh:  # no regression applies, so take each quantity's first guess
+    if any(space.mesh for space in data.domain.factors):  # no regression applies: the first guess
         return data.replace(scales=[own[min(1, len(own) - 1)] for own in options])
     some = data.loaded(_SAMPLES)
     cost = functools.cache(lambda scales: _cost(some.replace(scales=list(scales)), kinds))

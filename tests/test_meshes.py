@@ -1,0 +1,159 @@
+"""Every shape of problem on meshes, and the attention network."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy.spatial import Delaunay
+
+import uapjax as ux
+from uapjax.models._attention import PIECE
+from uapjax.training._pairs._nodes import Draws
+
+SMALL = functools.partial(ux.models.attention_operator, width=16, depth=2, slots=4)
+EVEN = np.linspace(0, 1, 10)
+
+
+def rectangle(length, along=EVEN, across=EVEN):
+    points = np.stack(np.meshgrid(along, across), -1).reshape(-1, 2)
+    return ux.Geometry(np.float32(points * [length, 1]), Delaunay(points).simplices)
+
+
+def problem(count, rng, along=EVEN):
+    """With f = a + b x on [0, L] × [0, 1]: u = y + the mean of f, and the integral of f."""
+    lengths, (a, b) = rng.uniform(1, 2, count), rng.normal(size=(2, count))
+    meshes = [rectangle(length, along) for length in lengths]
+    f = [np.float32(a[i] + b[i] * mesh.points[:, 0]) for i, mesh in enumerate(meshes)]
+    means = a + b * lengths / 2
+    u = [np.float32(mesh.points[:, 1] + mean) for mesh, mean in zip(meshes, means, strict=True)]
+    return {"mesh": meshes, "f": f}, {"u": u, "total": np.float32(means * lengths)}
+
+
+@pytest.fixture(scope="module")
+def model():
+    data = ux.Pairs.of_meshes(*problem(400, np.random.default_rng(0)), features=["distance"])
+    return ux.fit(data, SMALL, steps=600, calibration=0.1).model
+
+
+def test_refining_a_mesh_changes_neither_a_field_nor_an_integral(model, tmp_path):
+    ux.save(tmp_path / "m.uap", model)
+    model, errors = ux.load(tmp_path / "m.uap"), []
+    for along in (
+        EVEN,
+        np.union1d(EVEN, np.linspace(0, 4 / 9, 25).round(12)),
+        np.linspace(0, 1, 25) ** 3,
+    ):
+        x, y = problem(20, np.random.default_rng(1), np.unique(along.round(9)))
+        found = ux.evaluate(model, ux.Pairs.of_meshes(x, y, features=["distance"]))
+        errors.append([found.by_quantity[name].over_spread for name in y])
+    assert np.max(errors) < 0.06 and np.all(errors[1:] < 1.5 * np.array(errors[0]))
+
+
+def test_errors_are_norms_by_the_meshes_quadrature(model, rng):
+    x, y = problem(3, rng, EVEN**3)
+    guesses, weights = model.predict(x)["u"], [mesh.quadrature() for mesh in x["mesh"]]
+    given = zip(guesses, y["u"], weights, strict=True)
+    expected = np.mean([np.sqrt(w @ (guess - u) ** 2 / (w @ u**2)) for guess, u, w in given])
+    found = ux.evaluate(model, ux.Pairs.of_meshes(x, y, features=["distance"]))
+    assert found.by_quantity["u"].relative_l2 == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_gradient_in_the_nodes_is_that_of_the_integral(model):
+    mesh, f = rectangle(1.0), np.ones(100, "f4")
+    stretched = lambda length: ux.Geometry(mesh.points * jnp.array([[length, 1]]), mesh.cells)
+    total = lambda length: model({"mesh": stretched(length), "f": f})["total"]
+    value, slope = jax.jit(jax.value_and_grad(total))(1.5)
+    ends = model.predict({"mesh": [rectangle(1.49), rectangle(1.51)], "f": [f, f]})["total"]
+    assert value == pytest.approx(ends.mean(), abs=1e-3)
+    assert slope == pytest.approx(np.diff(ends)[0] / 0.02, abs=0.02) and 0.7 < slope < 1.3
+
+
+def test_bands_hold_on_new_meshes(model, rng):
+    x, y = problem(50, rng)
+    lower, upper = model.predict_bands(x, 0.8)
+    assert np.mean(np.all((lower["u"] <= y["u"]) & (y["u"] <= upper["u"]), axis=1)) > 0.6
+
+
+def test_what_a_model_cannot_take_is_refused(model):
+    mesh, f = rectangle(1.5), np.ones(100, "f4")
+    for x, cause in [
+        ({"mesh": [mesh.points], "f": [f]}, "needs cells or weights"),
+        ({"mesh": [ux.Geometry(mesh.points)], "f": [f]}, "Sample 0 of 'mesh'.*cells"),
+        ({"mesh": [mesh, mesh], "f": [f, f[:-1]]}, "Sample 1 has 99 rows for 100 nodes"),
+        ({"mesh": [rectangle(1500.0)], "f": [f]}, "units"),
+    ]:
+        with pytest.raises(ux.InputError, match=cause):
+            model.predict(x)
+
+
+def test_boundary_values_give_the_interior_at_any_points(rng):
+    def samples(count, nodes, queries):
+        """Harmonic functions on the unit disc."""
+        c, angles = rng.normal(size=(count, 3, 1)), 2 * np.pi * np.arange(nodes) / nodes
+        rim = np.float32([np.cos(angles), np.sin(angles)]).T
+        inside = np.float32(rng.uniform(-0.7, 0.7, (count, queries, 2)))
+        u = lambda p: np.float32(c[:, 0] + c[:, 1] * p[..., 0] + c[:, 2] * p[..., 1])
+        x = {"rim": ux.Geometry(rim, weights=np.full(nodes, 2 * np.pi / nodes)), "g": u(rim)}
+        return x | {"at": inside}, u(inside)
+
+    data = ux.Pairs.of_meshes(*samples(300, 24, 16), target_points="at")
+    model = ux.fit(data, SMALL, steps=500).model
+    x, y = samples(8, 32, 16)
+    found = model.predict(x)
+    assert np.linalg.norm(found - y) < 0.08 * np.linalg.norm(y)
+    fewer = model.predict(x | {"at": [points[: 5 + i] for i, points in enumerate(x["at"])]})
+    np.testing.assert_allclose(fewer[:, :5], found[:, :5], atol=1e-5)
+    assert np.isnan(fewer[0, 5:]).all()
+
+
+def test_a_function_on_a_grid_with_one_target_point_in_each_sample(rng):
+    t, c, at = np.linspace(0, 1, 20), rng.normal(size=(3000, 2)), rng.random((3000, 1, 1))
+    v = np.float32(c[:, :1] + c[:, 1:] * t)
+    integrals = lambda c, s: np.float32(c[:, :1] * s + c[:, 1:] * s**2 / 2)
+    x, y = {"v": v, "at": np.float32(at)}, integrals(c, at[..., 0])[:, 0]
+    model = ux.fit(ux.Pairs.of_meshes(x, y, target_points="at"), SMALL, steps=400).model
+    found = model.predict({"v": v[:9], "at": ux.Geometry(np.float32(t))})
+    assert np.linalg.norm(found - integrals(c[:9], t)) < 0.05 * np.linalg.norm(found)
+
+
+def test_attention_is_its_formula_on_a_grid_and_on_a_mesh(key, rng):
+    A = ux.models.Attention.random(6, 5, key=key, heads=2, slots=3)
+    grid, h = ux.Grid(4, 5), np.float32(rng.normal(size=(20, 6)))
+    K, Q, V, out = (np.asarray(p.matrix) for p in (A.tests, A.vectors, A.mixing, A.output))
+    expected = np.zeros((20, 5))
+    for head in (slice(0, 3), slice(3, 6)):
+        for k, q in zip(K[head], Q[head], strict=True):
+            mean = np.average(h, axis=0, weights=grid.weights.ravel() * np.exp(h @ k))
+            vector = np.exp(h @ q) / np.exp(h @ Q[head].T).sum(axis=1)
+            expected += np.outer(vector, out[:, head] @ (V[head] @ mean))
+    mesh = ux.spaces.Mesh(jnp.zeros((20, 2)), jnp.asarray(grid.weights.ravel(), "f4"))
+    apply = jax.jit(lambda h: (A(h, mesh), A(h.reshape(4, 5, 6), grid).reshape(20, 5)))
+    np.testing.assert_allclose(apply(h), [expected] * 2, atol=1e-5)
+
+
+def test_a_large_mesh_in_pieces_equals_its_copies_merged(key, rng):
+    points, copies = np.float32(rng.random((90, 2))), PIECE // 90 + 7
+    small = ux.Geometry(points, weights=np.ones(90))
+    large = ux.Geometry(np.repeat(points, copies, 0), weights=np.full(90 * copies, 1 / copies))
+    model = ux.models.build(SMALL, ux.Pairs.of_meshes(small, rng.random((2, 90), "f4")), key)
+    np.testing.assert_allclose(model.predict(large)[:, ::copies], model.predict(small), atol=1e-5)
+
+
+def test_drawn_nodes_integrate_as_the_mesh_does(rng):
+    mesh = rectangle(2.0, np.linspace(0, 1, 150) ** 3, np.linspace(0, 1, 100))
+    f = np.exp(mesh.points.sum(axis=1))
+    data = ux.Pairs.of_meshes(mesh, np.tile(f, (6, 1)) * np.arange(1, 7)[:, None])
+    drawn = Draws(data).pairs(np.zeros(8, int), rng)
+    integrals = np.sum(drawn.x[..., 2] * drawn.y, axis=1)
+    np.testing.assert_allclose(integrals, (np.e**2 - 1) * (np.e - 1), rtol=4e-3)
+    assert drawn.y.shape == (8, 4096) and np.ptp(integrals) > 0
+
+
+def test_training_on_drawn_nodes_serves_whole_meshes(rng):
+    t = np.float32(np.linspace(0, 1, 9000) ** 2)
+    c = np.float32(rng.uniform(1, 2, (24, 1)))
+    x = {"t": ux.Geometry(t, np.c_[:8999, 1:9000]), "f": c * t}
+    result = ux.fit(ux.Pairs.of_meshes(x, c / 2 + t), SMALL, steps=100)
+    assert result.validation.relative_l2 < 0.03
