@@ -45,7 +45,7 @@ def default_step(batch: int, width: int) -> Callable[[], float]:
     objective, chunk = training.Supervised.of(model, data), model.chunk(data.domain.grid)
     runner = Runner(model, objective, training.soap(1e-3), None, batch, chunk, key, None)
     block = feed_of(training.encode(model, data), batch, key, None)(0)
-    runner.compiled = [program.compile() for program in runner.lower(block)]
+    runner.compile(runner.lower(block))
     advance = lambda: runner.advance(block, np.full(_BLOCK, 0.5), _BLOCK)
     return lambda: milliseconds(advance, 0.3) / _BLOCK
 

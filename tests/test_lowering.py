@@ -128,7 +128,7 @@ def test_an_accelerator_step_never_waits_for_the_host(queued, rng, key):
     objective = training.Supervised.of(model, data)
     runner = Runner(model, objective, training.soap(), None, 4, None, key, None)
     block = Block(training.encode(model, data), np.zeros((8, 4), np.int32), 8)
-    text = runner.lower(block)[0].as_text()
+    text = runner.lower(block).steps.as_text()
     assert not re.search(r"stablehlo\.(while|case|if)\b|custom_call", text)
 
 

@@ -14,8 +14,11 @@ from ._devices import (
     own_rows,
     with_shares,
 )
+from ._hashes import fingerprinting, hashing, odd_numbers
+from ._measures import CACHED, Measure, by_sample, measured, remembered, survey
 from ._memory import memory, require_memory
 from ._samples import (
+    FLAWS,
     as_floats,
     as_inexact,
     as_numbers,
@@ -40,8 +43,11 @@ from ._stored import (
 
 __all__ = [
     "AXIS",
+    "CACHED",
+    "FLAWS",
     "MOST_LOADED",
     "RUN_ONCE",
+    "Measure",
     "Samples",
     "Stored",
     "accelerated",
@@ -49,23 +55,30 @@ __all__ = [
     "as_floats",
     "as_inexact",
     "as_numbers",
+    "by_sample",
     "check_finite",
     "count_of",
     "device_mesh",
+    "fingerprinting",
     "from_shares",
+    "hashing",
     "in_chunks",
     "mapped",
     "mapped_together",
+    "measured",
     "memory",
+    "odd_numbers",
     "on_devices",
     "own_rows",
     "padded",
     "parts",
+    "remembered",
     "require_memory",
     "rows_of",
     "spread",
     "squared_distances",
     "subset",
+    "survey",
     "surveyed",
     "with_shares",
 ]

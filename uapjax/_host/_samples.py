@@ -10,6 +10,7 @@ from jaxtyping import PyTree
 
 from .._errors import InputError, SampleError
 from .._types import Indexed
+from ._measures import Measure, remembered
 from ._stored import Samples, Stored, parts
 
 
@@ -83,8 +84,26 @@ _MEANINGS_OF_NAN = (
 )
 
 
+_FINITE, _HAS_GAPS, _UNUSABLE = range(3)
+
+
+def _flaws(samples: np.ndarray) -> np.ndarray:
+    rows, flaws = samples.reshape(len(samples), -1), np.full(len(samples), _FINITE, np.uint8)
+    if not np.isfinite(rows).all():
+        missing = np.isnan(rows)
+        flaws[missing.any(axis=1)] = _HAS_GAPS
+        flaws[missing.all(axis=1) | np.isinf(rows).any(axis=1)] = _UNUSABLE
+    return flaws
+
+
+FLAWS = Measure("flaws", _flaws)
+
+
 def check_finite(samples: Samples, name: str, gaps: bool, if_nan: str = _MEANINGS_OF_NAN) -> None:
     """Refuse infinities, and NaN unless it may mark a gap in a sample that has other values."""
+    flaws = remembered(samples, FLAWS)
+    if flaws is not None and np.all(flaws <= (_HAS_GAPS if gaps else _FINITE)):
+        return
     offset = 0
     for part in parts(samples) if isinstance(samples, Stored) else [samples]:
         if not np.isfinite(part).all():

@@ -3,7 +3,7 @@
 import copy
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self
 
@@ -30,6 +30,7 @@ class Stored:
         first = read(np.zeros(1, int))
         self._read, self._rows, self.spans = read, np.arange(count), spans
         self._sample, self.dtype = first.shape[1:], first.dtype
+        self.known: dict[Hashable, np.ndarray] = {}  # the results of a `survey`, by sample
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -68,6 +69,7 @@ class Stored:
         """Some of the samples, still unread."""
         part = copy.copy(self)
         part._rows = self._rows[samples]
+        part.known = {key: results[samples] for key, results in self.known.items()}
         return part
 
     def stored_order(self) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..._errors import InputError, SampleError
-from ..._host import Samples, mapped, parts
+from ..._host import Measure, Samples, mapped, parts, remembered
 from .._mesh import Domain
 from ._scaling import Scaling
 from ._space import Space
@@ -118,6 +118,9 @@ def check_fills(samples: Samples, space: Space[Domain], known: Scaling | None = 
     """Refuse fill values, unless it was stated what they mean. A `known` range is not suspect."""
     if space.arrangement.fill is not None or not _has_channels(samples, space):
         return
+    ends = remembered(samples, extremes(space))
+    if ends is not None and not any(map(_is_suspect, ends[np.abs(ends) >= _SMALLEST].tolist())):
+        return
     channels, offset = [_Channel() for _ in range(space.channels)], 0
     for part in parts(samples):
         _survey(part, space, channels, offset)
@@ -138,6 +141,17 @@ def check_fills(samples: Samples, space: Space[Domain], known: Scaling | None = 
             "--fill none (`fill=False`).",
             index[0],
         )
+
+
+def extremes(space: Space[Domain]) -> Measure:
+    """The least and the greatest value in each channel of each sample."""
+
+    def of_each(samples: np.ndarray) -> np.ndarray:
+        channels = np.ascontiguousarray(np.moveaxis(space.to_field(samples), -1, 1))
+        rows = channels.reshape(*channels.shape[:2], -1)
+        return np.stack([np.fmin.reduce(rows, axis=2), np.fmax.reduce(rows, axis=2)], axis=1)
+
+    return Measure(("extremes", space.channel_layout), of_each)
 
 
 def _has_channels(samples: Samples, space: Space[Domain]) -> bool:

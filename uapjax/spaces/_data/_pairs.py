@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..._errors import ArgumentError, InputError, misplaced
-from ..._host import MOST_LOADED, Samples, Stored, mapped, spread, subset
+from ..._host import MOST_LOADED, Samples, Stored, spread, subset
 from ..._types import Data, Numbers
 from .._geometry import Geometry
 from .._mesh import Domain
@@ -33,6 +33,7 @@ from ._quantity import Quantity, quantities
 from ._scales import Scales, stated_scales
 from ._scaling import Scaling
 from ._space import Space
+from ._survey import scaling_of, survey_stored
 
 
 class Pairs:
@@ -200,6 +201,7 @@ class Pairs:
                 raise InputError(f"The mask `outside` has shape {mask.shape}, as no field has.")
             count = len(self.inputs)
             self.x, self.y = self.domain.give(arrays[:count]), self.codomain.give(arrays[count:])
+        survey_stored(self.inputs + self.targets)
         if mask is None or mask.any():
             inputs, targets = _masks.with_masks(self.inputs, self.targets, mask is not None)
             self.domain = self.domain.with_factors(inputs)
@@ -319,7 +321,7 @@ class Pairs:
     def scalings(self) -> tuple[Several[Scaling], Several[Scaling]]:
         """The statistics of the inputs and of the targets."""
         found = [
-            Scaling.of(mapped(space.to_field, samples), scales or (), space.grid)
+            scaling_of(space, samples, scales or ())
             for (space, samples), scales in zip(
                 self.inputs + self.targets, self.scales, strict=True
             )

@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 from numpy.typing import DTypeLike
 
 from ..._errors import InputError
-from ..._host import Samples, Stored, parts
+from ..._host import CACHED, Samples, Stored, parts
 from ..._types import AnyArray, ArrayT
 from .._grid import Grid
 from .._mesh import Domain
@@ -19,8 +19,6 @@ _NUMBERS = Grid()
 SCALES = ("linear", "log", "asinh", "size")
 # On the "size" scale, a sample counts as no smaller than this share of the reference.
 _SMALLEST = 1e-3
-# Statistics take several passes over each block, which is quick if it fits the processor's cache.
-_CACHED = 2**19
 _FLOAT32 = np.finfo(np.float32)
 # The most that float32 may round a value by, as a share of the deviation.
 _ROUNDING = 1e-2
@@ -108,17 +106,28 @@ class Scaling:
     def of(cls, fields: Samples, scales: tuple[Scale, ...] = (), grid: Domain = _NUMBERS) -> Self:
         """The statistics of these fields on `grid`, gaps left out, from one pass over them."""
         fields = fields.subset(fields.stored_order()) if isinstance(fields, Stored) else fields
-        blocks = (block for part in parts(fields) for block in parts(part, _CACHED))
-        moments = [_moments(_forward(scales, block, grid)) for block in blocks]
-        counts, peaks, means, variances = np.stack(moments, 1)
+        blocks = (block for part in parts(fields) for block in parts(part, CACHED))
+        scaled = (_forward(scales, block, grid) for block in blocks)
+        found = [moments(u.reshape(1, -1, u.shape[-1])) for u in scaled]
+        return cls.of_moments(np.concatenate(found), fields.dtype, scales)
+
+    @classmethod
+    def of_moments(
+        cls,
+        found: Float[np.ndarray, "blocks 4 channels"],
+        dtype: np.dtype,
+        scales: tuple[Scale, ...] = (),
+    ) -> Self:
+        """The statistics of fields of this type, from the `moments` of their blocks."""
+        counts, peaks, means, variances = np.ascontiguousarray(found.swapaxes(0, 1))
         peak, shares = peaks.max(axis=0), counts / np.maximum(counts.sum(axis=0), 1)
         units = peaks / np.where(peak > 0, peak, 1)
         mean = np.sum(shares * units * means, axis=0)
         squares = units**2 * variances + (units * means - mean) ** 2
         deviation = np.sqrt(np.sum(shares * squares, axis=0))
-        deviation[deviation <= 2 * np.finfo(fields.dtype).eps] = 0
+        deviation[deviation <= 2 * np.finfo(dtype).eps] = 0
         mean, deviation = (tuple((part * peak).tolist()) for part in (mean, deviation))
-        return cls(mean, deviation, fields.dtype.name, scales)
+        return cls(mean, deviation, dtype.name, scales)
 
     @classmethod
     def identity(cls, channels: int, dtype: str = "float32") -> Self:
@@ -202,17 +211,23 @@ def _forward(scales: tuple[Scale, ...], u: ArrayT, grid: Domain) -> ArrayT:
     return u.__array_namespace__().stack(channels, axis=-1)
 
 
-def _moments(fields: np.ndarray) -> Float[np.ndarray, "4 channels"]:
+def moments(
+    blocks: Float[np.ndarray, "blocks places channels"],
+) -> Float[np.ndarray, "blocks 4 channels"]:
     """The count and the largest size; then, in units of that, the mean and the variance."""
-    rows = np.moveaxis(fields, -1, 0).astype(float, order="C").reshape(fields.shape[-1], -1)
-    gaps = np.isnan(rows)
-    count, rows[gaps] = rows.shape[1] - np.array([np.count_nonzero(row) for row in gaps]), 0
-    peak = np.maximum(rows.max(axis=1), -rows.min(axis=1))
+    rows = np.ascontiguousarray(blocks.swapaxes(1, 2)).reshape(-1, blocks.shape[1])
+    gaps, count = np.isnan(rows), np.full(len(rows), rows.shape[1])
+    if has_gaps := gaps.any():
+        count, rows = count - np.count_nonzero(gaps, axis=1), np.where(gaps, 0, rows)
+    peak = np.maximum(rows.max(axis=1), -rows.min(axis=1)).astype(float)
+    rows = rows.astype(float)
     rows /= np.where(peak > 0, peak, 1)[:, None]
     mean = rows.sum(axis=1) / np.maximum(count, 1)
     rows -= mean[:, None]
-    rows[gaps] = 0
-    return np.array([count, peak, mean, np.einsum("ij,ij->i", rows, rows) / np.maximum(count, 1)])
+    if has_gaps:
+        rows[gaps] = 0
+    variance = np.einsum("ij,ij->i", rows, rows) / np.maximum(count, 1)
+    return np.array([count, peak, mean, variance]).reshape(4, len(blocks), -1).swapaxes(0, 1)
 
 
 def _like(values: tuple[float, ...], u: AnyArray) -> np.ndarray:

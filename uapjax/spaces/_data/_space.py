@@ -256,6 +256,11 @@ class Space(Generic[_Domain]):  # noqa: UP046
         job = f"{count} outputs of shape {self.shape}"
         require_memory(size, job, "lower the resolution or ask for fewer at a time")
 
+    @property
+    def channel_layout(self) -> tuple[object, ...]:
+        """All that decides which values of a sample `to_field` puts in which channel."""
+        return self.block, self.channel_axis, self.grid.ndim, self.complex
+
     def to_field(self, u: ArrayT) -> ArrayT:
         """(..., *sample) to (..., *grid, channels), for NumPy or JAX arrays."""
         xp = u.__array_namespace__()

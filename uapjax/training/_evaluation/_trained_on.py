@@ -6,10 +6,10 @@ import numpy as np
 from jaxtyping import Bool
 
 from ..._errors import InputError
-from ..._host import Samples
+from ..._host import Samples, fingerprinting, measured
 from ...models import Operator, TrainingPairs
 from ...spaces import Pairs
-from .._selection._hashes import Hashes, hashes_of
+from .._selection._hashes import Hashes
 from .._selection._splitting import DISCRETE
 
 # Pairs that cannot be told one by one are put up with up to this share.
@@ -72,12 +72,7 @@ def _hashes(data: Pairs, wide: bool) -> Hashes:
 
 def fingerprints(arrays: Sequence[Samples], wide: bool = False) -> Hashes:
     """A hash of each sample of these arrays, the same in float32 and float64 unless `wide`."""
-
-    def canonical(rows: np.ndarray) -> np.ndarray:
-        rows = np.ascontiguousarray(rows).view(np.finfo(rows.dtype).dtype)
-        with np.errstate(over="ignore"):
-            rows = rows.astype(np.float64 if wide else np.float32)
-        rows[np.isnan(rows) | (rows == 0)] = 0
-        return rows
-
-    return hashes_of(arrays, canonical)
+    total = np.zeros(len(arrays[0]), np.uint64)
+    for place, samples in enumerate(arrays):
+        total += measured(samples, fingerprinting(place, wide))
+    return total

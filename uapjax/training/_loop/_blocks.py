@@ -38,6 +38,13 @@ class _Plan(NamedTuple):
     done: Scalar
 
 
+class Programs[Program](NamedTuple):
+    """`renew` is None on a CPU, where SOAP's renewal is a part of `steps`."""
+
+    steps: Program
+    renew: Program | None
+
+
 class Runner:
     """On a CPU, a block is one compiled loop.
 
@@ -46,8 +53,7 @@ class Runner:
     waiting; SOAP's renewal is a second program, which is queued when it is due.
     """
 
-    compiled: list[jax.stages.Compiled]
-    """The programs of `lower`."""
+    compiled: Programs[jax.stages.Compiled]
 
     def __init__(
         self,
@@ -82,22 +88,26 @@ class Runner:
         jitted = functools.partial(jax.jit, donate_argnums=0, out_shardings=self.everywhere)
         self.program, self.renew = jitted(advance if self.queued else run), jitted(renewed)
 
-    def lower(self, block: Block) -> list[jax.stages.Lowered]:
+    def lower(self, block: Block) -> Programs[jax.stages.Lowered]:
         carry, plan = self._arguments(block, np.zeros(0), 0)
         if not self.queued:
-            return [self.program.lower(carry, plan, 0)]
-        return [self.program.lower(carry, plan), self.renew.lower(carry)]
+            return Programs(self.program.lower(carry, plan, 0), None)
+        return Programs(self.program.lower(carry, plan), self.renew.lower(carry))
+
+    def compile(self, lowered: Programs[jax.stages.Lowered]) -> None:
+        """Do this before `advance`. Unlike `lower`, it may be left to another thread."""
+        self.compiled = Programs(lowered.steps.compile(), lowered.renew and lowered.renew.compile())
 
     def advance(self, block: Block, shares: np.ndarray, done: int) -> float:
         """Take a step at each of these shares of the budget, and return their mean loss."""
         carry, plan = self._arguments(block, shares, done)
-        if self.queued:
+        if self.compiled.renew is not None:
             for number in range(done + 1, done + 1 + len(shares)):
                 if any(renewal.due(number) for renewal in self.renewals):
-                    carry = self.compiled[1](carry)
-                carry = self.compiled[0](carry, plan)
+                    carry = self.compiled.renew(carry)
+                carry = self.compiled.steps(carry, plan)
         else:
-            carry = self.compiled[0](carry, plan, len(shares))
+            carry = self.compiled.steps(carry, plan, len(shares))
         self.state = carry.state
         return float(carry.total) / len(shares)
 

@@ -77,9 +77,9 @@ def descend[Model](task: Task[Model], options: Options) -> Fit[Model, float]:
         start, chunk = stages[stage].model, stages[stage].chunk
         runner = Runner(start, objective, optimiser, task.augment, batch_size, chunk, key, mesh)
         with ThreadPoolExecutor() as pool:  # the step and the validation compile side by side
-            compiling = [pool.submit(program.compile) for program in runner.lower(feed(step))]
+            compiling = pool.submit(runner.compile, runner.lower(feed(step)))
             error = task.error(start)
-        runner.compiled = [future.result() for future in compiling]
+        compiling.result()
         return runner, error
 
     runner, first = ready(0, 0)

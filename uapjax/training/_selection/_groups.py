@@ -1,12 +1,13 @@
 """Finding the samples that are not independent, and must stay on one side of every split."""
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
 from jaxtyping import Bool, UInt64
 
-from ..._host import parts, spread
-from ...spaces import Pairs
+from ..._host import by_sample, spread
+from ...spaces import Domain, Pairs, Space
 from ._frames import Groups, chained, consecutive
 from ._hashes import hashes_of
 from ._sketch import Sketch
@@ -159,7 +160,7 @@ def _shared(data: Pairs) -> Iterator[Groups]:
         is_alone = len(data.inputs) == space.channels == 1
         if is_alone or space.mesh or not space.grid.ndim or space.channels > _MOST_CHANNELS:
             continue
-        found = np.concatenate([_by_channel(space.to_field(part)) for part in parts(samples)])
+        found = by_sample(functools.partial(_by_channel, space), samples)
         for hashes in found.T:
             hashes = np.where(hashes == 0, np.arange(len(data), dtype=np.uint64), hashes)
             _, groups, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
@@ -167,8 +168,11 @@ def _shared(data: Pairs) -> Iterator[Groups]:
                 yield groups
 
 
-def _by_channel(fields: np.ndarray) -> UInt64[np.ndarray, "samples channels"]:
+def _by_channel(
+    space: Space[Domain], samples: np.ndarray
+) -> UInt64[np.ndarray, "samples channels"]:
     """A hash of each channel of each field; zero if it has one value everywhere."""
+    fields = space.to_field(samples)
     channels = np.moveaxis(fields.reshape(len(fields), -1, fields.shape[-1]), -1, 0)
     varies = np.fmin.reduce(channels, axis=2) < np.fmax.reduce(channels, axis=2)
     return np.where(varies, np.stack([hashes_of([u]) for u in channels]), 0).T

@@ -5,11 +5,11 @@ from typing import NamedTuple, Self
 import numpy as np
 from jaxtyping import Bool, Float
 
-from ..._host import Samples, parts
+from ..._host import Samples, by_sample, surveyed
 from ...spaces import Pairs, Quantity
 
-# The columns for each quantity, and the most samples' values that its scaling is taken from.
-_COLUMNS, _SURVEYED, _FEWEST_SURVEYED = 32, 2**22, 64
+# The columns for each quantity, and the fewest samples that its scaling is taken from.
+_COLUMNS, _FEWEST_SURVEYED = 32, 64
 # What a place outside the domain counts as, in deviations.
 _OUTSIDE = 3
 
@@ -24,8 +24,8 @@ class Sketch(NamedTuple):
     @classmethod
     def of(cls, data: Pairs, *others: Pairs) -> Self:
         """The samples of any `others`, in the same spaces, follow those of `data`."""
-        values = sum(samples.size for _, samples in data.inputs + data.targets) // len(data)
-        quantities = data.loaded(max(_SURVEYED // values, _FEWEST_SURVEYED)).quantities[0]
+        arrays = [samples for _, samples in data.inputs + data.targets]
+        quantities = data.loaded(len(surveyed(*arrays, fewest=_FEWEST_SURVEYED))).quantities[0]
         found = [
             np.concatenate([_folded(own, pairs.inputs[i][1]) for pairs in (data, *others)])
             for i, own in enumerate(quantities)
@@ -46,9 +46,12 @@ def _folded(quantity: Quantity, samples: Samples) -> Float[np.ndarray, "samples 
     size = quantity.grid.size * len(quantity.scaling.mean)
     signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (1, size))
     starts = np.unique(np.arange(_COLUMNS) * size // _COLUMNS)
-    blank, folded = _OUTSIDE if quantity.space.masked else 0, []
-    for part in parts(samples):
-        rows = np.asarray(quantity.encode(part)).reshape(len(part), size)
-        rows = np.where(np.isfinite(rows), rows, blank) * signs
-        folded.append(np.add.reduceat(rows, starts, axis=1) / quantity.grid.size**0.5)
-    return np.concatenate(folded, dtype=np.float32)
+    blank = _OUTSIDE if quantity.space.masked else 0
+
+    def fold(some: np.ndarray) -> np.ndarray:
+        rows = np.asarray(quantity.encode(some)).reshape(len(some), size)
+        if not (finite := np.isfinite(rows)).all():
+            rows = np.where(finite, rows, blank)
+        return np.add.reduceat(rows * signs, starts, axis=1) / quantity.grid.size**0.5
+
+    return by_sample(fold, samples).astype(np.float32)
