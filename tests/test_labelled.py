@@ -456,3 +456,24 @@ def test_times_that_are_no_dates_stay_numbers(name, rng):
     found = read_functions(name or data)
     ux.io.write("out.nc", {"u": found.values}, found.space, found.ids)
     assert xr.load_dataset("out.nc", decode_times=False).identical(data)
+
+
+@pytest.mark.parametrize("calendar", ["standard", "noleap"])
+@pytest.mark.parametrize("place", ["start", "tenth", "middle", "end", "quarter"])
+def test_calendar_months_are_one_time_step(place, calendar, rng):
+    months = 3 if place == "quarter" else 1
+    edges = xr.date_range("2003-07-01", periods=21, freq=f"{months}MS", calendar=calendar).values
+    day = (edges[1] - edges[0]) / (92 if place == "quarter" else 31)
+    dates = {
+        "tenth": edges[:-1] + 9 * day,
+        "middle": edges[:-1] + np.diff(edges) / 2,
+        "end": edges[1:] - day,
+    }.get(place, edges[:-1])
+    data = xr.Dataset({"u": (("time", "x"), rng.normal(size=(20, 4)))}, {"time": dates})
+    found = read_functions(data, trajectories=True)
+    assert found.space.arrangement.time_step == pytest.approx(months * 365.2425 / 12)
+    start = read_functions(data.isel(time=[0, 1]), like=found.space, trajectories=True)
+    ux.io.write("out.nc", {"u": found.values}, start.space)
+    assert_array_equal(opened("out.nc")["time"], dates)
+    with pytest.raises(ux.InputError, match="uneven"):
+        read_functions(data.drop_isel(time=5), trajectories=True)

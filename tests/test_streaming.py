@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 
 import uapjax as ux
 from uapjax.spaces import Scaling, Stored
+from uapjax.training import fingerprints
 from uapjax.training._loop._feeds import feed_of
+from uapjax.training._selection._hashes import hashes
 
 small = functools.partial(ux.models.spectral_operator, width=8, depth=1, modes=5)
 OPTIONS = {"steps": 40, "optimiser": optax.adam(1e-2)}
@@ -97,3 +99,39 @@ def test_a_generator_that_ends_keeps_its_training(heat):
             data, small, batches=iter([(data.x, data.y)]), validation=heat(5, 16, 1), **OPTIONS
         )
     assert result.history[-1].steps == 12
+
+
+@pytest.mark.parametrize("channels", ["first", "last"])
+def test_one_reading_serves_checks_hashes_and_scaling(channels, rng, monkeypatch):
+    monkeypatch.setattr("uapjax._host._stored._PART", 2**15)
+    monkeypatch.setattr("uapjax._host._measures.CACHED", 2**13)
+    x = rng.normal(size=(200, 2, 300)) * [[[1], [50]]] + [[[0], [1e3]]]
+    x[rng.random(x.shape) < 0.05], x[7], x[9, 0, 0] = np.nan, x[150], -0.0
+    x = x if channels == "first" else x.swapaxes(1, 2)
+    y, readings = np.float32(x**2), np.zeros(len(x))
+
+    def read(rows):
+        readings[rows] += 1
+        return x[rows]
+
+    options = {"input_channels": channels, "target_channels": channels, "gaps": True}
+    some = rng.permutation(len(x))[:170]
+    lazy = ux.Pairs(Stored(read, len(x)), stored(y), "closed", **options)[some]
+    loaded = ux.Pairs(x, y, "closed", **options)[some]
+    np.testing.assert_array_equal(hashes(lazy), hashes(loaded))
+    np.testing.assert_array_equal(fingerprints([lazy.x, lazy.y]), fingerprints([x[some], y[some]]))
+    for found, expected in zip(lazy.scalings, loaded.scalings, strict=True):
+        np.testing.assert_allclose(found.mean, expected.mean, 1e-12)
+        np.testing.assert_allclose(found.deviation, expected.deviation, 1e-12)
+    assert np.median(readings) == 1
+
+
+@pytest.mark.parametrize(
+    ("value", "message"), [(np.inf, "infinite"), (np.nan, "NaN"), (-9999, "fill value")]
+)
+def test_one_reading_finds_a_fault_in_a_field(value, message, rng):
+    x = rng.normal(size=(40, 16, 16))
+    x[33, 2, 5] = value
+    with pytest.raises(ux.InputError, match=message) as refusal:
+        ux.Pairs(stored(x), rng.normal(size=x.shape))
+    assert "(33, 2, 5)" in str(refusal.value)

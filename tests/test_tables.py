@@ -704,3 +704,24 @@ def test_a_formula_with_no_saved_value_is_no_gap(table):
     book.save("a.xlsx")
     with pytest.raises(ux.InputError, match="cell C3: the formula has no saved value"):
         read_functions("a.xlsx")
+
+
+@pytest.mark.parametrize(
+    ("word", "statistic"), [("SD", "std"), ("s.d.", "std"), ("Max", "max"), ("SEM", "sem")]
+)
+def test_a_lone_statistic_is_known_by_its_name_and_its_values(word, statistic, curves, table):
+    rows = [[f"s{i}", *row] for i, row in enumerate(curves)]
+    summary = pd.DataFrame(curves).agg(statistic).round(2).tolist()
+    with pytest.raises(ux.InputError, match=r"line 14: .* starts a summary"):
+        read_functions(table(lines_of([["id", *range(6)]], [*rows, [word, *summary]])))
+    found = read_functions(table(lines_of([["id", *range(6)]], [*rows, [word, *-abs(curves[0])]])))
+    assert ids_of(found)["id"][-1] == word
+    ux.io.write("b.csv", {"x": np.array([*curves, summary])}, found.space, found.ids)
+    assert ids_of(read_functions("b.csv")) == ids_of(found)
+
+
+@pytest.mark.parametrize("separator", [",", "  "])
+def test_fortrans_doubles_are_numbers(separator, table):
+    rows = [["1.5D+00", "-0.25D-01", "3.0d+02"], ["0.1D+01", "2.0D+00", ".5D+00"]]
+    found = read_functions(table(lines_of([], rows, separator)), header=False)
+    assert_array_equal(found.values, [[1.5, -0.025, 300], [1, 2, 0.5]])

@@ -95,7 +95,7 @@ def time_step(t: np.ndarray, known: float | None, name: str) -> float | None:
     if np.abs(np.diff(t) - step).max() > 5 * _ROUNDING * step:
         raise InputError(
             f"The times of {name!r} are uneven; a trajectory needs one time step. If they are "
-            "calendar months, or as good as even, number them 0, 1, 2, … instead."
+            "as good as even, number them 0, 1, 2, … instead."
         )
     if known is not None and abs(step - known) > _ROUNDING * known:
         raise InputError(

@@ -14,6 +14,7 @@ from ..spaces._data._rows import as_row
 from ._axes import axis_at, axis_within, places_on, rising, strided, time_step
 from ._coordinates import names_for
 from ._entries import Coordinates, Entry, Ids, with_axes
+from ._labelled._months import by_months
 from ._labelled._order import ordered_by_name, remembered
 from ._layouts._deepxde import unflattened
 from ._remembered import as_needed
@@ -141,7 +142,9 @@ def _lines(
             layout = layouts[i] or (own.layout if own else "closed")
             axis = _axis(size, t, layout, stride, like and like.grid.axes[i - apart], name)
         elif t is not None:
-            step = time_step(t[::stride], step, name)
+            dates = entry.dimensions[axes[i]].values if entry.dimensions else None
+            even = by_months(dates, stride, step)
+            step = time_step(t[::stride] if even is None else even, step, name)
         kept = range((size - 1) % stride if fell else 0, size, stride)
         lines.append(_Line(kept, axis, step, fell, own is not None))
     return lines

@@ -11,6 +11,7 @@ from ..._host import Samples, parts
 from ...spaces import Arrangement, Axis, Space
 from .._entries import Ids
 from ._labels import Attributes, Coordinate, Labels
+from ._months import are_whole_months, on_calendar
 
 if TYPE_CHECKING:
     import xarray
@@ -223,6 +224,8 @@ def _with_times(
             found[time] = found[time].copy(data=found[time].to_numpy() + arrangement.first_time)
     elif count and arrangement.first_time is not None and arrangement.time_step:
         times = arrangement.first_time + arrangement.time_step * np.arange(count)
+        if arrangement.first_date and are_whole_months(arrangement.time_step):
+            times = on_calendar(times, *arrangement.first_date)
         attributes = labels.coordinates[time].attributes if time in labels.coordinates else {}
         found[time] = xarray.Variable(time, times, attributes)
     if time in found and arrangement.first_date:

@@ -18,9 +18,12 @@ SUMMARY = re.compile(
     r"|(std?\.? ?dev\.?|standard deviation|min|m..imum):?",
     re.I,
 )
+# These are also the names of people and places.
+STATISTIC = re.compile(r"(max|min|s\.?d|std|s\.?e|sem|var|variance)[.:]?", re.I)
 FORMULA = re.compile(r"\s*[=@].*|\s*[-+](?![\d.]+$).*", re.S)
 CLOCK = re.compile(r"(\d+ days )?\d+:\d\d(:[\d.]+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([, '’]\d{3})+(\.\d*)?")
+_FORTRAN = re.compile(r"[-+]?\d*\.\d*D[-+]\d+", re.I)
 _SWAP_MARKS = str.maketrans(".,", ",.")
 
 
@@ -41,6 +44,8 @@ def to_number(cell: Any, decimal: str = ".") -> float:
             cell = cell.translate(_SWAP_MARKS)
         if _THOUSANDS.fullmatch(cell):
             cell = re.sub("[, '’]", "", cell)
+        if _FORTRAN.fullmatch(cell):
+            cell = cell.upper().replace("D", "E")
         if "_" in cell:  # only Python takes 1_2 for a number
             return math.nan
     try:
@@ -92,6 +97,6 @@ def marked(text: str, misread: re.Pattern[str]) -> str:
 
 def unmarked(text: str) -> str:
     bare = text.startswith("'") and text.lstrip("'")
-    if bare and any(own.fullmatch(bare) for own in (MISSING, SUMMARY, FORMULA)):
+    if bare and any(own.fullmatch(bare) for own in (MISSING, SUMMARY, STATISTIC, FORMULA)):
         return text[1:]
     return text

@@ -6,7 +6,7 @@ import warnings
 import pandas as pd
 
 from ..._errors import InputError
-from ._cells import SUMMARY, is_number, is_word, to_text
+from ._cells import STATISTIC, SUMMARY, is_number, is_word, to_text
 from ._table import SAMPLED_ROWS, Table
 
 _NO_NAME = re.compile(r"|nan|n/a|[-+]?inf(inity)?|#n/a|#.+[!?]", re.I)
@@ -14,8 +14,15 @@ _FRACTION = re.compile(r"-?\d+[.,]\d*[1-9]\d*")
 # Rows that are not samples are looked for among this many at an end of a table.
 _END_ROWS = 10
 # A summary is known by its values within these limits, to this share of a column's deviation.
-_LAST_ROWS, _COMPARED_COLUMNS, _MOST_SUMMED_ROWS = 3, 20, 10**4
+LAST_ROWS, _COMPARED_COLUMNS, _MOST_SUMMED_ROWS = 3, 20, 10**4
 _ROUNDING = 0.01
+# A row that is named as a statistic is one if most columns are within this share of it. That allows
+# for few digits, and for either definition of a variance.
+_ROUGHLY = 0.3
+_NOT_A_SAMPLE = (
+    "starts a summary, which is not a sample. Remove that row and any like it, or write a ' before "
+    "a sample's name"
+)
 
 
 def check_header(table: Table) -> None:
@@ -59,19 +66,43 @@ def check_summaries(table: Table, columns: list[int]) -> None:
             words.pop("min", None)  # alone, it is a person's name
         for word, cell in words.items():
             if SUMMARY.fullmatch(word) and (rows := cells.isin([cell])).sum() == 1:
-                fault = "starts a summary, which is not a sample. Remove that row and any like it"
-                fault += ", or write a ' before a sample's name"
-                raise table.error(rows.to_numpy(), column, fault)
+                raise table.error(rows.to_numpy(), column, _NOT_A_SAMPLE)
+        for row in range(max(len(cells) - LAST_ROWS, 2), len(cells)):
+            word = str(cells.iloc[row]).strip().lower()
+            is_once = STATISTIC.fullmatch(word) and cells.isin([cells.iloc[row]]).sum() == 1
+            if is_once and _is_statistic(word, _values(table, columns), row):
+                raise table.error([row], column, _NOT_A_SAMPLE)
+
+
+def _values(table: Table, ids: list[int]) -> pd.DataFrame:
+    """The first columns of numbers."""
+    columns = range(table.body.shape[1])[:_COMPARED_COLUMNS]
+    numeric = sorted(set(columns).difference(ids, table.unparsed(columns)))
+    return pd.DataFrame(table.numbers(numeric))
+
+
+def _is_statistic(word: str, values: pd.DataFrame, row: int) -> bool:
+    """Whether a row is what it is named as, for the rows above."""
+    above, own = values.iloc[:row], values.iloc[row]
+    if values.empty:
+        return False
+    name = word.replace(".", "").rstrip(":")
+    if name in ("max", "min"):
+        statistic, unit = above.agg(name), _ROUGHLY * above.std()
+    else:
+        statistic = above.agg({"se": "sem", "sd": "std", "variance": "var"}.get(name, name))
+        unit = statistic
+    is_near = (own - statistic).abs() <= _ROUGHLY * unit
+    return bool(2 * is_near.sum() > own.count())
 
 
 def warn_of_summaries(table: Table, ids: list[int]) -> None:
     """One of the last rows that is the mean or the sum of those above, whatever it is called."""
-    columns = range(table.body.shape[1])[:_COMPARED_COLUMNS]
-    numeric = sorted(set(columns).difference(ids, table.unparsed(columns)))
-    if len(numeric) < 3 or not 2 * _LAST_ROWS < len(table.body) <= _MOST_SUMMED_ROWS:
+    if not 2 * LAST_ROWS < len(table.body) <= _MOST_SUMMED_ROWS:
         return
-    values = pd.DataFrame(table.numbers(numeric))
-    for row in range(-_LAST_ROWS, 0):
+    if (values := _values(table, ids)).shape[1] < 3:
+        return
+    for row in range(-LAST_ROWS, 0):
         above, own = values.iloc[:row], values.iloc[row]
         for name, summary in [("mean", above.mean()), ("sum", above.sum())]:
             if ((own - summary).abs() < _ROUNDING * above.std()).all():

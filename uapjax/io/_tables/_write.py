@@ -11,7 +11,8 @@ from ..._errors import InputError
 from ...spaces import Space
 from .._entries import Ids
 from . import require_libraries
-from ._cells import FORMULA, SUMMARY
+from ._cells import FORMULA, STATISTIC, SUMMARY, marked
+from ._checks import LAST_ROWS
 from ._frames import Arrays, Frames, Spaces, long_frames, wide_frames, with_marks
 from ._headers import has_header
 
@@ -25,7 +26,7 @@ def write_table(path: Path, arrays: Arrays, given: Spaces, ids: Ids, steps: str)
     name, first = next(iter(arrays.items()))
     space = given[name] if given else Space.of(first.shape[1:], None, name, None)
     spaces = {name: given.get(name, space) for name in arrays}
-    ids = {key: with_marks(np.asarray(own).astype(str), SUMMARY) for key, own in ids.items()}
+    ids = {key: _marked_ids(own) for key, own in ids.items()}
     has_steps = first.ndim > 1 + len(space.shape)
     if has_steps or not all(map(_fits_a_row, spaces.values())):
         ids = ids or {"id": np.arange(len(first))}
@@ -45,6 +46,13 @@ def write_table(path: Path, arrays: Arrays, given: Spaces, ids: Ids, steps: str)
     if header:
         frame = frame.reset_index(names=frame.index.name or "", allow_duplicates=True)
     _save(path, iter([frame]), header and bool(ids), gap="NaN")
+
+
+def _marked_ids(ids: np.ndarray) -> np.ndarray:
+    texts = with_marks(np.asarray(ids).astype(str), SUMMARY)
+    for text in set(filter(STATISTIC.fullmatch, texts[-LAST_ROWS:])):
+        texts[texts == text] = marked(text, STATISTIC)
+    return texts
 
 
 def _fits_a_row(space: Space) -> bool:
