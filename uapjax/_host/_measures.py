@@ -52,10 +52,8 @@ def _taken(samples: Samples, functions: Sequence[Callable]) -> list[np.ndarray]:
     if isinstance(samples, Stored):
         order = samples.stored_order()
         samples = samples.subset(order)
-    if samples.nbytes <= CACHED:
-        blocks = on_part(samples[:])
-    else:
-        blocks = [block for part in _in_threads(on_part, parts(samples)) for block in part]
+    each = map if samples.nbytes <= CACHED else _in_threads
+    blocks = [block for part in each(on_part, parts(samples)) for block in part]
     results = [np.concatenate(pieces) for pieces in zip(*blocks, strict=True)]
     for result in results:
         result[order] = result.copy()
