@@ -42,6 +42,8 @@ def evaluate(
         raise ux.InputError(f"{model} was learned from one array, so it takes no targets.")
     if training and (paired or isinstance(fitted, ux.dynamics.Stepper)):
         raise ux.InputError("--training is for models from --generative; leave it out.")
+    if not operator:
+        _options.refuse_meshes(reading, "This kind of model")
     pairs = lambda **more: _options.pairs(data, input=input, target=target, **reading, **more)
     if operator:
         result, figure = _operator(fitted, pairs, extrapolate)

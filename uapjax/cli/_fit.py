@@ -59,6 +59,10 @@ def fit(
     mesh: Annotated[
         int, Option(min=0, help="Each input is a list of nodes with this many coordinates.")
     ] = 0,
+    features: Annotated[
+        str | None,
+        Option(help="Further inputs from a mesh's cells: any of boundary,distance,normal."),
+    ] = None,
     model: Annotated[str | None, Option(help=_MODELS)] = None,
     symmetry: Annotated[
         list[str] | None, Option(help="flip:AXIS, shift:AXIS or transpose; may be repeated.")
@@ -114,6 +118,7 @@ def fit(
         history=history, unroll=unroll, conserve_mean=conserve_mean, dirichlet=dirichlet
     )
     operating = _used(symmetry=symmetry, calibration=calibration, mesh=mesh, labels=labels)
+    operating |= _used(features=features)
     pairing = _used(target=target, target_channels=target_channels, gaps=gaps)
     pairing |= _used(scale=scale)
     reading |= {"grid": grid, "group": group}
@@ -126,11 +131,14 @@ def fit(
             "--model trajectory",
             operating | pairing | _used(generative=generative, conditional=conditional),
         )
+        _options.refuse_meshes(reading, "--model trajectory")
         reading |= {"channels": input_channels, "parameters": parameters, "trajectories": True}
         job = _jobs.stepper(_functions(data, input, reading, as_stated, bool(dirichlet)), stepping)
     else:
         _refuse("Only --model trajectory", stepping | _used(parameters=parameters), "takes")
-        _refuse("A law", operating if generative or conditional else {})
+        if generative or conditional:
+            _refuse("A law", operating)
+            _options.refuse_meshes(reading, "A law")
         if generative and not conditional:
             _refuse("Unlike --conditional, --generative", pairing | _used(outside=outside))
             reading |= {"channels": input_channels}
@@ -138,7 +146,7 @@ def fit(
         else:
             reading |= {"input_channels": input_channels, "target_channels": target_channels}
             reading |= {"gaps": gaps or None, "codebook": "labels" if labels else None}
-            reading |= {"scale": scale, "outside": outside}
+            reading |= {"scale": scale, "outside": outside, "features": features}
             pairs = _options.pairs(data, input=input, target=target, mesh=mesh, **reading)
             job = (
                 _jobs.conditional(pairs, model)

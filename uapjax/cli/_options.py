@@ -14,8 +14,8 @@ import uapjax as ux
 Data = Annotated[
     list[Path],
     Argument(
-        help="Files (NumPy, PyTorch, MATLAB, HDF5, NetCDF, Zarr or tables), a folder or a quoted "
-        "pattern. Their samples are joined; or of two, the second has the targets."
+        help="Files (NumPy, PyTorch, MATLAB, HDF5, NetCDF, Zarr, meshes or tables), a folder or a "
+        "quoted pattern. Their samples are joined; or of two, the second has the targets."
     ),
 ]
 Model = Annotated[Path, Argument(help="A model file from `uapjax fit`.")]
@@ -48,6 +48,16 @@ _READING = {
     "decimal": (str, "A table's decimal mark, '.' or ',', if its numbers leave doubt."),
     "fill": (str, "Values that mean missing, such as -9999; or 'none', if all are real."),
 }
+_OF_MESHES = {
+    "points": (
+        str,
+        "The array of a mesh's nodes, or one for each coordinate: x,y; or a .npy file.",
+    ),
+    "cells": (str, "The array of a mesh's cells, with a row of node numbers for each."),
+    "weights": (str, "The array of the nodes' quadrature weights."),
+    "target_points": (str, "The array of the points at which the targets lie, if not the nodes."),
+}
+_READING |= _OF_MESHES
 
 
 def reads(command: Callable[..., None]) -> Callable[..., None]:
@@ -71,6 +81,11 @@ def reads(command: Callable[..., None]) -> Callable[..., None]:
     annotations = {parameter.name: parameter.annotation for parameter in own + shared}
     vars(run)["__signature__"], run.__annotations__ = inspect.Signature(own + shared), annotations
     return run
+
+
+def refuse_meshes(reading: Reading, who: str) -> None:
+    for name in (name for name in _OF_MESHES if name in reading):
+        raise ux.InputError(f"{who} takes no --{name.replace('_', '-')}; leave that out.")
 
 
 def use_float64(wanted: bool) -> None:
@@ -125,6 +140,7 @@ def trajectories(
     data: list[Path], key: str | None, stepper: Any, **reading: Any
 ) -> "ux.io.Functions":
     """A file's trajectories or states, as a learned time step read its own."""
+    refuse_meshes(reading, "A trajectory model")
     like = rearranged(stepper.space, time_step=stepper.dt)
     return ux.io.read_functions(data, key, like=like, **reading)
 

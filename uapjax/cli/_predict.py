@@ -3,7 +3,7 @@ import math
 import shutil
 import sys
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 _MOST_HELD = 2**28
 # A picture is made from at most this many samples.
 _MOST_DRAWN = 1000
+# In a folder of meshes, the table of the targets that are numbers.
+_NUMBERS = "predictions.csv"
 
 
 class Outputs(NamedTuple):
@@ -58,7 +60,8 @@ def predict(
 ) -> None:
     """Write a model's outputs, in the layout of its training targets, with the inputs' ids.
 
-    If --out is a folder, each data file gives a file of its name there.
+    If --out is a folder, each data file gives a file of its name there. A mesh file gives its
+    mesh, with the outputs as point data.
     """
     _options.use_float64(float64)
     formats = [suffix for suffix in ux.io.FORMATS if coverage is None or suffix != ".npy"]
@@ -66,9 +69,13 @@ def predict(
     _options.check_plot(plot, model, out, *files)
     if coverage is not None and resolution is not None:
         raise ux.InputError("Bands hold at the training resolution; leave out --resolution.")
+    meshes = list(filter(ux.io.is_mesh_file, files))
     to_folder = not ux.io.DataFile.reads(out) and (
-        out.is_dir() or (not out.suffix and files != data[:1])
+        out.is_dir() or (not out.suffix and bool(meshes or files != data[:1]))
     )
+    if ux.io.is_mesh_file(out):
+        _check_one_mesh(out, meshes)
+        formats = [out.suffix.lower()]
     if not to_folder:
         ux.io.check_output(out, model, *files, suffixes=formats)
         ux.io.check_replaceable(out, model)
@@ -86,6 +93,10 @@ def predict(
                 "shape. Write .npz or .h5, which have an array for each."
             )
 
+    onto_meshes = [out] if ux.io.is_mesh_file(out) else []
+    if meshes and to_folder:
+        onto_meshes = _mesh_outputs(out, meshes, model)
+
     def write(sources: list[Path], path: Path, picture: Path | None) -> None:
         if isinstance(fitted, ux.dynamics.Stepper):
             found = _options.trajectories(sources, input, fitted, trajectories=None, **reading)
@@ -97,18 +108,60 @@ def predict(
             found = ux.io.read_inputs(sources, input, like=fitted.domain, **reading)
             outputs = _outputs(fitted, found, path, resolution, coverage, extrapolate)
             missing = _not_observed(fitted.domain, found)
-        ux.io.write(path, outputs.arrays, outputs.spaces, found.ids)
         gaps = f", from inputs with {missing:,} values not observed" if missing else ""
-        print(f"wrote {path}: {_options.shapes(path, outputs.arrays, outputs.spaces)}{gaps}")
+        if onto_meshes:
+            _write_on_meshes(path, onto_meshes, meshes, outputs, found.ids)
+        else:
+            arrays, spaces = _with_points(path, outputs, found)
+            ux.io.write(path, arrays, spaces, found.ids)
+            print(f"wrote {path}: {_options.shapes(path, outputs.arrays, outputs.spaces)}{gaps}")
         _options.draw(picture, outputs.figure)
 
-    if not to_folder:
+    if meshes or not to_folder:
         return write(files, out, plot)
     paths = ux.io.outputs_in(out, files, formats)
     for path in paths:
         ux.io.check_replaceable(path, model)
     for file, path in zip(files, paths, strict=True):
         write([file], path, plot if file == files[0] else None)
+
+
+def _check_one_mesh(out: Path, meshes: Sequence[Path]) -> None:
+    if len(meshes) != 1:
+        remedy = "Name a folder, for a file each." if meshes else "Write .npz, or give mesh files."
+        raise ux.InputError(f"{out} can hold the outputs for one mesh file. {remedy}")
+
+
+def _mesh_outputs(folder: Path, meshes: Sequence[Path], model: Path) -> list[Path]:
+    paths = ux.io.outputs_in(folder, meshes, ux.io.WRITTEN_MESHES)
+    for path in [*paths, folder / _NUMBERS]:
+        ux.io.check_replaceable(path, model)
+    return paths
+
+
+def _write_on_meshes(
+    out: Path, paths: Sequence[Path], meshes: Sequence[Path], outputs: Outputs, ids: Mapping
+) -> None:
+    """In a folder, any numbers also go in a table."""
+    count = len(next(iter(outputs.arrays.values())))
+    ux.io.write_meshes(paths[:count], meshes[:count], outputs.arrays, outputs.spaces)
+    names = ", ".join(part for name in outputs.arrays for part in name.split(","))
+    print(f"wrote {out}: {names} on {count} {'mesh' if count == 1 else 'meshes'}")
+    spaces = {name: space for name, space in outputs.spaces.items() if not space.mesh}
+    if spaces and out.is_dir():
+        ux.io.write(out / _NUMBERS, {name: outputs.arrays[name] for name in spaces}, spaces, ids)
+        print(f"wrote {out / _NUMBERS}")
+
+
+def _with_points(
+    path: Path, outputs: Outputs, found: "ux.io.Inputs | ux.io.Functions"
+) -> tuple[dict[str, "Samples"], dict[str, "Space"]]:
+    """A table of fields on meshes also has the coordinates of each row."""
+    on_nodes = [space for space in outputs.spaces.values() if space.mesh]
+    if not on_nodes or path.suffix.lower() not in (".csv", ".tsv", ".xlsx", ".parquet"):
+        return outputs.arrays, outputs.spaces
+    points, spaces = ux.io.coordinates_of(found.space, found.values, on_nodes[0])
+    return points | outputs.arrays, spaces | outputs.spaces
 
 
 def _not_observed(domain: "ux.spaces.Side", found: "ux.io.Inputs") -> int:

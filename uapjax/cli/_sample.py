@@ -41,6 +41,7 @@ def sample(
     ux.io.check_replaceable(out, model)
     _options.check_plot(plot, model, out, *files)
     law = _options.load(model, generative=True)
+    _options.refuse_meshes(reading, "A law")
     read = lambda path, like: path and ux.io.read_functions(path, like=like, lone=True, **reading)
     # No observation is strided away unasked, since any resolution will do.
     seen = read(observed, _options.rearranged(law.space, stride=(1,)))

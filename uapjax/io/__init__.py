@@ -7,6 +7,8 @@ from ._inspect import inspect
 from ._labelled._times import dated_after
 from ._listing import list_files, outputs_in
 from ._many._joining import naming_files
+from ._meshes._mesh_file import WRITTEN_MESHES, is_mesh_file
+from ._meshes._write import coordinates_of, write_meshes
 from ._model_files._file import check_model_output, load, save
 from ._precious import check_replaceable
 from ._read import read
@@ -16,14 +18,17 @@ from ._write import FORMATS, write, write_described, written_shape, written_shap
 
 __all__ = [
     "FORMATS",
+    "WRITTEN_MESHES",
     "DataFile",
     "Functions",
     "Inputs",
     "check_model_output",
     "check_output",
     "check_replaceable",
+    "coordinates_of",
     "dated_after",
     "inspect",
+    "is_mesh_file",
     "is_model",
     "list_files",
     "load",
@@ -36,6 +41,7 @@ __all__ = [
     "save",
     "write",
     "write_described",
+    "write_meshes",
     "written_shape",
     "written_shapes",
 ]

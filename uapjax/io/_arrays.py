@@ -19,6 +19,7 @@ from ._formats._numpy import read_npy, read_npz
 from ._formats._torch import read_torch
 from ._formats._zarr import read_zarr
 from ._labelled._datasets import read_dataset
+from ._meshes._mesh_file import MESH_FILES, mesh_contents
 from ._signatures import NETCDF, identify
 from ._tables import TABLES, TEXT_TABLES, is_frame, read_table
 
@@ -34,6 +35,7 @@ _READERS: dict[str, Callable[[Path], Contents]] = {
     ".mat": read_mat,
     **dict.fromkeys((*HDF5, *NETCDF), read_hdf5_or_netcdf),
     ".zarr": read_zarr,
+    **dict.fromkeys(MESH_FILES, mesh_contents),
 }
 
 type Source = PathLike | xarray.Dataset | pandas.DataFrame | pandas.Series

@@ -130,6 +130,8 @@ class Contents:
     """Arrays that are read only if they are asked for, such as a dimension's coordinate."""
     mesh: int = 0
     """If the default input is a list of nodes, how many coordinates it starts with."""
+    target_points: str = ""
+    """The array with the points at which the targets lie, if those form no grid."""
 
 
 def ready(entry: Entry) -> Callable[[], Entry]:

@@ -33,7 +33,7 @@ def groups_of(request: Request, found: Functions) -> np.ndarray | None:
     """A number for each sample, unless the files say nothing of groups."""
     keys, ids, count = _keys(request), found.ids, len(found.values)
     if not keys:
-        return _repeated(ids, count, (FILE, INDEX) if request.others else ())
+        return repeated_ids(ids, count, (FILE, INDEX) if request.others else ())
     if [key.casefold() for key in keys] == ["none"] and not _has_labels(request, ids):
         return np.arange(count)
     known = {name.casefold(): column for name, column in ids.items()}
@@ -64,18 +64,18 @@ def _holds(file: DataFile, key: str) -> bool:
 def _labels(request: Request, key: str, ids: Ids, count: int) -> np.ndarray:
     """The array `key` of each file that the samples are from."""
     if not request.others:
-        return _in_file(request.file, key, count, bool(request.limit))
+        return labels_in_file(request.file, key, count, bool(request.limit))
     counts, found = collections.Counter(ids[FILE].tolist()), []
     for source, name in zip(request.sources, names_of(request.sources), strict=True):
         if counts[name]:
             file = DataFile(source, request.arrangement)
-            found.append(_in_file(file, key, counts[name], bool(request.limit)))
+            found.append(labels_in_file(file, key, counts[name], bool(request.limit)))
     if len({labels.shape[1:] for labels in found}) > 1:
         raise InputError(f"The labels in {key!r} differ in shape between files; make them alike.")
     return np.concatenate(found)
 
 
-def _in_file(file: DataFile, key: str, count: int, limited: bool) -> np.ndarray:
+def labels_in_file(file: DataFile, key: str, count: int, limited: bool) -> np.ndarray:
     """A label for each of the file's `count` samples. A single one is that of them all."""
     if not _holds(file, key):
         raise InputError(
@@ -93,7 +93,7 @@ def _in_file(file: DataFile, key: str, count: int, limited: bool) -> np.ndarray:
     return labels
 
 
-def _repeated(ids: Ids, count: int, places: tuple[str, ...]) -> np.ndarray | None:
+def repeated_ids(ids: Ids, count: int, places: tuple[str, ...]) -> np.ndarray | None:
     """Ids that never repeat, or are all the same, say nothing. Nor do a sample's `places`."""
     names = sorted(ids, key=lambda name: (name in places, name.casefold() != "id"))
     if not names or names[0] in places or _surely_distinct(np.asarray(ids[names[0]])[:count]):

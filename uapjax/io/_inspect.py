@@ -1,9 +1,11 @@
 """What a data file holds, and the command that would learn from it."""
 
+import dataclasses
 import math
 import os
 import shlex
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,11 +17,14 @@ from ._arrays import DataFile
 from ._entries import Entry
 from ._files import PathLike
 from ._listing import list_files
+from ._meshes._keys import MESH_OPTIONS, names_in
+from ._meshes._mesh_file import is_mesh_file
 from ._read import read
 from ._request import arranged
 from ._slabs import slabs
 from ._suggestions._arrays import axes_of_pair, suggested
-from ._suggestions._axes import Clues, Unclear
+from ._suggestions._axes import Clues, Suggestion, Unclear
+from ._suggestions._meshes import describe_mesh_files, for_arrays, for_mesh_files
 from ._suggestions._trial import read_as_fit
 
 _MOST_LISTED = 60
@@ -42,8 +47,13 @@ def inspect(
     are read. Of many files, the first is described.
     """
     files = list_files(path)
-    file, entries = DataFile(files[0], arranged(Arrangement(), given)), {}
-    lines = [f"{len(files)} files, from {files[0]} to {files[-1]}; the first:"] if files[1:] else []
+    options = {"input": input, "target": target, **given, "limit": limit}
+    options = {name: value for name, value in options.items() if value is not None}
+    arrangement = arranged(Arrangement(), {k: v for k, v in given.items() if k not in MESH_OPTIONS})
+    if any(map(is_mesh_file, files)):
+        return "\n".join(_of_mesh_files(path, files, arrangement, options))
+    arrangement = dataclasses.replace(arrangement, points=names_in(given, "points"))
+    file, entries, lines = DataFile(files[0], arrangement), {}, _heading(files)
     lines += [f"{file.path}: {file.contents.kind}"] * bool(file.contents.kind)
     for key in file.keys[:_MOST_LISTED]:
         try:
@@ -53,8 +63,6 @@ def inspect(
             lines.append(f"{key!r}: unreadable. {error}")
     lines += [f"and {len(file.keys) - _MOST_LISTED} more"] * (len(file.keys) > _MOST_LISTED)
     lines += [f"ids: {name!r}, from {str(ids[0])!r}" for name, ids in file.contents.ids.items()]
-    options = {"input": input, "target": target, **given, "limit": limit}
-    options = {name: value for name, value in options.items() if value is not None}
     if entries:
         try:
             _check_last(file, files)
@@ -62,6 +70,43 @@ def inspect(
         except Unclear as question:
             lines.append(str(question))
     return "\n".join(lines)
+
+
+def _heading(files: Sequence[Path]) -> list[str]:
+    return [f"{len(files)} files, from {files[0]} to {files[-1]}; the first:"] if files[1:] else []
+
+
+def _of_mesh_files(
+    path: PathLike | Sequence[PathLike],
+    files: Sequence[Path],
+    arrangement: Arrangement,
+    given: Mapping[str, Any],
+) -> list[str]:
+    lines = _heading(list(filter(is_mesh_file, files))) + describe_mesh_files(files, arrangement)
+    try:
+        if "target" in given:
+            return [*lines, str(read(path, **given)), _line(path, given)]
+        try:
+            found = for_mesh_files(files, arrangement)
+        except InputError as error:
+            raise Unclear(f"As it stands, `fit` would refuse this. {error}") from error
+        return lines + _tried(path, found, given, is_large=True)
+    except Unclear as question:
+        return [*lines, str(question)]
+
+
+def _tried(
+    path: PathLike | Sequence[PathLike], found: Suggestion, given: Mapping[str, Any], is_large: bool
+) -> list[str]:
+    """The line of a suggestion, and its notes, if the data can be read with it."""
+    options = {**found.options, **given}
+    if "coordinates" in found.options:  # in the order that the other options need
+        options["coordinates"] = found.options["coordinates"]
+    try:
+        read_as_fit(path, {"limit": _TRIED} | options if is_large else options)
+    except InputError as error:
+        raise Unclear(f"As it stands, `fit` would refuse this. {error}") from error
+    return [_line(path, options), *filter(None, [" ".join(found.notes)])]
 
 
 def _check_last(first: DataFile, files: Sequence[PathLike]) -> None:
@@ -89,18 +134,18 @@ def _advice(
     if "input" in given or "target" in given:
         options = {**given, **_axes_of_named(file, entries, given)}
         return [str(read(path, **options)), _line(path, options)]
-    found, notes = suggested(file, entries, given)
-    options = {**found, **given}
-    if "coordinates" in found:  # in the order that the other options need
-        options["coordinates"] = found["coordinates"]
     size = sum(math.prod(own.shape) * own.stored.dtype.itemsize for own in entries.values())
+    is_large = is_many or size > MOST_LOADED
     try:
-        read_as_fit(path, {"limit": _TRIED} | options if is_many or size > MOST_LOADED else options)
-    except InputError as error:
-        raise Unclear(f"As it stands, `fit` would refuse this. {error}") from error
-    if is_many and any(note.startswith("This takes") for note in notes):
-        notes.append("If each file is one sample, add --sample-axis none.")
-    return [_line(path, options), *filter(None, [" ".join(notes)])]
+        if on_mesh := for_arrays(entries, given):
+            return _tried(path, on_mesh, given, is_large)
+    except Unclear:
+        if "points" in given:  # otherwise, an array only had a name like that of a mesh
+            raise
+    found = suggested(file, entries, given)
+    if is_many and any(note.startswith("This takes") for note in found.notes):
+        found.notes.append("If each file is one sample, add --sample-axis none.")
+    return _tried(path, found, given, is_large)
 
 
 def _axes_of_named(

@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .._errors import InputError
-from ._arrays import DataFile, Source
+from ._arrays import HDF5, DataFile, Source
 from ._files import PathLike, check_output, is_store
+from ._meshes._mesh_file import XDMF, is_mesh_file
 from ._signatures import identify
+from ._tables import TABLES
 
 type Sources = Source | Sequence[Source]
 
@@ -52,9 +54,13 @@ def names_of(sources: Sequence[Source]) -> list[str]:
 def outputs_in(folder: Path, files: Sequence[Path], suffixes: Sequence[str]) -> list[Path]:
     """A path for each file's results, in a folder that is made for them.
 
-    Each has its file's name, and its ending if that is among the `suffixes`, or else ".npz".
+    Each has its file's name, and its ending if that is among the `suffixes`, or else ".npz";
+    for a mesh, ".vtu".
     """
-    endings = [file.suffix if file.suffix.lower() in suffixes else ".npz" for file in files]
+    endings = [
+        file.suffix if file.suffix.lower() in suffixes else ".vtu" if is_mesh_file(file) else ".npz"
+        for file in files
+    ]
     paths = [folder / f"{name}{end}" for name, end in zip(names_of(files), endings, strict=True)]
     if {path.parent.resolve() for path in paths} & {file.parent.resolve() for file in files}:
         raise InputError(f"Writing in {folder} would mix results with their inputs; name another.")
@@ -77,17 +83,26 @@ def _expanded(path: Path) -> list[Path]:
         return [path]
     matches = glob.glob(str(path.expanduser()), recursive=True)  # noqa: PTH207
     if files := [Path(match) for match in matches if DataFile.reads(match)]:
-        return files
+        return _without_companions(files)
     for path in sorted(map(Path, matches), key=_natural):
         if kind := identify(path):
             raise InputError(kind.refusal(path))
     raise InputError(f"No data file matches {path}; check the pattern.")
 
 
+def _without_companions(files: list[Path]) -> list[Path]:
+    """Beside meshes, tables hold their parameters, and HDF5 files the numbers of XDMF files."""
+    meshes = {path.suffix.lower() for path in files if is_mesh_file(path)}
+    companions = [*TABLES] if meshes else []
+    if meshes & set(XDMF):
+        companions += HDF5
+    return [path for path in files if path.suffix.lower() not in companions]
+
+
 def _in_folder(folder: Path) -> list[Path]:
     """Folders within it are not entered, since they are often its training and test sets."""
     visible = [path for path in folder.iterdir() if not path.name.startswith((".", "~$"))]
-    files = [path for path in visible if DataFile.reads(path)]
+    files = _without_companions([path for path in visible if DataFile.reads(path)])
     inner = sorted(path for path in visible if path.is_dir() and path not in files)
     # Beside data or folders, text files are notes and licences.
     files = [path for path in files if path.suffix.lower() != ".txt"] or ([] if inner else files)

@@ -105,6 +105,11 @@ def in_the_order_of(x: list[Group], y: list[Group], whole: bool) -> list[Group]:
     return [own._replace(found=ordered(own.found)) for own in y]
 
 
+def matched_rows(x: Ids, y: Ids) -> np.ndarray | None:
+    """The row of `y` for each of `x`; None if they have no ids, or the same in the same order."""
+    return _matched(*_comparable(x, y), count=0, whole=True)
+
+
 def _comparable(x: Ids, y: Ids) -> tuple[Ids, Ids]:
     """Two sets of files that share no name, such as x_7 and y_7, go by what varies in those."""
     if FILE not in x or FILE not in y or set(x[FILE]) & set(y[FILE]):

@@ -11,9 +11,11 @@ from ..models import Operator
 from ..spaces import Grid, Pairs, Product, Side
 from ._axis_roles import with_channel_options, with_components, with_rows, with_states
 from ._groups import with_groups
-from ._listing import Sources
+from ._listing import Sources, sources_of
 from ._many._joining import naming_files
 from ._many._reading import groups_over_files
+from ._meshes._keys import keys_for
+from ._meshes._read import is_on_meshes, read_mesh_pairs
 from ._pairing import check_apart, holds_both, in_the_order_of
 from ._request import OPTIONS, Request, check_options, key_for, request_for, sample_axes
 from ._sample_axes import check_counts, with_sample_axes
@@ -34,6 +36,10 @@ def read(
     target_grid: Grid | str | None = None,
     input_channels: str | None = None,
     target_channels: str | None = None,
+    points: str | None = None,
+    cells: str | None = None,
+    target_points: str | None = None,
+    features: str | Sequence[str] | None = None,
     mesh: int = 0,
     limit: int | None = None,
     scale: str | Mapping[str, str] | None = None,
@@ -49,6 +55,8 @@ def read(
       them. Several names with commas become channels if their shapes agree, and otherwise a
       dictionary. "first..last" is a table's columns.
     - `grid`: a layout, which the file's coordinates are then given; or a whole `Grid`.
+    - `points`, `cells`, `weights`, `target_points`: the arrays of a mesh, which is then an input.
+      Mesh files have their own. `features` are as for `Pairs.of_meshes`.
     - `mesh=d`: samples are NaN-padded lists of nodes in d dimensions, as for `Pairs.of_meshes`.
     - `limit`: read only the first so many samples.
     - `sample_axis`: "first" or "last"; or with commas, one for each array or for each side. "none"
@@ -67,7 +75,25 @@ def read(
     given = {name: options.pop(name, None) for name in OPTIONS}
     likes, words = like or (None, None), sample_axes(given)
     is_apart = targets is not None
-    first = request_for(path, likes[0], grid, input_channels, limit, given)
+    sources, others = sources_of(path), sources_of(targets) if is_apart else []
+    named_arrays = {"points": points, "cells": cells, "target_points": target_points}
+    named_arrays |= {"features": features}
+    if isinstance(options.get("weights"), str):  # an array of them is for the samples
+        named_arrays["weights"] = options.pop("weights")
+
+    def on_meshes() -> Pairs:
+        unused = {"input_channels": input_channels, "target_channels": target_channels}
+        _check_mesh_options(options | unused | {"mesh": mesh, "target_grid": target_grid})
+        keys = keys_for(input, target, likes, given | named_arrays)
+        own = {name: options.get(name) for name in ("weights", "groups")} | {"grid": grid}
+        data = read_mesh_pairs(sources, others, keys, likes, limit, own)
+        return data if scale is None else with_scales(data, scale)
+
+    if is_on_meshes(sources, likes[0], named_arrays):
+        return on_meshes()
+    first = request_for(sources, likes[0], grid, input_channels, limit, given)
+    if first.file.contents.target_points and not (like or input or mesh):
+        return on_meshes()
     second = request_for(
         first if targets is None else targets,
         likes[1],
@@ -128,6 +154,14 @@ def read(
             data = data.with_periodic_axes(placed=any(own.has_coordinates for own in found))
     data.domain, data.codomain = _as_read(data.domain, x), _as_read(data.codomain, y)
     return data if scale is None else with_scales(data, scale)
+
+
+def _check_mesh_options(options: Mapping[str, Any]) -> None:
+    for name, value in options.items():
+        is_given = value is not None and value is not False and not (name == "mesh" and not value)
+        if is_given and name not in ("weights", "groups", "gaps"):
+            flag = "labels" if name == "codebook" else name.replace("_", "-")
+            raise InputError(f"With --points or mesh files, leave out --{flag}.")
 
 
 def _meaning_of_nan(

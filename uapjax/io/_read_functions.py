@@ -3,14 +3,17 @@
 import dataclasses
 from typing import Any, NamedTuple
 
+from .._errors import require_known
 from .._host import Samples
 from ..spaces import Product, Side, Space
 from ._axis_roles import with_channel_options, with_rows, with_states
 from ._entries import Ids
 from ._functions import Functions
 from ._groups import groups_of
-from ._listing import Sources
+from ._listing import Sources, sources_of
 from ._many._reading import over_files
+from ._meshes._keys import MESH_OPTIONS, keys_for
+from ._meshes._read import is_on_meshes, read_mesh_inputs
 from ._parameters import parameter_names, read_parameter, with_parameters
 from ._request import (
     OPTIONS,
@@ -41,7 +44,14 @@ def read_inputs(
     **options: Any,
 ) -> Inputs:
     """Read the inputs of a model whose `domain` is `like`. The options are those of `read`."""
-    request = request_for(path, like, None, None, limit, options)
+    sources, on_mesh = sources_of(path), {name: options.pop(name, None) for name in MESH_OPTIONS}
+    if is_on_meshes(sources, like, on_mesh):
+        require_known(options, OPTIONS)
+        keys = keys_for(key, None, [like], options | on_mesh)
+        arrays, ids = read_mesh_inputs(sources, keys, like, limit)
+        spaces = [own.holding(x.shape[1:]) for own, x in zip(like.factors, arrays, strict=True)]
+        return Inputs(like.give(arrays), like.with_factors(spaces), ids)
+    request = request_for(sources, like, None, None, limit, options)
     groups = _groups(request, key, like)
     check_counts([own.arrays[0] for own in groups], [len(own.found.values) for own in groups])
     found = over_files([groups], mesh=any(factor.mesh for factor in like.factors))

@@ -13,6 +13,7 @@ from ..spaces._grid import A_GRID, per_axis
 from ._arrays import DataFile, Source
 from ._entries import NAMELESS, Entry
 from ._listing import Sources, sources_of
+from ._meshes._mesh_file import is_mesh_file
 from ._slabs import Spool
 
 _LISTS = ("stride", "coordinates", "parameters", "id", "group")
@@ -104,6 +105,11 @@ def request_for(
     space = cast(Space, like.factors[0]) if like else None
     arrangement = arranged(space.arrangement if space else Arrangement(), options)
     sources = source.sources if isinstance(source, Request) else sources_of(source)
+    if is_mesh_file(sources[0]):
+        raise InputError(
+            f"{sources[0]} is a mesh file, which is for operators on meshes: not for a time step, "
+            "a law or --mesh. Save the values as arrays for those."
+        )
     file = source.file if isinstance(source, Request) else DataFile(sources[0], arrangement)
     layouts = tuple(w.strip().lower() for w in grid.split(",")) if isinstance(grid, str) else ()
     whole = grid if isinstance(grid, Grid) else None

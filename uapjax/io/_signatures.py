@@ -33,15 +33,18 @@ _KINDS = {
     rb"\x93NUMPY": Kind("a NumPy array", (".npy",)),
     rb"MATLAB 5\.0": Kind("a MATLAB file", (".mat",)),
     rb"MATLAB 7\.3": Kind("a MATLAB v7.3 file", (".mat", *_HDF5)),
-    rb"\x89HDF\r\n": Kind("an HDF5 or NetCDF 4 file", (*_HDF5, *NETCDF)),
+    rb"\x89HDF\r\n": Kind("an HDF5 or NetCDF 4 file", (*_HDF5, *NETCDF, ".med")),
     rb"CDF[\x01\x02]": Kind("a NetCDF 3 file", (*NETCDF, *_HDF5)),
     rb"CDF\x05": Kind("NetCDF of the CDF-5 kind", (), "Convert it with `nccopy -k nc4`."),
     rb"\x0e\x03\x13\x01": Kind("an HDF4 file", (), "Convert it with `h4toh5`."),
     rb"GRIB...[\x01\x02]": Kind("a GRIB file", (), "Convert it with `grib_to_netcdf`."),
     rb"PAR1\x15": Kind("a Parquet table", (".parquet", ".pq")),
     rb"\xd0\xcf\x11\xe0": Kind("an old or encrypted Office file", (), "Save it as .xlsx or .csv."),
-    rb"# vtk DataFile|(<\?xml[^>]*>\s*)?<VTKFile": Kind(
-        "a VTK mesh", (".vtk", ".vtu", ".vtp"), _TO_ARRAYS.format("meshio")
+    rb"# vtk DataFile": Kind("a VTK mesh", (".vtk",)),
+    rb"(<\?xml[^>]*>\s*)?<VTKFile": Kind(
+        "a VTK file",
+        (".vtu", ".vtp", ".vts", ".vtr", ".vti"),
+        "Save each simulation whole, as one .vtu or .vtp file.",
     ),
     rb"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46": Kind(
         "in PyTorch's format from before version 1.6", (), "Load and save it with a later PyTorch."

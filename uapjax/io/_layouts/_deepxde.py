@@ -12,17 +12,21 @@ from .._entries import Contents, Coordinates, Entries, Entry, ready
 def deepxde(sensors: np.ndarray, points: np.ndarray, y: np.ndarray) -> Contents:
     """Values at sensors, and the points at which `y` is known, which may run through a grid.
 
-    In an unaligned file each row has one point of its own, which is then an input too.
+    In an unaligned file each row has one point of its own.
     """
     if len(points) == len(sensors) == y.size > 1:
         entries = {"X": Entry(sensors), "y": Entry(y), "X/1": Entry(points, channels="last")}
-        defaults = {"x": "X,X/1"}
-        return Contents({name: ready(own) for name, own in entries.items()}, defaults, "DeepXDE")
-    target = _on_a_grid(y, points.reshape(len(points), -1))
-    if target is None:
-        warnings.warn("The points in 'X' are no grid for 'y', so they are not used.", stacklevel=2)
-    entries = {"X": Entry(sensors), "y": target or Entry(y), "X/1": Entry(points)}
-    return Contents({name: ready(entry) for name, entry in entries.items()}, kind="DeepXDE")
+        are_scattered = True
+    else:
+        target = _on_a_grid(y, points.reshape(len(points), -1))
+        entries = {"X": Entry(sensors), "y": target or Entry(y), "X/1": Entry(points)}
+        are_scattered = target is None and y.shape[1:2] == (len(points),)
+        if target is None and not are_scattered:
+            warnings.warn("The points in 'X' do not fit 'y', so they are not used.", stacklevel=2)
+    loaders = {name: ready(entry) for name, entry in entries.items()}
+    if are_scattered:
+        return Contents(loaders, {"x": "X"}, "DeepXDE", target_points="X/1")
+    return Contents(loaders, kind="DeepXDE")
 
 
 def deepxde_splits(entries: Entries) -> Contents | None:

@@ -44,7 +44,7 @@ def suggested(
     file: DataFile, listed: Mapping[str, Entry], given: Mapping[str, object]
 ) -> Suggestion:
     """Options for `fit`, beside those `given`. It raises `Unclear` where too much is a guess."""
-    if file.contents.mesh or (file.contents.kind == "DeepXDE" and file.contents.defaults):
+    if file.contents.mesh or file.contents.target_points:
         return Suggestion({}, [])
     clues = Clues.of({} if file.is_table else listed, given)
     meshed = " and ".join(clues.meshed)

@@ -104,7 +104,11 @@ def long_frames(arrays: Arrays, spaces: Spaces, ids: Ids, steps: str) -> Frames:
         columns += [points[index] for (_, points), index in zip(axes, indices, strict=True)]
         for channels in (u.reshape(-1, u.shape[-1]).T for u in fields):
             columns += [np.repeat(own, len(sample) // len(own)) for own in channels]
-        yield pd.DataFrame(dict(enumerate(columns))).set_axis(header, axis=1)
+        frame = pd.DataFrame(dict(enumerate(columns))).set_axis(header, axis=1)
+        for own, points in zip(spaces.values(), fields, strict=True):
+            if own.geometry:  # rows without coordinates are only padding
+                frame = frame[~np.isnan(points[..., 0].ravel())]
+        yield frame
 
 
 def _axes(space: Space) -> list[tuple[str, np.ndarray]]:

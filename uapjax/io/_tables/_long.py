@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..._errors import InputError
-from .._entries import Contents, Coordinates, Entry
+from .._entries import Contents, Coordinates, Entry, Ids
 from . import LONG
 from ._cells import CLOCK, is_number, to_coordinates, to_text
 from ._columns import Columns
@@ -26,15 +26,10 @@ _EMPTY = re.compile("")
 def read_long(columns: Columns, ids: list[int], axes: list[int]) -> Contents:
     """With no `ids`, all the rows are one sample."""
     table, names = columns.table, columns.names
-    keys = {names[i]: table.words(i, missing=_EMPTY) for i in ids}
-    # Each row's sample. Samples are numbered in the order of their first rows.
-    (sample, _), *further = keys.values() or [(np.zeros(len(table.body), int), np.empty(0))]
-    for codes, words in further:
-        sample, _ = pd.factorize(sample * len(words) + codes)
-    first = _first_rows(sample)
+    sample, first, named = _samples(columns, ids)
     indices, points, kinds = zip(*(_axis(table, i, sample) for i in axes), strict=True)
     shape = (len(first), *map(len, points))
-    _check_size(table, shape)
+    _check_size(table, shape, "Round them to a common grid, or name their column with --points.")
     places = np.ravel_multi_index((sample, *indices), shape)
     filled = np.zeros(math.prod(shape), bool)
     filled[places] = True
@@ -64,8 +59,46 @@ def read_long(columns: Columns, ids: list[int], axes: list[int]) -> Contents:
     rest = [i for i, name in enumerate(names) if name and i not in ids + axes]
     entries = {names[i]: functools.partial(pivot, i) for i in rest}
     defaults = {"x": names[rest[0]]} if len(rest) == 1 else {}
-    named = {name: words[codes[first]] for name, (codes, words) in keys.items()}
     return Contents(entries, defaults, LONG, named, names=tuple(names))
+
+
+def read_scattered(columns: Columns, ids: list[int], axes: list[int]) -> Contents:
+    """Each sample keeps its own points, in the order of its rows, and NaN pads the shorter."""
+    table, names = columns.table, columns.names
+    sample, first, named = _samples(columns, ids)
+    place = pd.Series(sample).groupby(sample).cumcount().to_numpy()
+    shape = (len(first), int(place.max()) + 1)
+    _check_size(table, shape, "Split the longest samples, or thin them.")
+
+    def padded(column: int) -> Entry:
+        if column in axes:
+            index, points, _ = _axis(table, column, sample)
+            values = points[index]
+        else:
+            values = columns.single(column).whole()
+            if len(first) < len(values) and np.array_equal(values, values[first[sample]]):
+                return Entry(values[first], fixed=True)
+        if values.dtype != float:
+            fault = "is not the label in its sample's first row. Give each sample one label"
+            raise table.error(values != values[first[sample]], column, fault)
+        array = np.full(shape, np.nan)
+        array[sample, place] = values
+        return Entry(array, fixed=True)
+
+    rest = [i for i, name in enumerate(names) if name and i not in ids]
+    entries = {names[i]: functools.partial(padded, i) for i in rest}
+    return Contents(entries, {}, LONG, named, names=tuple(names))
+
+
+def _samples(columns: Columns, ids: list[int]) -> tuple[np.ndarray, np.ndarray, Ids]:
+    """Each row's sample, each sample's first row, and its ids. Those rows give their order."""
+    table = columns.table
+    keys = {columns.names[i]: table.words(i, missing=_EMPTY) for i in ids}
+    (sample, _), *further = keys.values() or [(np.zeros(len(table.body), int), np.empty(0))]
+    for codes, words in further:
+        sample, _ = pd.factorize(sample * len(words) + codes)
+    first = _first_rows(sample)
+    return sample, first, {name: words[codes[first]] for name, (codes, words) in keys.items()}
 
 
 def _first_rows(codes: np.ndarray) -> np.ndarray:
@@ -95,11 +128,11 @@ def _axis(table: Table, column: int, sample: np.ndarray) -> tuple[np.ndarray, np
     return index[codes], points, kind
 
 
-def _check_size(table: Table, shape: tuple[int, ...]) -> None:
+def _check_size(table: Table, shape: tuple[int, ...], remedy: str) -> None:
     limit = np.clip(_MOST_VALUES_PER_ROW * len(table.body), _ALWAYS_ARRANGED, _MOST_ARRANGED)
     if math.prod(shape) > limit:
         raise InputError(
             f"The samples in {table.source} have their own coordinates: its {len(table.body):,} "
             f"rows would make an array of shape {shape}, past the limit of {limit:,} values. "
-            "Round the coordinates to a common grid."
+            f"{remedy}"
         )

@@ -13,7 +13,7 @@ from ._cells import is_word, to_text
 from ._checks import check_header, check_summaries, warn_of_summaries
 from ._columns import Columns
 from ._headers import has_header, require_header
-from ._long import read_long
+from ._long import read_long, read_scattered
 from ._table import Table
 from ._text import read_text
 from ._wide import read_wide
@@ -30,8 +30,9 @@ def read(source: Path | pd.DataFrame | pd.Series, given: Arrangement) -> Content
         table = _from_frame(pd.DataFrame(source), "The data frame", given)
     check_header(table)
     columns = Columns(table)
-    is_long = any(columns.find(name) is not None for name in given.coordinates)
-    axes = [columns.require(name) for name in given.coordinates] if is_long else []
+    located = given.points or given.coordinates
+    is_long = any(columns.find(name) is not None for name in located)
+    axes = [columns.require(name) for name in located] if is_long else []
     ids = [i for name in given.id if (i := columns.find(name)) is not None]
     ids = ids or [i for i in columns.others if i not in axes and columns.is_id(i, is_long)]
     if len(columns.names) > 1 or not table.is_text(0):  # a lone label may be "average"
@@ -46,6 +47,8 @@ def read(source: Path | pd.DataFrame | pd.Series, given: Arrangement) -> Content
     groups = [i for name in given.group if (i := columns.find(name)) is not None]
     if ids or not is_long:
         ids += [i for i in groups if i not in ids]
+    if is_long and given.points:
+        return read_scattered(columns, ids, axes)
     return read_long(columns, ids, axes) if is_long else read_wide(columns, ids, groups)
 
 

@@ -36,6 +36,7 @@ class Arrangement:
       one that looks like a fill value is refused.
     - `group`: the arrays or columns whose values make the `groups` of `Pairs`; "file", for each
       file's samples; or "none". By default, ids that repeat do. In a table, they count as ids.
+    - `points`, `cells`, `weights`: for a mesh, the arrays that it came from.
 
     The others are what a reader found: the table's column names, the grid axes whose coordinates
     fall, whether the grid was flattened and with which axes outermost, and the time between states.
@@ -69,6 +70,9 @@ class Arrangement:
     first_date: tuple[str, ...] = ()
     fill: tuple[float, ...] | None = None
     group: tuple[str, ...] = ()
+    points: tuple[str, ...] = ()
+    cells: str = ""
+    weights: str = ""
 
     def __post_init__(self) -> None:
         if self.sample_axis not in ("first", "last", "none"):

@@ -1,0 +1,1 @@
+"""Samples on meshes: from mesh files, or from arrays of points and cells."""
