@@ -184,7 +184,7 @@ def test_a_deepxde_model_with_the_outermost_axis_first_reads_as_it_was_trained(r
 
 
 @pytest.mark.parametrize("split", [None, "train", "test"])
-def test_unaligned_deepxde_points_are_an_input(split, rng):
+def test_unaligned_deepxde_points_are_target_points(split, rng):
     v, points = rng.normal(size=(30, 1)) * np.linspace(1, 2, 20), rng.random((30, 2))
     y = v[:, :1] + points[:, 1:]
     if split:
@@ -195,8 +195,9 @@ def test_unaligned_deepxde_points_are_an_input(split, rng):
     data = ux.read("a.npz")
     for found in (data, ux.read("a.npz", like=(data.domain, data.codomain))):
         assert_array_equal(found.x["X"], v)
-        assert_array_equal(found.x["X/1"], points)
+        assert_array_equal(found.x["X/1"][:, 0], points)
         assert_array_equal(found.y, y)
+    assert_array_equal(ux.read("a.npz", input="X,X/1").x["X/1"], points)
 
 
 @pytest.mark.parametrize(

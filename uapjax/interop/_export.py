@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import PyTree
 
 from .._errors import InputError
-from ..models import Scaling
+from ..models import Operator, Scaling
 
 # The most that rounding may move a value, as a share of the data's deviation.
 _ROUNDING = 1e-3
@@ -22,12 +22,16 @@ def export(
     """`model(*sample, **options)` as a program for batches of any size, with the weights inside.
 
     `sample` gives the shapes of one input. The bytes of `.serialize()` need only JAX to run:
-    `jax.export.deserialize(content).call(batch)`.
+    `jax.export.deserialize(content).call(batch)`. The program takes a `Geometry` as the array that
+    `model.inputs` makes of it, with as many rows or with NaN rows as padding.
     """
     if not jax.tree.leaves(sample):
         raise InputError("Give one input for its shape, as in `export(model, x[0])`.")
     _check_rounding(model)
     (batch,) = jax.export.symbolic_shape("batch")
+    if isinstance(model, Operator) and model.embedding is None:
+        given = zip(model.domain.factors, model.domain.take(sample[0]), strict=True)
+        sample = (model.domain.give([own.grid.as_array(x) for own, x in given]), *sample[1:])
     shapes = jax.tree.map(lambda a: _batched(a, batch), sample)
     program = jax.jit(jax.vmap(lambda *x: model(*x, **options)))
     return jax.export.export(program, platforms=platforms)(*shapes)

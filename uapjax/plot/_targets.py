@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._errors import InputError
-from ..spaces import Domain, Side, Space
+from ..spaces import Domain, Geometry, Nodes, Side, Space
 from ._draw import View, pick
 
 # The most numbers of one quantity that are drawn unasked.
@@ -56,8 +56,8 @@ def chosen(side: Side, target: str | None, channel: int | None) -> list[Channel]
 def first(samples: Any, count: int) -> Any:
     """The first samples of an array, a list or a dictionary of them."""
     if isinstance(samples, Mapping):
-        return {name: own[:count] for name, own in samples.items()}
-    return samples[:count]
+        return {name: first(own, count) for name, own in samples.items()}
+    return samples if isinstance(samples, Geometry) else samples[:count]
 
 
 class Sample(NamedTuple):
@@ -79,20 +79,17 @@ class Sample(NamedTuple):
         """One channel of a function that goes with these inputs."""
         if not space.mesh:
             return View.of(y, space, channel)
-        return self._on_nodes(pick(space.to_field(y), channel), space.mesh)
+        return self._on_nodes(pick(space.to_field(y), channel), space)
 
     def shown(self) -> tuple[str, View]:
         """The first input with the most axes, and a title that has any single numbers.
 
-        On a mesh it is the first channel after the coordinates, if there is one.
+        On a mesh it is the first value at the nodes, or else their first coordinate.
         """
-        space, x = max(self.given, key=lambda pair: pair[0].grid.ndim)
+        space, x = max(self.given, key=lambda pair: (pair[0].grid.ndim, not _is_queries(pair[0])))
         if space.mesh:
-            fields = self._mesh_fields()
-            channel = space.mesh if fields.shape[1] > space.mesh else 0
-            on_nodes = [own for own in self.domain.factors if own.mesh]
-            names = [own.name for own in on_nodes for _ in range(own.channels)]
-            title, view = names[channel], self._on_nodes(fields[:, channel], space.mesh)
+            title, values = self._first_value(space)
+            view = self._on_nodes(values, space)
         else:
             title, view = space.name, View.of(x, space)
             if space.grid.ndim:
@@ -101,10 +98,25 @@ class Sample(NamedTuple):
         numbers = "".join(f"; {own.name} = {u.item():.3g}" for own, u in others)
         return f"input {title}{numbers}", view
 
-    def _mesh_fields(self) -> np.ndarray:
-        return np.concatenate([own.to_field(x) for own, x in self.given if own.mesh], axis=-1)
+    def _beside(self, space: Space[Domain]) -> list[tuple[str, np.ndarray]]:
+        """The inputs on the same points as this space. The first has their coordinates."""
+        alike = [pair for pair in self.given if _is_queries(pair[0]) == _is_queries(space)]
+        return [(own.name, own.to_field(x)) for own, x in alike if own.mesh]
 
-    def _on_nodes(self, values: np.ndarray, ndim: int) -> View:
-        points = self._mesh_fields()[:, :ndim]
+    def _first_value(self, space: Space[Domain]) -> tuple[str, np.ndarray]:
+        """Weights and features come from the mesh, and are no values."""
+        (name, geometry), *others = self._beside(space)
+        skipped = space.grid.geometry_channels if isinstance(space.grid, Nodes) else 0
+        for title, field in [(name, geometry[:, skipped:]), *others]:
+            if field.shape[1]:
+                return title, field[:, 0]
+        return name, geometry[:, 0]
+
+    def _on_nodes(self, values: np.ndarray, space: Space[Domain]) -> View:
+        points = self._beside(space)[0][1][:, : space.mesh]
         present = ~np.isnan(points).any(axis=1)
         return View(values[present], points[present])
+
+
+def _is_queries(space: Space[Domain]) -> bool:
+    return isinstance(space.grid, Nodes) and space.grid.queries

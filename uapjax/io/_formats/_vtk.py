@@ -66,6 +66,7 @@ def write_vtk(
             writer.SetFileTypeToBinary()
         else:
             writer = vtkIOXML.vtkXMLDataSetWriter()
+            writer.SetDataModeToBinary()  # meshio cannot read the default, appended data
             data = _unstructured(data) if path.suffix.lower() == ".vtu" else data
         writer.SetFileName(str(path))
         writer.SetInputData(data)
