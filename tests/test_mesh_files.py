@@ -98,7 +98,8 @@ def test_a_surface_keeps_its_third_coordinate(vtk):
         <FieldData><DataArray type="Float64" Name="drag" NumberOfTuples="1" format="ascii">7
         </DataArray></FieldData>
         <Piece NumberOfPoints="5" NumberOfPolys="2">
-        <PointData><DataArray type="Float64" Name="p" format="ascii">1 2 3 4 5</DataArray></PointData>
+        <PointData><DataArray type="Float64" Name="p" format="ascii">1 2 3 4 5</DataArray>
+        </PointData>
         <Points><DataArray type="Float64" NumberOfComponents="3" format="ascii">
         0 0 0 1 0 0 1 1 0 0 1 0 0 0 2</DataArray></Points>
         <Polys><DataArray type="Int32" Name="connectivity" format="ascii">0 1 2 3 1 0 4</DataArray>
@@ -388,7 +389,7 @@ def test_rows_with_the_same_sensors_are_one_sample(run, rng):
     assert_allclose(np.load("y.npy")[5::12, 0], ux.load("m.uap").predict(data.x)[5], 1e-4, 1e-6)
 
 
-def test_curves_with_their_own_times(run, rng):
+def test_curves_with_their_own_times(rng):
     ids = rng.permutation(np.repeat(np.arange(12), rng.integers(4, 9, 12)))
     frame = pd.DataFrame({"id": ids, "t": rng.random(len(ids)), "dose": ids / 2})
     frame["level"] = frame.t * frame.dose
@@ -403,7 +404,10 @@ def test_curves_with_their_own_times(run, rng):
     ages = ux.read("a.csv", "b.csv", points="t", input="level", target="age").y
     assert_array_equal(ages, 3 * data.x["dose"])
 
-    run("fit a.csv --points t --input dose --target level --steps 2 --out m.uap")
-    run("predict m.uap a.csv --out found.csv")
+    inputs = ux.io.read_inputs("a.csv", like=data.domain)
+    points, spaces = ux.io.coordinates_of(inputs.space, inputs.values, data.codomain)
+    ux.io.write(
+        "found.csv", points | {"level": data.y}, spaces | {"level": data.codomain}, inputs.ids
+    )
     found = pd.read_csv("found.csv", float_precision="round_trip").merge(frame, on=["id", "t"])
-    assert len(found) == len(frame) and found.level_x.notna().all()
+    assert len(found) == len(frame) and found.level_x.equals(found.level_y)

@@ -75,7 +75,7 @@ def read(
     given = {name: options.pop(name, None) for name in OPTIONS}
     likes, words = like or (None, None), sample_axes(given)
     is_apart = targets is not None
-    sources, others = sources_of(path), sources_of(targets) if is_apart else []
+    sources, others = sources_of(path), [] if targets is None else sources_of(targets)
     named_arrays = {"points": points, "cells": cells, "target_points": target_points}
     named_arrays |= {"features": features}
     if isinstance(options.get("weights"), str):  # an array of them is for the samples

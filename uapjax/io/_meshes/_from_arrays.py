@@ -71,7 +71,7 @@ def _batch(first: DataFile, second: DataFile, keys: Keys, name: str | None) -> B
     arrays = arrays_in(first, second, keys)
     cells = geometry_array((first, second), keys.cells, "cells", keys) if keys.cells else None
     found = _reading(first, arrays, cells, keys, is_one_of_many=name is not None)
-    count, ids = found.count or 1, dict(first.ids(keys.arrangement.id))
+    count, ids = found.samples or 1, dict(first.ids(keys.arrangement.id))
     if second is not first:
         rows = matched_rows(ids, second.ids(keys.arrangement.id))
         found = found if rows is None else _reordered(found, rows, first, keys)
@@ -143,7 +143,7 @@ def _reordered(found: Reading, rows: np.ndarray, first: DataFile, keys: Keys) ->
         for key, own in found.quantities.items()
     }
     points, queries = moved(found.points, theirs(keys.points)), moved(found.queries, True)
-    return Reading(found.count, points, queries, quantities)
+    return Reading(found.samples, points, queries, quantities)
 
 
 def _cells(cells: Array | None, found: Reading) -> np.ndarray | None:
@@ -152,7 +152,7 @@ def _cells(cells: Array | None, found: Reading) -> np.ndarray | None:
         return None
     values = np.atleast_2d(np.squeeze(cells.values))[None]
     if values.ndim > 3:
-        own = by_sample(cells._replace(ends=("first", "last")), found.count)
+        own = by_sample(cells._replace(ends=("first", "last")), found.samples)
         if own is None or own.values.ndim != 3:
             raise InputError(
                 "Cells are (cells, corners) for all samples, or (samples, cells, corners); not "

@@ -208,7 +208,7 @@ def _groups(batch: Batch, keys: Keys) -> np.ndarray | None:
         return repeated_ids(batch.ids, count, (FILE, INDEX))
     known = {name.casefold(): own for name, own in {**batch.ids, **batch.labels}.items()}
     columns = [known.get(key.casefold(), np.arange(count)) for key in keys.groups]
-    return as_groups(np.column_stack([as_groups(own, count) for own in columns]), count)
+    return as_groups(np.array([as_groups(own, count) for own in columns]).T, count)
 
 
 def _as_read(

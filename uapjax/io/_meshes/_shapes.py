@@ -39,7 +39,7 @@ class Placed(NamedTuple):
 class Reading(NamedTuple):
     """Points are (samples or 1, nodes, dimensions), and fields (samples, nodes, *channels)."""
 
-    count: Count
+    samples: Count
     points: Placed | None
     queries: Placed | None
     quantities: dict[str, Placed]
@@ -90,7 +90,7 @@ class Arrays(NamedTuple):
             return True
         if any(own.is_field and own.end != "shared" for own in quantities):
             return True
-        if found.count is None:
+        if found.samples is None:
             return all(own.values.size <= _MOST_NUMBERS for own in quantities)
         return any(mesh and mesh.end != "shared" for mesh in (found.points, found.queries))
 

@@ -107,7 +107,7 @@ def long_frames(arrays: Arrays, spaces: Spaces, ids: Ids, steps: str) -> Frames:
         frame = pd.DataFrame(dict(enumerate(columns))).set_axis(header, axis=1)
         for own, points in zip(spaces.values(), fields, strict=True):
             if own.geometry:  # rows without coordinates are only padding
-                frame = frame[~np.isnan(points[..., 0].ravel())]
+                frame = frame.loc[~np.isnan(points[..., 0].ravel())]
         yield frame
 
 
