@@ -1,7 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 # The tests that lean most on other libraries.
-VERSIONED := checkpoints cli data_files export labelled layouts many_files released tables
+VERSIONED := checkpoints cli data_files export labelled layouts many_files released
 
 .PHONY: demo test lint docs benchmark notebooks gpu lowest
 
@@ -9,7 +9,7 @@ demo: .venv/has-test
 	$(BIN)/uapjax demo
 
 test: .venv/has-test
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .
@@ -37,7 +37,7 @@ lowest: | $(BIN)/python
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/$@
 	$(BIN)/uv pip install --quiet --python .venv/$@ --resolution lowest-direct --editable ".[all]"
 	$(BIN)/uv pip install --quiet --python .venv/$@ beartype hypothesis netCDF4 pytest pytest-xdist
-	.venv/$@/bin/pytest -q -n auto $(patsubst %,tests/test_%.py,$(VERSIONED))
+	.venv/$@/bin/pytest -q -n auto $(patsubst %,tests/test_%.py,$(VERSIONED)) tests/tables
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import tempfile
@@ -32,6 +33,24 @@ def pytest_configure(config):
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def pytest_collection_finish():
+    """JAX's caches make a large heap, which the collector would otherwise search very often."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Unoptimised code compiles in half the time and runs in twice the time: best for most tests.
+
+    The choice holds for a test's fixtures and for the processes that it starts.
+    """
+    is_brief = item.get_closest_marker("optimised") is None
+    os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(is_brief)
+    jax.config.update("jax_disable_most_optimizations", is_brief)
+    return (yield)
 
 
 # A shell starts background jobs with Ctrl-C ignored, and some tests send it.

@@ -48,11 +48,14 @@ def test_analysis_undoes_synthesis(families, layout):
     basis = Tensor(*(family(4 + i) for i, family in enumerate(families)))
     grid = Grid(*[13, 16, 15][: len(families)], layout=layout)
     c = np.random.default_rng(0).normal(size=(*basis.shape, 2))
-    u = basis.synthesise(c, grid)
-    np.testing.assert_allclose(
-        basis.analyse(u, grid), c, atol=2e-3 if BSpline in families else 2e-5
-    )
-    at_points = basis.synthesise(c, grid.points.reshape(-1, grid.ndim))
+
+    @jax.jit
+    def both_ways(c):
+        u = basis.synthesise(c, grid)
+        return u, basis.analyse(u, grid), basis.synthesise(c, grid.points.reshape(-1, grid.ndim))
+
+    u, found, at_points = map(np.asarray, both_ways(c))
+    np.testing.assert_allclose(found, c, atol=2e-3 if BSpline in families else 2e-5)
     np.testing.assert_allclose(at_points.reshape(u.shape), u, atol=3e-4)
 
 

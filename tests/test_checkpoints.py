@@ -139,6 +139,7 @@ def test_only_a_later_step_replaces_a_checkpoint(tmp_path):
     assert store.restore([np.zeros(2)]).arrays[0].tolist() == [0, 0]
 
 
+@pytest.mark.optimised
 def test_a_coarse_hidden_grid_gives_way_and_a_resumed_run_follows(rng, key, tmp_path):
     """The identity on curves with 2% of their size beyond what 64 points can hold."""
     t = 2 * np.pi * np.arange(256) / 256

@@ -29,6 +29,7 @@ def test_a_network_wins_where_it_is_better(rng):
     assert ux.fit(ux.Pairs(x, np.abs(x)), steps=300).name == "spectral"
 
 
+@pytest.mark.optimised
 @pytest.mark.parametrize("name", ["frechet", "quasi-polish", "deeponet", "pod-deeponet", "pca-net"])
 def test_presets_map_a_curve_with_gaps_to_a_surface_with_gaps(name, heat, rng):
     def pairs(seed, missing):
@@ -43,6 +44,7 @@ def test_presets_map_a_curve_with_gaps_to_a_surface_with_gaps(name, heat, rng):
     np.testing.assert_allclose(at_points, model.predict(test.x[:1])[0, 2], atol=1e-3)
 
 
+@pytest.mark.optimised
 @pytest.mark.parametrize("p", [1, 2])
 def test_error_falls_with_width_and_truncation_on_a_discontinuous_functional(p, key):
     grid, basis = Grid(32), ux.spaces.Cosine(8)
@@ -110,6 +112,7 @@ def test_false_symmetries_are_refused(text):
         ux.fit(ux.Pairs(np.ones((9, 4, 5)), np.ones((9, 4, 5)), "left"), symmetries=[text])
 
 
+@pytest.mark.optimised
 def test_the_mesh_operator(rng, caplog, tmp_path):
     def meshes(count, most):
         x, y = [], []
@@ -135,6 +138,7 @@ def test_the_mesh_operator(rng, caplog, tmp_path):
     assert "Compiling" not in caplog.text
 
 
+@pytest.mark.optimised
 @pytest.mark.parametrize(
     ("name", "measure", "target"),
     [

@@ -72,6 +72,7 @@ def test_bad_input_gets_one_message_and_spares_the_model(arrays, options, messag
     assert (tmp_path / "m.uap").read_bytes() == old
 
 
+@pytest.mark.optimised
 def test_demo(run, tmp_path):
     assert "test at 128×128" in run("demo --samples 40 --steps 200")
     assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")

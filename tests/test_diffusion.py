@@ -24,6 +24,7 @@ def draw(sampler, process, count=4000):
     )
 
 
+@pytest.mark.optimised
 @pytest.mark.parametrize("sampler", SAMPLERS, ids=lambda sampler: type(sampler).__name__)
 def test_the_oracle_gives_the_known_variances(sampler):
     # The sampler is told the wrong variances, so that only the denoiser can set them right.
@@ -33,6 +34,7 @@ def test_the_oracle_gives_the_known_variances(sampler):
     np.testing.assert_allclose(draw(sampler, process, 10_000).var(axis=0), S, rtol=0.1)
 
 
+@pytest.mark.optimised
 def test_known_answers(rng):
     chain = Langevin(levels=1, steps=600, rate=0.1, highest=1, lowest=1)
     assert draw(chain, Process.gaussian([1.0], [0.25]), 100_000).var() == pytest.approx(
@@ -52,6 +54,7 @@ def test_the_flow_is_of_second_order(x64):
     assert (ends[0] - ends[2]) / (ends[1] - ends[2]) == pytest.approx(4, rel=0.3)
 
 
+@pytest.mark.optimised
 @pytest.mark.parametrize("kind", ["linear", "likelihood"])
 @pytest.mark.parametrize("sampler", [Flow(96), ReverseSDE()], ids=["flow", "sde"])
 def test_the_oracle_gives_the_gaussian_posterior(sampler, kind):
@@ -75,6 +78,7 @@ def law():
     return diffusion.fit(1e3 + 50 * two_modes(4000, 64, 0), steps=1200).model
 
 
+@pytest.mark.optimised
 def test_two_modes_at_any_resolution(law, key, tmp_path):
     ux.save(tmp_path / "m.uap", law)
     coarse, fine = (
@@ -101,6 +105,7 @@ def test_evidence_picks_a_mode(law, key):
     law.observe([1.06], [0.5], extrapolate=True)
 
 
+@pytest.mark.optimised
 @pytest.mark.parametrize("model", ["frechet", "spectral", "pca-net"])
 def test_any_network_improves_on_the_gaussian(model):
     result = diffusion.fit(two_modes(600, 16, 0), model, steps=500, batch_size=32)
@@ -117,6 +122,7 @@ def test_the_loss_stays_finite_as_the_grid_is_refined():
         )
 
 
+@pytest.mark.optimised
 @pytest.mark.parametrize(
     "model", [None, functools.partial(ux.models.spectral_operator, width=16, depth=2)]
 )
@@ -192,6 +198,7 @@ def test_the_command_line(run, rng):
     assert len(ux.plot.samples(x, x, ux.load("m.uap").space).axes) >= 9
 
 
+@pytest.mark.optimised
 def test_repeats_and_weights_are_part_of_the_law(rng, key):
     x = two_modes(600, 16, 0)
     repeats = diffusion.fit(np.where(np.arange(600)[:, None] < 420, 3, x), steps=300).model

@@ -67,6 +67,7 @@ def test_every_family_takes_any_mix_and_answers_by_name(name, tmp_path):
     np.testing.assert_array_equal(ux.load(tmp_path / "model.uap").predict(x)["u"], predicted["u"])
 
 
+@pytest.mark.optimised
 def test_the_defaults_learn_a_field_and_a_number_from_a_field_and_two_numbers():
     result = ux.fit(ux.Pairs(*transport(500, speed=0.5), "periodic"))
     x, y = transport(200, seed=5, speed=0.5)

@@ -35,6 +35,7 @@ def test_steps_repeat_exactly_whatever_the_dispatch(fitted, heat, monkeypatch):
     assert eqx.tree_equal(ux.fit(heat(), small, steps=400).model, fitted.model)
 
 
+@pytest.mark.optimised
 def test_a_budget_in_seconds_anneals_to_its_deadline(heat, monkeypatch):
     monkeypatch.setattr("uapjax.training._loop._feeds._STEPS", 8)
     clock = iter(np.arange(0, 1e3, 0.004))
@@ -188,6 +189,7 @@ def test_bad_options(options, message, heat):
         ux.fit(heat(), **options)
 
 
+@pytest.mark.optimised
 def test_public_darcy(public_data):
     def read(name):
         return ux.read(public_data / "darcy" / f"darcy_{name}.pt", grid="left")
