@@ -37,7 +37,6 @@ def pytest_configure(config):
 
 def pytest_collection_finish():
     """JAX's caches make a large heap, which the collector would otherwise search very often."""
-    gc.freeze()
     gc.set_threshold(50_000)
 
 
