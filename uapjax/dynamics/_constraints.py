@@ -7,7 +7,7 @@ from jaxtyping import Bool
 
 from .._errors import InputError
 from .._types import AnyArray, ArrayT, Numbers
-from ..spaces import Grid, Scaling, Space
+from ..spaces import Domain, Scaling, Space
 
 # Data may break a constraint by this share of its typical change in a step, or by its rounding.
 _SLACK, _ROUNDING = 0.1, 1e-5
@@ -18,7 +18,7 @@ _SLACK, _ROUNDING = 0.1, 1e-5
 class Constraints:
     """What every step keeps, in each channel.
 
-    - `conserve_mean`: the mean, by the grid's quadrature.
+    - `conserve_mean`: the mean, by the quadrature of the grid or the mesh.
     - `dirichlet`: the values at both ends of each closed axis. They stay as they start, or, if
       there are `values` (one per channel, in the data's units), are set to those.
     """
@@ -28,7 +28,7 @@ class Constraints:
     values: tuple[float, ...] | None = None
 
     @classmethod
-    def of(cls, conserve_mean: bool, dirichlet: Numbers | None, space: Space) -> Self:
+    def of(cls, conserve_mean: bool, dirichlet: Numbers | None, space: Space[Domain]) -> Self:
         """The constraints that these options of `fit` ask for."""
         if dirichlet is None or isinstance(dirichlet, bool | np.bool_):
             return cls(bool(conserve_mean), bool(dirichlet))
@@ -44,7 +44,9 @@ class Constraints:
         values = values.astype(complex if space.complex else float).view(float)
         return cls(bool(conserve_mean), True, tuple(values.tolist()))
 
-    def pin(self, new: ArrayT, old: AnyArray, grid: Grid, scaling: Scaling | None = None) -> ArrayT:
+    def pin(
+        self, new: ArrayT, old: AnyArray, grid: Domain, scaling: Scaling | None = None
+    ) -> ArrayT:
         """Fields with the right boundary values; with `scaling`, in standardised units."""
         if not self.dirichlet:
             return new
@@ -58,13 +60,15 @@ class Constraints:
         self,
         new: ArrayT,
         old: ArrayT,
-        grid: Grid,
+        grid: Domain,
         scaling: Scaling,
         masked: bool = False,
+        node_weights: AnyArray | None = None,
     ) -> ArrayT:
         """The nearest field in L² to `new` that may follow `old`. Both are standardised.
 
-        If they are `masked`, the mean is that over the places where `old` is not NaN.
+        If they are `masked`, the mean is that over the places where `old` is not NaN. Meshes
+        bring `node_weights`, with a row for each sample.
         """
         new = self.pin(new, old, grid, scaling)
         if not self.conserve_mean:
@@ -72,12 +76,21 @@ class Constraints:
         free = ~boundary(grid) if self.dirichlet else np.ones((*grid.shape, 1), bool)
         free, weights = _aligned(free, new), _aligned(grid.weights[..., None], new)
         axes, change, xp = tuple(range(-1 - grid.ndim, -1)), new - old, new.__array_namespace__()
+        if node_weights is not None:
+            weights = xp.where(xp.isnan(node_weights), 0, node_weights)[..., None].astype(new.dtype)
         if masked:
             free, change = (xp.where(xp.isnan(old), 0, u) for u in (free, change))
         total = lambda u: (u * weights).sum(axes, keepdims=True)
         return new - total(change) / total(free) * free
 
-    def check(self, new: np.ndarray, old: np.ndarray, grid: Grid, scaling: Scaling) -> None:
+    def check(
+        self,
+        new: np.ndarray,
+        old: np.ndarray,
+        grid: Domain,
+        scaling: Scaling,
+        node_weights: np.ndarray | None = None,
+    ) -> None:
         """Refuse constraints that these consecutive, standardised frames clearly break."""
         size = lambda u: np.sqrt(np.mean(np.nan_to_num(u).reshape(-1, u.shape[-1]) ** 2, axis=0))
         allowed = _SLACK * size(new - old) + _ROUNDING
@@ -86,15 +99,20 @@ class Constraints:
             if np.any(size(moved) > allowed):
                 what = "change in time" if self.values is None else f"are not {self.values}"
                 raise InputError(f"The data's boundary values {what}; leave out `dirichlet`.")
-        drift = Constraints(self.conserve_mean).project(new, old, grid, scaling, True) - new
+        drift = (
+            Constraints(self.conserve_mean).project(new, old, grid, scaling, True, node_weights)
+            - new
+        )
         if np.any(size(drift) > allowed):
+            where = f"the {grid} grid. Check the grid's layout"
+            if node_weights is not None:
+                where = "its meshes. Check their cells or weights"
             raise InputError(
-                f"The data's mean is not conserved on the {grid} grid. Check the grid's layout, "
-                "or leave out `conserve_mean`."
+                f"The data's mean is not conserved on {where}, or leave out `conserve_mean`."
             )
 
 
-def boundary(grid: Grid) -> Bool[np.ndarray, "*grid 1"]:
+def boundary(grid: Domain) -> Bool[np.ndarray, "*grid 1"]:
     """The points at the ends of the closed axes."""
     layouts = {axis.layout for axis in grid.axes} - {"periodic"}
     if layouts != {"closed"} or any(a.size < 3 and not a.periodic for a in grid.axes):

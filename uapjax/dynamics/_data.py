@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Int
@@ -11,8 +11,9 @@ from .._errors import InputError, SampleError
 from .._host import MOST_LOADED, Samples, as_numbers, check_finite, parts, spread
 from .._types import Numbers
 from ..problems import Trajectories
-from ..spaces import Grid, Space, Stored, blank_fills, check_fills, is_row, with_fills
+from ..spaces import Domain, Grid, Space, Stored, blank_fills, check_fills, is_row, with_fills
 from ..training import split_rows
+from ._meshes import Meshes
 
 # Trajectories in a file are read this many bytes at a time.
 _READ = 2**25
@@ -24,21 +25,43 @@ _HORIZON = 16
 _FEW_FRAMES = 6
 
 
+class Constants(NamedTuple):
+    """What each trajectory keeps for all time."""
+
+    parameters: Samples | None
+    meshes: Meshes | None
+
+    def subset(self, rows: np.ndarray | slice) -> "Constants":
+        parameters = None if self.parameters is None else self.parameters[rows]
+        return Constants(parameters, self.meshes and self.meshes.subset(rows))
+
+
 def unpacked[Layout: Grid | str | None](
-    x: object, grid: Layout, name: str, fills: tuple[float, ...] | None, lengths: Numbers | None
+    x: Any,
+    grid: Layout,
+    name: str,
+    fills: tuple[float, ...] | None,
+    lengths: Numbers | None,
+    meshes: Meshes | None,
+    channels: str | None,
 ) -> tuple[Samples, Layout | Grid, bool]:
-    """Checked trajectories; their grid, if they bring one; and whether NaN marks geometry."""
+    """Checked trajectories; their grid, if they bring one; and whether they have a mask of NaN.
+
+    Those on `meshes` are padded as these are, and have no mask.
+    """
     if isinstance(x, Trajectories):
+        if meshes is not None:
+            raise InputError(f"These trajectories lie on a {x.grid} grid, and not on meshes.")
         if grid not in (None, x.grid):
             raise InputError(f"These trajectories have their own grid, {x.grid}; leave out `grid`.")
-        return unpacked(x.x, x.grid, name, fills, lengths)
-    frames = _loaded(x, name, fills)
+        return unpacked(x.x, x.grid, name, fills, lengths, None, channels)
+    frames = _loaded(x if meshes is None else meshes.aligned(x, name, channels, fills), name, fills)
     if frames.ndim < 3:
         raise InputError(
             f"Trajectories have shape (samples, time, *grid), but {name!r} has shape "
             f"{frames.shape}. For a single trajectory, add a first axis: x[None]."
         )
-    return frames, grid, has_geometry(frames, name, lengths)
+    return frames, grid, has_mask(frames, name, lengths) and meshes is None
 
 
 def checked_lengths(lengths: Numbers | None, x: Samples) -> Int[np.ndarray, " samples"]:
@@ -60,7 +83,7 @@ def _loaded(x: object, name: str, fills: tuple[float, ...] | None) -> Samples:
     return samples[:] if samples.nbytes <= MOST_LOADED else samples
 
 
-def has_geometry(x: Samples, name: str, lengths: Numbers | None = None) -> bool:
+def has_mask(x: Samples, name: str, lengths: Numbers | None = None) -> bool:
     """Whether there is NaN that all of a trajectory's frames share. Any other is refused."""
     found, offset, lengths = False, 0, checked_lengths(lengths, x)
     for part in parts(x):
@@ -91,23 +114,36 @@ def space_of(
     name: str,
     masked: bool,
     fills: tuple[float, ...] | None,
-) -> Space:
+    meshes: Meshes | None,
+) -> Space[Domain]:
     """The space of one frame. Fill values that were not stated are refused."""
     space = Space.of(x.shape[2:], channels, name, gaps=False, complex=x.dtype.kind == "c")
     if not space.grid.ndim:
         raise InputError(f"The frames of {name!r} are {space}, but must be functions on a grid.")
-    space = space.placed(grid or "closed", space.grid.ndim, exact=True)
+    if meshes is None:
+        space = space.placed(grid or "closed", space.grid.ndim, exact=True)
+    elif space.grid.ndim == 1:
+        space = space.on(meshes.quantity.grid)
+    else:
+        raise InputError(f"{name!r} has shape {x.shape}, and not (samples, time, nodes, channels).")
     space = with_fills(dataclasses.replace(space, masked=masked), fills)
     check_fills(x, space)
     return space
 
 
-def checked_parameters(parameters: object, count: int, space: Space) -> Samples | None:
-    """Only a field beside masked states may have NaN; `Stepper.standardised` sees to that."""
+def checked_parameters(
+    parameters: Any, count: int, space: Space[Domain], meshes: Meshes | None = None
+) -> Samples | None:
+    """Only a field beside masked states may have NaN, which `Stepper.standardised` sees to; or one
+    on meshes, as padding."""
     if parameters is None:
         return None
-    rows = _loaded(parameters, "parameters", space.arrangement.fill)
-    check_finite(rows, "parameters", gaps=space.masked)
+    fills, has_padding = space.arrangement.fill, False
+    if meshes is not None and len(parameters) == count and meshes.could_hold(parameters):
+        channels = (space.channel_axis or "last") if np.ndim(parameters[0]) > 1 else None
+        parameters, has_padding = meshes.aligned(parameters, "parameters", channels, fills), True
+    rows = _loaded(parameters, "parameters", fills)
+    check_finite(rows, "parameters", gaps=space.masked or has_padding)
     if len(rows) != count:
         raise InputError(
             f"There are {count} trajectories but {len(rows)} rows of `parameters`; "
@@ -116,7 +152,7 @@ def checked_parameters(parameters: object, count: int, space: Space) -> Samples 
     return rows
 
 
-def check_constant(parameters: Samples | None, frames: int, space: Space) -> None:
+def check_constant(parameters: Samples | None, frames: int, space: Space[Domain]) -> None:
     """A number for each frame, or for each step, is a forcing."""
     shape = () if parameters is None else parameters.shape[1:]
     if frames > _FEW_FRAMES and shape in ((frames,), (frames - 1,)) and shape != space.grid.shape:
@@ -127,11 +163,11 @@ def check_constant(parameters: Samples | None, frames: int, space: Space) -> Non
         )
 
 
-def parameter_space(parameters: Samples, space: Space, as_stated: bool) -> Space:
+def parameter_space(parameters: Samples, space: Space[Domain], as_stated: bool) -> Space[Domain]:
     """A parameter is a field on the states' grid, a vector or a number."""
     shape, is_complex = parameters.shape[1:], parameters.dtype.kind == "c"
     is_field = shape == space.grid.shape
-    if is_field and len(shape) == 1 and not as_stated:
+    if is_field and len(shape) == 1 and not (as_stated or space.mesh):
         is_field = not is_row(parameters, likely_curve=True)
     if is_field:
         return Space.of(shape, None, "parameters", False, is_complex).on(space.grid)

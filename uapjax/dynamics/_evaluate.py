@@ -9,9 +9,10 @@ from .._errors import InputError, require_counts, require_kind
 from .._host import parts
 from .._types import Indexed, Numbers
 from ..problems import Trajectories
-from ..spaces import Grid, Space, check_fills
+from ..spaces import Domain, Grid, Space, check_fills
 from ..training import fingerprints, ratios, root_mean_squares
-from ._data import checked_lengths, checked_parameters, unpacked
+from ._data import checked_lengths, unpacked
+from ._meshes import Geometries
 from ._stepper import Stepper
 
 
@@ -44,7 +45,7 @@ class RolloutErrors:
     """How many of the trajectories the model was trained on, as told by their first frames."""
 
     @classmethod
-    def of(cls, found: Float[np.ndarray, "groups 3 samples steps"], space: Space) -> Self:
+    def of(cls, found: Float[np.ndarray, "groups 3 samples steps"], space: Space[Domain]) -> Self:
         """From the result of `frame_norms`."""
         norms, (whole, *apart) = found[0], np.hypot.reduce(found, axis=3)
         named = zip(quantities_of(space), apart or [whole], strict=True)
@@ -95,7 +96,7 @@ def _mean_ratio(errors: np.ndarray, sizes: np.ndarray) -> float | None:
     return float(ratios(errors, sizes).mean()) if sizes.any() else None
 
 
-def quantities_of(space: Space) -> dict[str, slice]:
+def quantities_of(space: Space[Domain]) -> dict[str, slice]:
     """The channels of each named part of a state; if it has one name, each channel."""
     if len(space.parts) > 1 or space.array_channels == 1:
         return space.parts
@@ -106,18 +107,22 @@ def quantities_of(space: Space) -> dict[str, slice]:
 
 
 def frame_norms(
-    predicted: np.ndarray, frames: np.ndarray, space: Space
+    predicted: np.ndarray, frames: np.ndarray, space: Space[Domain], node_weights: np.ndarray | None
 ) -> Float[np.ndarray, "groups 3 samples steps"]:
     """The root mean squares of the error, of persistence's error and of the truth, in each frame.
 
     `frames` are fields: the given ones, then those that were `predicted`. The first group has all
-    channels, and any others are the `quantities_of` the space.
+    channels, and any others are the `quantities_of` the space. The nodes of meshes count alike,
+    unless there are `node_weights`.
     """
     count, steps = predicted.shape[:2]
     truth, last = frames[:, -steps:].astype(float), frames[:, -steps - 1, None]
+    point_weights = space.grid.weights.ravel()
+    if node_weights is not None:
+        point_weights = np.nan_to_num(node_weights).repeat(steps, axis=0)
 
     def norms(u: np.ndarray) -> np.ndarray:
-        weights = np.repeat(space.grid.weights.ravel(), u.shape[-1])
+        weights = np.repeat(point_weights, u.shape[-1], axis=-1)
         return root_mean_squares(u.reshape(count * steps, -1), weights).reshape(count, steps)
 
     apart, fields = list(quantities_of(space).values()), (predicted - truth, last - truth, truth)
@@ -133,24 +138,26 @@ def evaluate(
     *,
     steps: int | None = None,
     grid: Grid | None = None,
+    geometry: Geometries | None = None,
     lengths: Numbers | None = None,
     extrapolate: bool = False,
 ) -> RolloutErrors:
     """Roll out from the first frames of each trajectory, at its resolution, and compare the rest.
 
-    `x`, `parameters` and `lengths` are as for `fit`. `steps` is by default as many as the shortest
-    trajectory has frames for. First frames that `rollout` would refuse are refused, unless
-    `extrapolate` is set.
+    `x`, `parameters`, `geometry` and `lengths` are as for `fit`. `steps` is by default as many as
+    the shortest trajectory has frames for. First frames that `rollout` would refuse are refused,
+    unless `extrapolate` is set.
     """
     require_kind("model", model, Stepper, "a `Stepper`, from `ux.dynamics.fit`")
     if isinstance(x, Trajectories) and not np.isclose(x.dt, model.dt or x.dt, 1e-6, 0):
         raise InputError(
             f"This model steps by {model.dt:g}, but these frames are {x.dt:g} apart; use its step."
         )
-    x, grid, _ = unpacked(x, grid, model.space.name, model.space.arrangement.fill, lengths)
+    name, fills = model.space.name, model.space.arrangement.fill
+    meshes = model.meshes(geometry, len(x), grid)
+    x, grid, _ = unpacked(x, grid, name, fills, lengths, meshes, model.space.channel_axis)
     space, history = model.space.holding(x.shape[2:], grid), model.history
     check_fills(x, space, model.scaling)
-    parameters = checked_parameters(parameters, len(x), space)
     frames = int(checked_lengths(lengths, x).min())
     steps = max(frames - history, 1) if steps is None else steps
     require_counts(steps=steps)
@@ -160,17 +167,20 @@ def evaluate(
             f"trajectories have {frames}."
         )
     openings = np.concatenate([part[:, : history + 1].copy() for part in parts(x)])
-    novelty = model.novelty(openings[:, :-1], parameters, grid=grid).check(extrapolate)
-    norms, start = [], 0
+    start = model.start(openings[:, :-1], parameters, grid, meshes)
+    novelty = model.novelty_of(start).check(extrapolate)
+    norms, done = [], 0
     for part in parts(x):
-        given = None if parameters is None else parameters[start : start + len(part)]
-        predicted = model.rollout(part[:, :history], steps, given, grid=grid, extrapolate=True)
-        fields = map(space.to_field, (predicted, part[:, : history + steps]))
-        norms.append(frame_norms(*fields, space=space))
-        start += len(part)
+        space.check_output_size(len(part) * steps)
+        rows, done = slice(done, done + len(part)), done + len(part)
+        given = model.given(start.constants.subset(rows), len(part), space.grid)
+        predicted = model.future(start.frames[rows], given, space.grid, steps, extrapolate=True)
+        truth = space.to_field(part[:, : history + steps])
+        norms.append(frame_norms(predicted, truth, space, model.node_weights(given)))
     errors = RolloutErrors.of(np.concatenate(norms, axis=2), space)
     if (record := model.trained_on) is not None:
-        arrays = [openings] if parameters is None else [openings, parameters]
+        given = start.constants.parameters
+        arrays = [openings] if given is None else [openings, given]
         count = record.count(fingerprints(arrays, record.wide))
         errors = dataclasses.replace(errors, trained_on=count)
     return dataclasses.replace(errors, unusual=int(novelty.unusual.sum()))

@@ -4,17 +4,26 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import require_counts
+from .._errors import InputError, require_counts
 from .._random import host_generator
 from .._types import Indexed, Numbers
-from ..models import Operator, grid_preset
+from ..models import Operator, grid_preset, mesh_preset
 from ..problems import Trajectories
 from ..spaces import Fill, Grid, periodic_space, stated_fills
 from ..training import Fit, Options, Task, planned_steps, resumed, soap, stages_of, train
 from ._build import having_seen, untrained, with_network, with_record
 from ._constraints import Constraints
-from ._data import Split, check_constant, checked_lengths, checked_parameters, space_of, unpacked
+from ._data import (
+    Constants,
+    Split,
+    check_constant,
+    checked_lengths,
+    checked_parameters,
+    space_of,
+    unpacked,
+)
 from ._groups import groups_of
+from ._meshes import Geometries, Meshes
 from ._objective import Validation, losses, samples_of
 from ._stepper import Stepper
 
@@ -26,6 +35,8 @@ def fit(
     model: str | Callable[..., Operator] | None = None,
     *,
     grid: Grid | str | None = None,
+    geometry: Geometries | None = None,
+    features: Sequence[str] = (),
     channels: str | None = None,
     name: str = "x",
     parameters: Indexed | None = None,
@@ -40,8 +51,12 @@ def fit(
 ) -> Fit[Stepper, float]:
     """Learn one time step from `Trajectories`, or from an array of shape (samples, time, *state).
 
-    - `model`: a network preset of `uapjax.fit`, or its name; by default "spectral".
+    - `model`: a network preset of `uapjax.fit`, or its name; by default "spectral", or on meshes
+      "attention".
     - `grid`, `channels`, `name` and `fill` describe one frame, as for `Pairs`.
+    - `geometry`: for states on meshes, a `Geometry` that all trajectories share, or a list with one
+      for each. A state is then (nodes,) or (nodes, channels), and `x` may be a list. `features` are
+      as for `Pairs.of_meshes`.
     - `parameters`: for each trajectory a number, a vector or a field, constant in time.
     - `lengths`: if trajectories differ in length, how many frames each has. The rest is padding.
     - `groups`: a label for each trajectory; those that share one are held out together. By default
@@ -62,29 +77,38 @@ def fit(
     require_counts(history=history, unroll=unroll)
     dt = float(x.dt) if isinstance(x, Trajectories) else None
     fills = stated_fills(fill)
-    x, grid, masked = unpacked(x, grid, name, fills, lengths)
-    stated = space_of(x, grid, channels, name, masked, fills)
-    parameters = checked_parameters(parameters, len(x), stated)
+    if geometry is None:
+        if features:
+            raise InputError("`features` are those of a mesh; give its `geometry`.")
+        meshes, preset = None, grid_preset("spectral" if model is None else model)
+    else:
+        meshes = Meshes.of(geometry, len(x), features)
+        preset = mesh_preset("attention" if model is None else model)
+        _check_on_meshes(meshes, grid, conserve_mean, dirichlet)
+        channels = channels or _usual_channels(x)
+    x, grid, masked = unpacked(x, grid, name, fills, lengths, meshes, channels)
+    stated = space_of(x, grid, channels, name, masked, fills, meshes)
+    parameters = checked_parameters(parameters, len(x), stated, meshes)
+    constants = Constants(parameters, meshes)
     check_constant(parameters, x.shape[1], stated)
     constraints = Constraints.of(conserve_mean, dirichlet, stated)
-    preset = grid_preset("spectral" if model is None else model)
 
     def learn(options: Options) -> Fit[Stepper, float]:
         as_stated, steps = options.version == 1, planned_steps(preset, options)
         space = stated
-        if grid is None and not as_stated:
+        if grid is None and meshes is None and not as_stated:
             space = periodic_space(stated, x, bounded=bool(constraints.dirichlet))
         given = np.arange(len(x)) if as_stated else groups
-        labels, notes = groups_of(x, checked_lengths(lengths, x), parameters, space, given)
+        labels, notes = groups_of(x, checked_lengths(lengths, x), constants, space, given)
         training, held_out = Split.of(x, labels, history, unroll, host_generator(keys[0]), lengths)
         count = len(training)
-        start = untrained(training, parameters, space, int(history), constraints, dt, as_stated)
-        start = with_network(start, preset, training, parameters, steps, as_stated, keys[1])
-        validate, network = Validation(start, held_out, parameters, as_stated), start.network
+        start = untrained(training, constants, space, int(history), constraints, dt, as_stated)
+        start = with_network(start, preset, training, constants, steps, as_stated, keys[1])
+        validate, network = Validation(start, held_out, constants, as_stated), start.network
         unit = float(np.mean(start.increments.deviation))
         task = Task(
             start,
-            samples_of(start, training, parameters),
+            samples_of(start, training, constants),
             losses,
             validate,
             validate.baseline,
@@ -93,12 +117,12 @@ def fit(
             chunk=network.chunk(space.grid),
             stages=stages_of(start, space.grid, unit) if steps else (),
             settings={"history": history, "unroll": unroll, "constraints": repr(constraints)},
-            data=(x, parameters),
+            data=(x, parameters) if meshes is None else (x, parameters, meshes.array),
             if_poor="Train for longer.",
         )
         options = options.or_batch_size(network.batch_size(space.grid, count), count)
         result = train(task, options.with_key(keys[2]))
-        fitted = having_seen(result.model, training, parameters)
+        fitted = having_seen(result.model, training, constants)
         return dataclasses.replace(
             result,
             model=with_record(fitted, training, parameters),
@@ -108,3 +132,20 @@ def fit(
         )
 
     return resumed(learn, settings)
+
+
+def _check_on_meshes(meshes: Meshes, grid: object, conserve_mean: bool, dirichlet: object) -> None:
+    if grid is not None:
+        raise InputError("Trajectories on meshes take no `grid`; leave it out.")
+    if dirichlet is not None and dirichlet is not False:
+        raise InputError(
+            "`dirichlet` holds the ends of a grid's axes, which a mesh lacks. Leave it out, and "
+            'mark the boundary for the network with `features=["boundary"]`.'
+        )
+    if conserve_mean and not meshes.quantity.space.weighted:
+        raise InputError("On meshes, `conserve_mean` needs their cells or their weights.")
+
+
+def _usual_channels(x: Trajectories | Indexed) -> str | None:
+    """On meshes, a trajectory's third axis can only hold channels."""
+    return "last" if not isinstance(x, Trajectories) and np.ndim(x[0]) > 2 else None

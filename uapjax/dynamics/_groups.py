@@ -5,8 +5,9 @@ from jaxtyping import Float, Int
 
 from .._host import Samples, parts, spread
 from .._types import Numbers
-from ..spaces import Grid, Pairs, Space
+from ..spaces import Domain, Grid, Pairs, Space
 from ..training import grouped
+from ._data import Constants
 
 # Frames and parameters are compared at this many of their points.
 _POINTS = 256
@@ -15,15 +16,17 @@ _POINTS = 256
 def groups_of(
     x: Samples,
     lengths: Int[np.ndarray, " trajectories"],
-    parameters: Samples | None,
-    space: Space,
+    constants: Constants,
+    space: Space[Domain],
     stated: Numbers | None,
 ) -> tuple[Int[np.ndarray, " trajectories"], list[str]]:
     """Those of the pairs from each trajectory's start to its end, and what to say of them."""
     ends = _ends(x, lengths, space)
     inputs, grids = {"start": ends[:, 0]}, {"start": Grid(ends.shape[2])}
-    if parameters is not None:
-        inputs["parameters"] = np.concatenate([_values(part) for part in parts(parameters)])
+    parameters, meshes = constants
+    for name, own in {"parameters": parameters, "meshes": meshes and meshes.array}.items():
+        if own is not None:
+            inputs[name] = np.concatenate([_values(part) for part in parts(own)])
     options = {"input_channels": dict.fromkeys(inputs, "last"), "target_channels": "last"}
     pairs, notes = grouped(Pairs(inputs, ends[:, 1], grids, fill=False, groups=stated, **options))
     assert pairs.groups is not None
@@ -31,7 +34,7 @@ def groups_of(
 
 
 def _ends(
-    x: Samples, lengths: Int[np.ndarray, " samples"], space: Space
+    x: Samples, lengths: Int[np.ndarray, " samples"], space: Space[Domain]
 ) -> Float[np.ndarray, "samples 2 points channels"]:
     """The first and the last frame of each trajectory."""
     ends, offset = [], 0

@@ -7,10 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from .._host import Samples
 from ..spaces import Stored
 from ..training import Loss
-from ._data import Windows
+from ._data import Constants, Windows
 from ._evaluate import RolloutErrors, frame_norms, quantities_of
 from ._stepper import Stepper
 
@@ -21,7 +20,7 @@ _OVERFLOW = 1e30
 
 
 class Window(NamedTuple):
-    """A batch, standardised: the frames of a history and those after it, and any parameters."""
+    """A batch, standardised: the frames of a history and those after it, and any constants."""
 
     frames: Any
     given: Any
@@ -34,21 +33,29 @@ def losses(model: Stepper, batch: Window) -> Float[Array, " batch"]:
     typical = float(np.sqrt(grid.weights.sum() * model.space.channels))
     frame = lambda error, truth: Loss()(error, truth, grid, typical)
     errors = predicted - truth
-    if model.space.masked:
+    if (weights := model.node_weights(batch.given)) is not None:
+        errors, truth = (u * _root_counts(weights)[:, None, :, None] for u in (errors, truth))
+    if model.space.masked or model.space.mesh:
         errors, truth = (jnp.where(jnp.isnan(truth), 0, u) for u in (errors, truth))
     return jax.vmap(jax.vmap(frame))(errors, truth).mean(axis=1)
 
 
-def given_for(model: Stepper, windows: Windows, parameters: Any, numbers: np.ndarray) -> Any:
-    rows = None if parameters is None else parameters[windows.trajectories(numbers)]
-    return model.standardised(rows, len(numbers), model.space.grid)
+def _root_counts(weights: Float[Array, "batch nodes"]) -> Float[Array, "batch nodes"]:
+    """As for pairs, half of the loss goes by a mesh's weights, and half by its nodes."""
+    shares = jnp.nan_to_num(weights / jnp.nanmean(weights, axis=1, keepdims=True))
+    return jnp.sqrt((1 + shares) / 2)
 
 
-def samples_of(model: Stepper, windows: Windows, parameters: Samples | None) -> Window:
+def given_for(model: Stepper, windows: Windows, constants: Constants, numbers: np.ndarray) -> Any:
+    own = constants.subset(windows.trajectories(numbers))
+    return model.given(own, len(numbers), model.space.grid)
+
+
+def samples_of(model: Stepper, windows: Windows, constants: Constants) -> Window:
     frames = lambda numbers: model.scaling.encode(model.space.to_field(windows.read(numbers)))
-    given = lambda numbers: given_for(model, windows, parameters, numbers)
-    count = len(windows)
-    return Window(Stored(frames, count), None if parameters is None else Stored(given, count))
+    given = lambda numbers: given_for(model, windows, constants, numbers)
+    count, has_none = len(windows), constants.parameters is None and constants.meshes is None
+    return Window(Stored(frames, count), None if has_none else Stored(given, count))
 
 
 class Validation:
@@ -59,12 +66,13 @@ class Validation:
     """
 
     def __init__(
-        self, start: Stepper, windows: Windows, parameters: Samples | None, pooled: bool
+        self, start: Stepper, windows: Windows, constants: Constants, pooled: bool
     ) -> None:
         numbers, self.space, self.pooled = windows.few(*_VALIDATED), start.space, pooled
         self.frames = start.space.to_field(windows.read(numbers))
         self.initial, self.horizon = self.frames[:, : start.history], windows.length - start.history
-        self.given = given_for(start, windows, parameters, numbers)
+        self.given = given_for(start, windows, constants, numbers)
+        self.weights = start.node_weights(self.given)
         self.baseline = self._score(np.repeat(self.initial[:, -1:], self.horizon, axis=1))
 
     def __call__(self, model: Stepper) -> float:
@@ -81,7 +89,8 @@ class Validation:
         return model.run(self.initial, self.given, self.space.grid, self.horizon)
 
     def _errors(self, predicted: np.ndarray) -> RolloutErrors:
-        return RolloutErrors.of(frame_norms(predicted, self.frames, self.space), self.space)
+        norms = frame_norms(predicted, self.frames, self.space, self.weights)
+        return RolloutErrors.of(norms, self.space)
 
     def _score(self, predicted: np.ndarray) -> float:
         if not (np.isfinite(predicted) | np.isnan(self.initial[:, -1:])).all():

@@ -1,7 +1,7 @@
 import dataclasses
 import itertools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -10,13 +10,15 @@ import numpy as np
 from jax.core import Tracer
 from jaxtyping import Array, Float, Inexact
 
-from .._errors import InputError, require_counts
+from .._errors import InputError, require_counts, require_kind
 from .._frozen import split_parameters
 from .._host import as_inexact, as_numbers, check_finite, on_devices
 from .._types import AnyArray, ArrayT, Indexed, Numbers
 from ..composition import iterate
 from ..models import AbstractNetwork, Given, Novelty, Seen, TrainingPairs
 from ..spaces import (
+    Domain,
+    Geometry,
     Grid,
     Quantity,
     Scaling,
@@ -28,7 +30,8 @@ from ..spaces import (
     fill_gaps,
 )
 from ._constraints import Constraints
-from ._data import checked_parameters, has_geometry
+from ._data import Constants, checked_parameters, has_mask
+from ._meshes import Geometries, Meshes
 
 # The value of the mask's channel outside the domain; with a tenth outside, its variance is near 1.
 _OUTSIDE = 3
@@ -37,6 +40,14 @@ _OUTSIDE = 3
 _BLOWN_UP, _USUAL_PEAK = 10, 4.0
 # A step counts as at least this many deviations, since the network itself works in float32.
 _SMALLEST_STEP = 0.01
+
+
+class Start(NamedTuple):
+    """Many samples' histories as checked fields, with their space and their constants."""
+
+    frames: np.ndarray
+    space: Space[Domain]
+    constants: Constants
 
 
 class Stepper(eqx.Module):
@@ -49,37 +60,52 @@ class Stepper(eqx.Module):
     `dt` is the time between frames, if the data told it. If `space` is `masked`, NaN in a state
     marks places outside the domain, and stays there. `seen` and `parameters_seen` summarise the
     training data, for `novelty`, and `trained_on` has a hash of each trajectory's start.
+
+    A model that was trained on meshes has a `geometry_space`, and each call needs a `geometry`.
     """
 
     network: AbstractNetwork
-    space: Space
+    space: Space[Domain]
     scaling: Scaling
     increments: Scaling
     history: int = eqx.field(static=True, default=1)
     constraints: Constraints = Constraints()
-    parameter_space: Space | None = None
+    parameter_space: Space[Domain] | None = None
     parameter_scaling: Scaling | None = None
     dt: float | None = eqx.field(static=True, default=None)
     seen: Seen | None = None
     parameters_seen: Seen | None = None
     trained_on: TrainingPairs | None = None
+    geometry_space: Space[Domain] | None = None
+    geometry_scaling: Scaling | None = None
+    geometry_seen: Seen | None = None
 
     def __hash__(self) -> int:
         return id(self)  # so that `jax.jit` takes it as a function; arrays have no hash
 
     def __call__(
-        self, x: Numbers, parameters: Numbers | None = None, *, grid: Grid | None = None
+        self,
+        x: Numbers,
+        parameters: Numbers | None = None,
+        *,
+        grid: Grid | None = None,
+        geometry: Geometry | None = None,
     ) -> Array:
         """The next frame of one sample."""
         states = as_inexact(x)[None]
         rows = None if parameters is None else as_inexact(parameters)[None]
+        mesh = self._encoded_mesh(geometry, grid)
         if not isinstance(states, Tracer):
             states = self._checked(np.asarray(states), grid)
         frames, space = self._frames(blanked(states, self.space.arrangement.fill or ()), grid)
+        if mesh is not None and mesh.shape[1] != space.grid.size:
+            raise InputError(
+                f"{space.name!r} has {space.grid.size} rows for a mesh of {mesh.shape[1]} nodes."
+            )
         self._resolved.check_precision(frames.dtype, space.name)
         if isinstance(rows, np.ndarray):
             rows = np.asarray(checked_parameters(rows, 1, space))
-        given = self.standardised(rows, 1, space.grid)
+        given = _after_geometry(mesh, self.standardised(rows, 1, space.grid))
         new = self.unroll(jnp.asarray(self.scaling.encode(frames)), given, space.grid, 1)
         new = self.scaling.decode(self._resolved.widened(new, space.name))
         new = self.constraints.pin(new, frames[:, -1:], space.grid)
@@ -94,26 +120,73 @@ class Stepper(eqx.Module):
         parameters: Indexed | None = None,
         *,
         grid: Grid | None = None,
+        geometry: Geometries | None = None,
         extrapolate: bool = False,
     ) -> Inexact[np.ndarray, "samples steps ..."]:
         """The next `steps` frames of many samples: checked, compiled, and a chunk at a time.
 
         `initial` is (samples, history, *state); with a history of one, (samples, *state) too.
         States far from those in training are refused, at the start or later, unless `extrapolate`
-        is set.
+        is set. On meshes, `geometry` is one that all samples share, or a list; the result is padded
+        with NaN to the most nodes.
         """
         require_counts(steps=steps)
-        frames, space = self._frames(self._checked(initial, grid), grid)
-        space.check_output_size(len(frames) * steps)
-        parameters = checked_parameters(parameters, len(frames), space)
-        given = self.standardised(
-            None if parameters is None else parameters[:], len(frames), space.grid
-        )
+        start = self.start(initial, parameters, grid, self.meshes(geometry, len(initial), grid))
+        start.space.check_output_size(len(start.frames) * steps)
+        given = self.given(start.constants, len(start.frames), start.space.grid)
         if not extrapolate:
-            self.novelty(initial, parameters, grid=grid).check().warn()
-        future = self.run(frames, given, space.grid, steps)
+            self.novelty_of(start).check().warn()
+        return start.space.from_field(
+            self.future(start.frames, given, start.space.grid, steps, extrapolate)
+        )
+
+    def future(
+        self,
+        frames: np.ndarray,
+        given: AnyArray | None,
+        grid: Domain,
+        steps: int,
+        extrapolate: bool,
+    ) -> np.ndarray:
+        """As `run`, but a rollout that blows up is refused."""
+        future = self.run(frames, given, grid, steps)
         self._check_bounded(future, frames[:, -1:], extrapolate)
-        return space.from_field(future)
+        return future
+
+    def start(
+        self, initial: Indexed, parameters: Indexed | None, grid: Grid | None, meshes: Meshes | None
+    ) -> Start:
+        """The arguments of `rollout`, checked."""
+        if meshes is not None:
+            own = self.space
+            initial = meshes.aligned(initial, own.name, own.channel_axis, own.arrangement.fill)
+        frames, space = self._frames(self._checked(initial, grid, padded=meshes is not None), grid)
+        parameters = checked_parameters(parameters, len(frames), space, meshes)
+        return Start(frames, space, Constants(parameters, meshes))
+
+    def meshes(self, geometry: Geometries | None, count: int, grid: Grid | None) -> Meshes | None:
+        """The checked meshes of `count` samples; None for a model on a grid."""
+        trained = self._geometry_quantity(geometry, grid)
+        if trained is None or geometry is None:
+            return None
+        return Meshes.like(trained, geometry, count)
+
+    def _encoded_mesh(self, geometry: Geometry | None, grid: Grid | None) -> Array | None:
+        """One geometry, which may be traced, as a standardised batch."""
+        if (trained := self._geometry_quantity(geometry, grid)) is None:
+            return None
+        require_kind("geometry", geometry, Geometry, "a `ux.Geometry`")
+        return trained.encode_one(trained.grid.as_array(geometry))[None]
+
+    def _geometry_quantity(self, geometry: object, grid: Grid | None) -> Quantity | None:
+        space, scaling = self.geometry_space, self.geometry_scaling
+        if space is None or scaling is None:
+            if geometry is not None:
+                raise InputError("This model was trained on a grid; leave out `geometry`.")
+            return None
+        if geometry is None or grid is not None:
+            raise InputError("This model was trained on meshes; give a `geometry`, and no `grid`.")
+        return Quantity(space, scaling, is_input=True)
 
     def _check_bounded(self, future: np.ndarray, start: np.ndarray, extrapolate: bool) -> None:
         def peaks(fields: np.ndarray) -> np.ndarray:
@@ -136,10 +209,19 @@ class Stepper(eqx.Module):
             )
 
     def novelty(
-        self, initial: Indexed, parameters: Indexed | None = None, *, grid: Grid | None = None
+        self,
+        initial: Indexed,
+        parameters: Indexed | None = None,
+        *,
+        grid: Grid | None = None,
+        geometry: Geometries | None = None,
     ) -> Novelty:
-        """How unlike the training data each sample's last given frame and its parameters are."""
-        frames, space = self._frames(self._checked(initial, grid), grid)
+        """How unlike the training data each sample's last given frame and its constants are."""
+        meshes = self.meshes(geometry, len(initial), grid)
+        return self.novelty_of(self.start(initial, parameters, grid, meshes))
+
+    def novelty_of(self, start: Start) -> Novelty:
+        frames, space, (parameters, meshes) = start
         # A constant channel of the states is carried along, so its own scaling does not mark it.
         is_still = np.equal(self.increments.deviation, 0)
         is_constant = is_still & (self.seen is not None and self.seen.constant)
@@ -147,14 +229,18 @@ class Stepper(eqx.Module):
         scaling = dataclasses.replace(self.scaling, deviation=tuple(deviation.tolist()))
         states = Quantity(space, scaling, is_input=True)
         inputs = [Given(space.from_field(frames[:, -1]), states, self.space.grid, self.seen)]
-        parameters = checked_parameters(parameters, len(frames), space)
         own = self._parameter_quantity(parameters, len(frames), space.grid)
         if own and self.parameter_space and parameters is not None:
             inputs.append(Given(parameters, own, self.parameter_space.grid, self.parameters_seen))
+        if meshes is not None and self.geometry_space is not None:
+            trained = self.geometry_space.grid
+            inputs.append(Given(meshes.array, meshes.quantity, trained, self.geometry_seen))
         return Novelty.of(inputs)
 
-    def run(self, frames: np.ndarray, given: AnyArray | None, grid: Grid, steps: int) -> np.ndarray:
-        """`rollout` on fields, unchecked; `given` is from `standardised`."""
+    def run(
+        self, frames: np.ndarray, given: AnyArray | None, grid: Domain, steps: int
+    ) -> np.ndarray:
+        """`rollout` on fields, unchecked; `given` is from the method of that name."""
         samples = self.scaling.encode(frames), given
         new = on_devices(_unroll, samples, self.network.chunk(grid), self, grid, steps)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -165,24 +251,31 @@ class Stepper(eqx.Module):
         self,
         frames: Float[Array, "batch history *grid"],
         given: AnyArray | None,
-        grid: Grid,
+        grid: Domain,
         steps: int,
     ) -> Float[Array, "batch steps *grid"]:
         """The next frames, as standardised fields: the pure function that training takes."""
+        weights, has_nan = self.node_weights(given), self.space.masked or bool(self.space.mesh)
 
         def advance(past: tuple[Array, ...]) -> tuple[Array, ...]:
             change = self.network.batch(self.features(past, given, grid), grid, grid)
             new = past[-1] + self.increments.decode(change.astype(frames.dtype))
-            new = self.constraints.project(new, past[-1], grid, self.scaling, self.space.masked)
+            new = self.constraints.project(new, past[-1], grid, self.scaling, has_nan, weights)
             return (*past[1:], new)
 
         orbit = iterate(advance, tuple(jnp.unstack(frames, axis=1)), steps, orbit=True)
         return orbit[-1][1:].swapaxes(0, 1)
 
-    def features(self, frames: Sequence[Any], given: Any, grid: Grid) -> AnyArray:
+    def node_weights(self, given: Any) -> Any:
+        """Those in a batch's `given`, with NaN for padding; None if its meshes have none."""
+        space = self.geometry_space
+        return given[..., space.mesh] if space is not None and space.weighted else None
+
+    def features(self, frames: Sequence[Any], given: Any, grid: Domain) -> AnyArray:
         """The network's input: the last frame, the increments before it, any mask and parameters.
 
-        Increments, since the frames themselves are too much alike to tell apart. For NumPy or JAX.
+        Increments, since the frames themselves are too much alike to tell apart. On meshes, the
+        geometry comes before all of them. For NumPy or JAX.
         """
         last = frames[-1]
         xp = last.__array_namespace__()
@@ -194,14 +287,26 @@ class Stepper(eqx.Module):
             given = self.filled(given, grid) if given.ndim == last.ndim else given
             given = xp.expand_dims(given, tuple(range(1, 1 + last.ndim - given.ndim)))
             given = xp.broadcast_to(given, (*last.shape[:-1], given.shape[-1]))
-            parts.append(given.astype(last.dtype))
+            given, first = given.astype(last.dtype), self._geometry_channels
+            parts = [given[..., :first], *parts, given[..., first:]]
         return xp.concat(parts, axis=-1)
 
-    def filled(self, fields: AnyArray, grid: Grid) -> Any:
+    @property
+    def _geometry_channels(self) -> int:
+        return 0 if self.geometry_space is None else self.geometry_space.channels
+
+    def filled(self, fields: AnyArray, grid: Domain) -> Any:
         """Many fields, continued by interpolation over any places outside the domain."""
         return jax.vmap(lambda u: fill_gaps(u, grid))(fields) if self.space.masked else fields
 
-    def standardised(self, parameters: ArrayT | None, count: int, grid: Grid) -> ArrayT | None:
+    def given(self, constants: Constants, count: int, grid: Domain) -> Any:
+        """The constants of `count` samples as one standardised array: any geometry, then any
+        parameters. None if there are neither."""
+        parameters, meshes = constants
+        rows = self.standardised(None if parameters is None else parameters[:], count, grid)
+        return _after_geometry(meshes and meshes.quantity.encode(meshes.array), rows)
+
+    def standardised(self, parameters: ArrayT | None, count: int, grid: Domain) -> ArrayT | None:
         """The parameters of `count` samples as standardised fields, or vectors; None for none."""
         own = self._parameter_quantity(parameters, count, grid)
         if own is None or parameters is None:
@@ -209,7 +314,7 @@ class Stepper(eqx.Module):
         return own.scaling.encode(own.space.to_field(parameters))
 
     def _parameter_quantity(
-        self, parameters: AnyArray | Stored | None, count: int, grid: Grid
+        self, parameters: AnyArray | Stored | None, count: int, grid: Domain
     ) -> Quantity | None:
         space, scaling = self.parameter_space, self.parameter_scaling
         if space is None or scaling is None:
@@ -230,12 +335,12 @@ class Stepper(eqx.Module):
         scaling.check_precision(parameters.dtype, "parameters")
         return Quantity(space, scaling, is_input=True)
 
-    def _checked(self, initial: Indexed, grid: Grid | None) -> np.ndarray:
+    def _checked(self, initial: Indexed, grid: Grid | None, padded: bool = False) -> np.ndarray:
         """Many samples' first states, with NaN for any stated fill values."""
         x = blank_fills(as_numbers(initial, self.space.name), self.space.arrangement.fill)[:]
         frames, space = self._frames(x, grid)
         self._resolved.check_precision(x.dtype, space.name)
-        if has_geometry(frames, space.name) and not space.masked:
+        if has_mask(frames, space.name) and not (space.masked or padded):
             raise InputError(
                 f"{space.name!r} has NaN values, but had none in training, so this model knows no "
                 "places outside the domain. Repair those samples, or train on such trajectories."
@@ -249,7 +354,7 @@ class Stepper(eqx.Module):
         steps = np.clip(self.increments.deviation, _SMALLEST_STEP, 1) * self.scaling.deviation
         return dataclasses.replace(self.scaling, deviation=tuple(steps.tolist()))
 
-    def _frames(self, x: ArrayT, grid: Grid | None) -> tuple[ArrayT, Space]:
+    def _frames(self, x: ArrayT, grid: Grid | None) -> tuple[ArrayT, Space[Domain]]:
         """Samples' histories as fields, with the space that they are in."""
         rank = len(self.space.shape)
         frames = x[:, None] if self.history == 1 and x.ndim == rank + 1 else x
@@ -267,6 +372,7 @@ class Stepper(eqx.Module):
         lines = [
             f"Stepper around a {type(self.network).__name__}: {count:,} trained parameters",
             f"state {self.space.describe(None, None)}; history {self.history}",
+            self.geometry_space and f"geometry {self.geometry_space.name!r}",
             self.parameter_space and f"parameters: {self.parameter_space}",
             self.constraints.conserve_mean and "conserves the mean",
             self.constraints.dirichlet and f"boundary values {self.constraints.values or 'kept'}",
@@ -276,5 +382,15 @@ class Stepper(eqx.Module):
     __repr__ = __str__
 
 
-def _unroll(samples: tuple[Array, Array | None], model: Stepper, grid: Grid, steps: int) -> Array:
+def _after_geometry(geometry: Any, parameters: Any) -> Any:
+    """Both as channels on the nodes; or whichever there is."""
+    if geometry is None or parameters is None:
+        return parameters if geometry is None else geometry
+    xp = geometry.__array_namespace__()
+    fields = parameters[:, None] if parameters.ndim == 2 else parameters
+    fields = xp.broadcast_to(fields, (*geometry.shape[:2], fields.shape[-1]))
+    return xp.concat([geometry, fields], axis=-1)
+
+
+def _unroll(samples: tuple[Array, Array | None], model: Stepper, grid: Domain, steps: int) -> Array:
     return model.unroll(*samples, grid, steps)

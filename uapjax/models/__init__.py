@@ -4,7 +4,7 @@ from ..spaces import Scaling
 from ._attention import Attention, AttentionBlock
 from ._attention_network import AttentionNetwork, attention_operator
 from ._bands import Bands, described_with, local_squares
-from ._catalogue import ON_MESHES, PRESETS, build, grid_preset, spelled
+from ._catalogue import ON_MESHES, PRESETS, build, grid_preset, mesh_preset, spelled
 from ._conditioning import ConditionedLayers, Conditioning
 from ._coordinates import deeponet, frechet_network, pca_net, pod_deeponet, quasi_polish_network
 from ._mesh import MeshNetwork, mesh_operator
@@ -62,6 +62,7 @@ __all__ = [
     "is_preset",
     "local_squares",
     "mesh_operator",
+    "mesh_preset",
     "pca_net",
     "pod_deeponet",
     "pursuit",

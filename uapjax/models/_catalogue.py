@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from collections.abc import Sequence
 
 import equinox as eqx
 import jax
@@ -40,7 +41,15 @@ def spelled(name: str) -> str:
 
 def grid_preset(model: object, *others: str) -> Preset:
     """A function as it is, or the network on grids that has this name. `others` are choices too."""
-    names = [name for name in PRESETS if name not in ON_MESHES]
+    return _among([name for name in PRESETS if name not in ON_MESHES], model, others)
+
+
+def mesh_preset(model: object) -> Preset:
+    """A function as it is, or the network on meshes that has this name."""
+    return _among(ON_MESHES, model, ())
+
+
+def _among(names: Sequence[str], model: object, others: Sequence[str]) -> Preset:
     if isinstance(model, str) and spelled(model) in names:
         return PRESETS[spelled(model)]
     if not callable(model) or isinstance(model, eqx.Module):
