@@ -76,18 +76,24 @@ def milliseconds(call: Callable[[], Any], seconds: float = 1.0) -> float:
     return 1e3 * statistics.median(times)
 
 
-def process(module: str, *arguments: Any) -> tuple[float, str]:
+def process(module: str, *arguments: Any, python: str = sys.executable) -> tuple[float, str]:
     """Run `python -m module`; return its wall time and what it printed."""
     began = time.perf_counter()
-    command = [sys.executable, "-m", module, *map(str, arguments)]
+    command = [python, "-m", module, *map(str, arguments)]
     done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True)
     return time.perf_counter() - began, done.stdout
 
 
-def isolated(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
+def isolated(
+    function: Callable[..., Any], *arguments: Any, python: str = sys.executable
+) -> tuple[float, Any]:
     """Call a function in a new process, so that no side inherits another's threads or caches."""
     seconds, printed = process(
-        "benchmarks.measure", function.__module__, function.__name__, json.dumps(arguments)
+        "benchmarks.measure",
+        function.__module__,
+        function.__name__,
+        json.dumps(arguments),
+        python=python,
     )
     return seconds, json.loads(printed.splitlines()[-1])
 

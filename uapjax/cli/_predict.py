@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import Option
 
@@ -280,9 +280,7 @@ def _rollout(
     return Outputs({space.name: y}, {space.name: dated}, figure)
 
 
-def _resampled(
-    states: "np.ndarray", own: "ux.spaces.Space", space: "ux.spaces.Space"
-) -> "np.ndarray":
+def _resampled(states: "np.ndarray", own: Any, space: Any) -> "np.ndarray":
     import numpy as np
 
     def moved(fields: np.ndarray) -> np.ndarray:

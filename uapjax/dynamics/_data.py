@@ -139,7 +139,7 @@ def checked_parameters(
     if parameters is None:
         return None
     fills, has_padding = space.arrangement.fill, False
-    if meshes is not None and len(parameters) == count and meshes.could_hold(parameters):
+    if meshes is not None and meshes.could_hold(parameters):
         channels = (space.channel_axis or "last") if np.ndim(parameters[0]) > 1 else None
         parameters, has_padding = meshes.aligned(parameters, "parameters", channels, fills), True
     rows = _loaded(parameters, "parameters", fills)

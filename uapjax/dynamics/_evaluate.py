@@ -154,7 +154,7 @@ def evaluate(
             f"This model steps by {model.dt:g}, but these frames are {x.dt:g} apart; use its step."
         )
     name, fills = model.space.name, model.space.arrangement.fill
-    meshes = model.meshes(geometry, len(x), grid)
+    meshes = model.meshes(geometry, x, grid)
     x, grid, _ = unpacked(x, grid, name, fills, lengths, meshes, model.space.channel_axis)
     space, history = model.space.holding(x.shape[2:], grid), model.history
     check_fills(x, space, model.scaling)

@@ -96,8 +96,8 @@ def fit(
     def learn(options: Options) -> Fit[Stepper, float]:
         as_stated, steps = options.version == 1, planned_steps(preset, options)
         space = stated
-        if grid is None and meshes is None and not as_stated:
-            space = periodic_space(stated, x, bounded=bool(constraints.dirichlet))
+        if grid is None and isinstance(space.grid, Grid) and not as_stated:
+            space = periodic_space(space.on(space.grid), x, bounded=bool(constraints.dirichlet))
         given = np.arange(len(x)) if as_stated else groups
         labels, notes = groups_of(x, checked_lengths(lengths, x), constants, space, given)
         training, held_out = Split.of(x, labels, history, unroll, host_generator(keys[0]), lengths)

@@ -42,8 +42,10 @@ class Meshes(NamedTuple):
     def subset(self, rows: np.ndarray | slice) -> Self:
         return self._replace(array=self.array[rows])
 
-    def could_hold(self, samples: Indexed) -> bool:
-        """Whether these are fields on the nodes, as opposed to plain numbers."""
+    def could_hold(self, samples: object) -> bool:
+        """Whether these are a field for each mesh, as opposed to plain numbers."""
+        if not isinstance(samples, Indexed) or len(samples) != len(self.array):
+            return False
         first, nodes = np.asarray(samples[0]), self.quantity.grid.present(self.array[0]).sum()
         return first.ndim > 1 or (first.ndim == 1 and len(first) >= int(nodes))
 

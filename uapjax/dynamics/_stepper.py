@@ -131,7 +131,7 @@ class Stepper(eqx.Module):
         with NaN to the most nodes.
         """
         require_counts(steps=steps)
-        start = self.start(initial, parameters, grid, self.meshes(geometry, len(initial), grid))
+        start = self.start(initial, parameters, grid, self.meshes(geometry, initial, grid))
         start.space.check_output_size(len(start.frames) * steps)
         given = self.given(start.constants, len(start.frames), start.space.grid)
         if not extrapolate:
@@ -164,12 +164,12 @@ class Stepper(eqx.Module):
         parameters = checked_parameters(parameters, len(frames), space, meshes)
         return Start(frames, space, Constants(parameters, meshes))
 
-    def meshes(self, geometry: Geometries | None, count: int, grid: Grid | None) -> Meshes | None:
-        """The checked meshes of `count` samples; None for a model on a grid."""
+    def meshes(self, geometry: Geometries | None, x: Indexed, grid: Grid | None) -> Meshes | None:
+        """The checked meshes of the samples `x`; None for a model on a grid."""
         trained = self._geometry_quantity(geometry, grid)
         if trained is None or geometry is None:
             return None
-        return Meshes.like(trained, geometry, count)
+        return Meshes.like(trained, geometry, len(x))
 
     def _encoded_mesh(self, geometry: Geometry | None, grid: Grid | None) -> Array | None:
         """One geometry, which may be traced, as a standardised batch."""
@@ -217,7 +217,7 @@ class Stepper(eqx.Module):
         geometry: Geometries | None = None,
     ) -> Novelty:
         """How unlike the training data each sample's last given frame and its constants are."""
-        meshes = self.meshes(geometry, len(initial), grid)
+        meshes = self.meshes(geometry, initial, grid)
         return self.novelty_of(self.start(initial, parameters, grid, meshes))
 
     def novelty_of(self, start: Start) -> Novelty:

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .._errors import InputError, require_kind
-from ..spaces import Axis, Grid, Space
+from ..spaces import Axis, Domain, Grid, Space
 from ..training import Errors
 from ._curves import scale_for
 from ._draw import Figure, View, draw, literal, panels, signed, span
@@ -16,7 +16,7 @@ _FRAMES = 4
 def rollout(
     predicted: Any,
     truth: Any,
-    space: Space,
+    space: Space[Domain],
     *,
     initial: Any = None,
     target: str | None = None,
@@ -29,10 +29,12 @@ def rollout(
     names one of several quantities to draw; by default it is the first.
     """
     require_kind("space", space, Space, "a `Space`, such as `model.space`")
+    if not isinstance(space.grid, Grid):
+        raise InputError("Only rollouts on a grid can be drawn; leave out --plot for meshes.")
     predicted = np.asarray(predicted)
     if predicted.ndim != 2 + len(space.shape) or not predicted.size:
         raise InputError(f"Expected (samples, steps, *{space.shape}), not {predicted.shape}.")
-    space = space.holding(predicted.shape[2:])
+    space = space.on(space.grid).holding(predicted.shape[2:])
     _, channel, name = chosen(space, target, channel)[0]
     rows = {"prediction": _frames(predicted[0], space, channel)}
     if truth is not None:
