@@ -92,7 +92,8 @@ def read(
     if is_on_meshes(sources, likes[0], named_arrays):
         return on_meshes()
     first = request_for(sources, likes[0], grid, input_channels, limit, given)
-    if first.file.contents.target_points and not (like or input or mesh):
+    is_usual = input in (None, first.file.contents.defaults.get("x"))
+    if first.file.contents.target_points and is_usual and not (like or mesh):
         return on_meshes()
     second = request_for(
         first if targets is None else targets,

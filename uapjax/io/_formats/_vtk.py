@@ -26,6 +26,13 @@ _TYPES = {
 _SHAPES = {number: shape for shape, numbers in _TYPES.items() for number in numbers}
 # Pixels and voxels list their corners row by row, and not round each face.
 _REORDERED = {8: [0, 1, 3, 2], 11: [0, 1, 3, 2, 4, 5, 7, 6]}
+_XML_READERS = {
+    ".vtu": vtkIOXML.vtkXMLUnstructuredGridReader,
+    ".vtp": vtkIOXML.vtkXMLPolyDataReader,
+    ".vts": vtkIOXML.vtkXMLStructuredGridReader,
+    ".vtr": vtkIOXML.vtkXMLRectilinearGridReader,
+    ".vti": vtkIOXML.vtkXMLImageDataReader,
+}
 _END = "uapjax_end"
 
 
@@ -35,7 +42,7 @@ def read_vtk(path: Path) -> MeshFile:
         grid = data if data.IsA("vtkUnstructuredGrid") else _unstructured(data)
         if not grid.GetNumberOfPoints():
             raise ValueError("it has no points")
-        if not set(np.unique(_cell_types(grid)).tolist()) <= set(_SHAPES):
+        if not set(_distinct(_cell_types(grid))) <= set(_SHAPES):
             grid = _simplices(grid)
     points, blocks = np.array(vtk_to_numpy(grid.GetPoints().GetData())), _blocks(grid)
     cell_data = _arrays(grid.GetCellData(), grid.GetNumberOfCells())
@@ -94,7 +101,7 @@ def _raising() -> Iterator[None]:
 def _load(path: Path) -> Any:
     if path.suffix.lower() == ".vtk":
         return _load_legacy(path)
-    reader = vtkIOXML.vtkXMLGenericDataObjectReader()
+    reader = _XML_READERS[path.suffix.lower()]()
     reader.SetFileName(str(path))
     reader.Update()
     return reader.GetOutputDataObject(0)
@@ -136,7 +143,9 @@ def _simplices(grid: Any) -> Any:
 
 
 def _cell_types(grid: Any) -> np.ndarray:
-    return np.asarray(vtk_to_numpy(grid.GetCellTypes())) if grid.GetNumberOfCells() else np.empty(0)
+    if not grid.GetNumberOfCells():
+        return np.empty(0, int)
+    return np.asarray(vtk_to_numpy(grid.GetCellTypes()))
 
 
 def _blocks(grid: Any) -> list[tuple[CellBlock, np.ndarray]]:
@@ -146,12 +155,17 @@ def _blocks(grid: Any) -> list[tuple[CellBlock, np.ndarray]]:
     nodes = np.asarray(vtk_to_numpy(grid.GetCells().GetConnectivityArray()))
     offsets = np.asarray(vtk_to_numpy(grid.GetCells().GetOffsetsArray()))
     types, sizes, blocks = _cell_types(grid), np.diff(offsets), []
-    for number in np.unique(types).tolist():
-        for size in np.unique(sizes[types == number]).tolist():
-            rows = np.flatnonzero((types == number) & (sizes == size))
-            corners = _REORDERED.get(number, np.arange(size))
-            blocks.append((CellBlock(_SHAPES[number], nodes[offsets[rows, None] + corners]), rows))
+    for number in _distinct(types):
+        for size in _distinct(sizes[types == number]):
+            is_chosen = (types == number) & (sizes == size)
+            own = nodes if is_chosen.all() else nodes[np.repeat(is_chosen, sizes)]
+            own = own.reshape(is_chosen.sum(), size)[:, _REORDERED.get(number, slice(None))]
+            blocks.append((CellBlock(_SHAPES[number], own.copy()), np.flatnonzero(is_chosen)))
     return blocks
+
+
+def _distinct(counts: np.ndarray) -> list[int]:
+    return np.flatnonzero(np.bincount(counts)).tolist()
 
 
 def _arrays(holder: Any, count: int | None) -> dict[str, np.ndarray]:

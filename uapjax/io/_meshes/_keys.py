@@ -88,6 +88,11 @@ def keys_for(
     features = mesh.grid.features if mesh else names_in(stated, "features")
     if set(names_in(stated, "features") or features) != set(features):
         raise InputError("The model has its own features; leave out --features.")
+    cells, weights = (",".join(names_in(stated, name)) for name in ("cells", "weights"))
+    if not (cells or weights):
+        cells, weights = remembered.cells, remembered.weights
+    elif features:
+        cells = cells or remembered.cells
     geometry = (*points, *target_points)
     inputs, known = _quantities(input, "input", likes[0], geometry)
     targets, more = _quantities(target, "target", likes[1], ()) if likes[1:] else ((), {})
@@ -95,8 +100,8 @@ def keys_for(
         inputs,
         targets,
         points,
-        ",".join(names_in(stated, "cells")) or remembered.cells,
-        ",".join(names_in(stated, "weights")) or remembered.weights,
+        cells,
+        weights,
         target_points,
         features,
         arranged(remembered, {name: stated.get(name) for name in OPTIONS}),

@@ -232,7 +232,7 @@ def _as_read(
         arrangement = dataclasses.replace(
             arrangement, points=tuple(_remembered(key, role, is_shared) for key in own)
         )
-    if role == POINTS:
+    if role == POINTS and space.weighted:
         arrangement = dataclasses.replace(
             arrangement,
             cells=_remembered(keys.cells, "cells", True),

@@ -14,7 +14,7 @@ from ..._errors import InputError
 from ...spaces import Arrangement
 from .._arrays import DataFile
 from .._tables import TABLES
-from ._mesh_file import is_mesh_file
+from ._mesh_file import MESH_FILES, is_mesh_file
 
 Rows = dict[str, list[int]]
 # A column of numbers stands for the numbers in the files' names only if it is called like this.
@@ -30,12 +30,12 @@ class Table:
     def __init__(self, path: Path, arrangement: Arrangement) -> None:
         self.path, self.file = path, DataFile(path, arrangement)
         self.names = [name for name in self.file.contents.names if name]
-        self.column = functools.cache(self._column)
+        self.column, self.row_of = functools.cache(self._column), functools.cache(self._row_of)
+        self._known = {own.casefold() for own in [*self.names, *self.file.keys]}
 
     def holds(self, name: str) -> bool:
         """Whether this is a column, a curve such as `p` for `p1` and `p2`, or "first..last"."""
-        known = {own.casefold() for own in [*self.names, *self.file.keys]}
-        return all(part.casefold() in known for part in name.split(".."))
+        return all(part.casefold() in self._known for part in name.split(".."))
 
     def _column(self, name: str) -> np.ndarray:
         ids = {own.casefold(): column for own, column in self.file.contents.ids.items()}
@@ -63,10 +63,9 @@ class Table:
                     rows.setdefault(_plain(text), []).append(row)
         return found
 
-    def row_of(self, file: Path, is_beside: bool) -> int | None:
+    def _row_of(self, file: Path, is_beside: bool) -> int | None:
         """A table in the folder above must name the file's folder, since others may be alike."""
-        path = file.absolute().with_suffix("")
-        folder, stem = path.parent.name, path.name
+        folder, stem = file.absolute().parent.name, file.stem
         spellings = [f"{folder}/{stem}", folder]
         if is_beside:
             spellings += [stem, *_numbers_in(stem)]
@@ -102,10 +101,9 @@ class Tables:
 
     def near(self, file: Path) -> list[tuple[Table, bool]]:
         """Each table that may be for a file, and whether it is surely for that file's folder."""
-        folder = file.absolute().parent
-        if beside := self._named or self._in(folder):
+        if beside := self._named or self._in(file.parent):
             return [(self._read(path), True) for path in beside]
-        return [(table, False) for table in self._above(folder.parent)]
+        return [(table, False) for table in self._above(file.absolute().parent.parent)]
 
     def _readable_in(self, folder: Path) -> list[Table]:
         tables = []
@@ -164,5 +162,5 @@ def _plain(text: str) -> str:
     """
     parts = [part for part in re.split(r"[\\/]", text.strip().casefold()) if part != "."]
     name = "/".join(parts[-2:])
-    name = name.rpartition(".")[0] if is_mesh_file(name) else name
+    name = name.rpartition(".")[0] if name.endswith(MESH_FILES) else name
     return f"{decimal.Decimal(name).normalize():f}" if _NUMBER.fullmatch(name) else name

@@ -21,18 +21,19 @@ _MOST_NUMBERS = 8
 _WORDS = r"(.*[_/ ])?({})([_/ ].*)?"
 _GIVEN_FIELDS = re.compile(
     _WORDS.format(
-        r"in|a|c|f|k|kappa|rhs|bc|sdf|mask|thickness|distance|normals?|(input|init|param|coef|forc"
+        r"in|a|c|f|k|kappa|rhs|bc|sdf|mask|thickness|distance|(input|init|param|coef|forc"
         r"|load|source|material|conductiv|permeab|modulus|young|boundary|inlet)\w*"
     ),
     re.I,
 )
 _FOUND_NUMBERS = re.compile(
     _WORDS.format(
-        r"out|c[dlm]|max|mean|peak|qoi|(output|target|result|drag|lift|stress|complian|energy"
+        r"out|c[dlm]|max|mean|peak|total|heat|qoi|(output|target|result|drag|lift|stress|complian|energy"
         r"|efficien|loss|drop)\w*"
     ),
     re.I,
 )
+_OF_MESH = re.compile(_WORDS.format(r"(weight|normal|area|volume)s?"), re.I)
 _POINTS = re.compile(r"points|nodes|vertices|coords|coordinates|pos|xy|xyz", re.I)
 _CELLS = re.compile(r"cells|tri|triang\w*|tets|faces|elems?|elements|conn\w*", re.I)
 _GUESS = "Which quantities are inputs and which are targets is a guess, from their names."
@@ -62,13 +63,16 @@ def describe_mesh_files(files: Sequence[Path], given: Arrangement) -> list[str]:
 def for_mesh_files(files: Sequence[Path], given: Arrangement) -> Suggestion:
     """What is the same in every file is left out, and so are fields of whole numbers."""
     paths, tables = meshes_and_tables(files, given)
+    if len(paths) == 1:
+        raise Unclear("A mesh file is one sample. Name the folder, or a quoted pattern, of all.")
     chosen = np.linspace(0, len(paths) - 1, min(_COMPARED, len(paths))).astype(int)
     meshes = [read_mesh_file(paths[i]) for i in chosen]
     first, inputs, targets = meshes[0], [], []
     for name in first.names:
         values = [_stored(mesh, name) for mesh in meshes]
         is_field = name in first.point_data or name in first.cell_data
-        if (is_field and values[0].dtype.kind != "f") or not _varies(values):
+        is_bookkeeping = is_field and (values[0].dtype.kind != "f" or _OF_MESH.fullmatch(name))
+        if is_bookkeeping or not _varies(values):
             continue
         is_input = _GIVEN_FIELDS.fullmatch(name) if is_field else not _FOUND_NUMBERS.fullmatch(name)
         (inputs if is_input else targets).append(name)
@@ -85,7 +89,7 @@ def _stored(mesh: MeshFile, name: str) -> np.ndarray:
 
 
 def _varies(values: Sequence[np.ndarray]) -> bool:
-    return len(values) == 1 or any(not np.array_equal(own, values[0]) for own in values)
+    return any(not np.array_equal(own, values[0]) for own in values)
 
 
 def _columns(files: Sequence[Path], tables: Tables) -> list[str]:
@@ -102,7 +106,6 @@ def _columns(files: Sequence[Path], tables: Tables) -> list[str]:
 
 def for_arrays(entries: Mapping[str, Entry], given: Mapping[str, Any]) -> Suggestion | None:
     """None unless the arrays' names, or the options that are `given`, show a mesh."""
-    kinds = {key: entry.stored.dtype.kind for key, entry in entries.items()}
     cells = [key for key in entries if _CELLS.fullmatch(key) and _is_whole(entries[key])]
     points = [key for key in entries if _POINTS.fullmatch(key) and len(entries[key].shape) > 1][:1]
     if cells and not points:
@@ -118,27 +121,32 @@ def for_arrays(entries: Mapping[str, Entry], given: Mapping[str, Any]) -> Sugges
         taken.append("weights")
     if points[0] not in entries:
         raise Unclear(_WHICH)
-    nodes = _nodes(entries[points[0]].shape, [own.shape for own in entries.values()])
+    shapes = {
+        key: entry.shape
+        for key, entry in entries.items()
+        if key not in taken and entry.stored.dtype.kind in "fc" and not _OF_MESH.fullmatch(key)
+    }
+    nodes = _nodes(entries[points[0]].shape, list(shapes.values()))
+    fields = [key for key, shape in shapes.items() if nodes in shape and len(shape) <= 3]
+    counts = {size for key in (points[0], *fields) for size in entries[key].shape} - {nodes}
     inputs, targets = [], []
-    for key, entry in entries.items():
-        if key in taken or kinds[key] not in "fc" or "normal" in key or len(entry.shape) > 3:
-            continue
-        if nodes in entry.shape:
+    for key, shape in shapes.items():
+        if key in fields:
             (inputs if _GIVEN_FIELDS.fullmatch(key) else targets).append(key)
-        elif len(entry.shape) < 2 or (len(entry.shape) == 2 and min(entry.shape) <= _MOST_NUMBERS):
+        elif not shape or any(_has_numbers(shape, count) for count in counts):
             (targets if _FOUND_NUMBERS.fullmatch(key) else inputs).append(key)
     return _suggestion(options, inputs, targets)
 
 
 def _nodes(points: tuple[int, ...], others: Sequence[tuple[int, ...]]) -> int:
-    """Of the two long axes of some points, the other is one that numbers share: their samples."""
+    """Of the long axes of some points, one that plain numbers share counts samples."""
     sizes = [size for size in points if size > 3] or [0]
-    counts = {
-        max(own)
-        for own in others
-        if 0 < len(own) < 3 and math.prod(own) <= _MOST_NUMBERS * max(own)
-    }
-    return max([size for size in sizes if size not in counts] or sizes) if sizes[1:] else sizes[0]
+    return max([n for n in sizes if not any(_has_numbers(own, n) for own in others)] or sizes)
+
+
+def _has_numbers(shape: tuple[int, ...], count: int) -> bool:
+    """Whether this is the shape of a few numbers for each of `count` samples."""
+    return len(shape) < 3 and count in shape and math.prod(shape) <= _MOST_NUMBERS * count
 
 
 def _is_whole(entry: Entry) -> bool:
