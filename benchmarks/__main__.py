@@ -14,7 +14,7 @@ QUICK = ("step", "accuracy", "scaling", "commands", "closed_form", "neurons", "c
 SUITES = (
     *QUICK,
     *("long", "small", "streaming", "kills", "iterate", "constructions", "choice", "deeponet"),
-    *("options", "diffusion", "physics", "tables", "many_files", "geometry"),
+    *("options", "diffusion", "physics", "tables", "many_files", "mesh_files", "geometry"),
 )
 PACKAGES = ("uapjax", "jax", "torch", "neuraloperator", "pdequinox", "deepxde", "scikit-fda")
 COLUMNS = (

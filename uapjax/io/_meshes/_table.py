@@ -66,11 +66,9 @@ class Table:
     def _row_of(self, file: Path, is_beside: bool) -> int | None:
         """A table in the folder above must name the file's folder, since others may be alike."""
         folder, stem = file.absolute().parent.name, file.stem
-        spellings = [f"{folder}/{stem}", folder]
+        spellings = [f"{folder}/{stem}", folder, *_numbers_in(folder)]
         if is_beside:
-            spellings += [stem, *_numbers_in(stem)]
-        else:
-            spellings += _numbers_in(folder)
+            spellings = [f"{folder}/{stem}", stem, *_numbers_in(stem), folder]
         for spelling in map(_plain, spellings):
             for name, rows in self.keys.items():
                 found = rows.get(spelling, [])
