@@ -148,7 +148,7 @@ def test_torch_records_with_numbers_ids_and_unequal_shapes(save_torch):
     with pytest.raises(ux.InputError, match=r"differ in shape: \(2,\) for the first"):
         file["p"]
     data = ux.read(path, points="p", target="nu")
-    assert_array_equal(data.x[..., 0], [[0, 1, np.nan], [0, 1, 2]])
+    np.testing.assert_array_equal(data.x[..., 0], [[0, 1, np.nan], [0, 1, 2]])
 
 
 def test_lists_that_repeat_one_another_allocate_nothing(save_torch):

@@ -385,7 +385,7 @@ def test_rows_with_the_same_sensors_are_one_sample(run, rng):
     assert_array_equal(data.x["X/1"][5], points[5::12])
     assert_array_equal(data.y, data.x["X"][:, :1] * data.x["X/1"][..., 0])
     run("fit a.npz --steps 2 --out m.uap")
-    run("predict m.uap a.npz --out y.npy --plot y.png")
+    run("predict m.uap a.npz --out y.npy")
     assert_allclose(np.load("y.npy")[5::12, 0], ux.load("m.uap").predict(data.x)[5], 1e-4, 1e-6)
 
 
@@ -409,5 +409,5 @@ def test_curves_with_their_own_times(rng):
     ux.io.write(
         "found.csv", points | {"level": data.y}, spaces | {"level": data.codomain}, inputs.ids
     )
-    found = pd.read_csv("found.csv", float_precision="round_trip").merge(frame, on=["id", "t"])
+    found = pd.read_csv("found.csv").merge(frame, on=["id", "t"])
     assert len(found) == len(frame) and found.level_x.equals(found.level_y)

@@ -121,7 +121,7 @@ def _padded_records(file: DataFile, key: str) -> np.ndarray:
     records = [file[name] for name in itertools.takewhile(file.contents.unlisted.get, names)]
     if len({own.ndim for own in records}) > 1:
         raise InputError(f"The records of {file.path} differ in the axes of {key!r}.")
-    shape = np.max([own.shape for own in records], axis=0).astype(int).tolist()
+    shape = [max(sizes) for sizes in zip(*(own.shape for own in records), strict=True)]
     stacked = np.full((len(records), *shape), np.nan, np.result_type(records[0], np.float32))
     for slot, own in enumerate(records):
         stacked[slot, *map(slice, own.shape)] = own
