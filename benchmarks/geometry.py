@@ -32,7 +32,7 @@ class Problem(NamedTuple):
 
 _ATTENTION = {"depth": 4, "width": 32, "heads": 2, "expansion": 2, "slices": 16, "batch": 1}
 _GINO = {"depth": 4, "width": 16, "frequencies": 3, "batch": 1, "rate": 1e-2}
-_ON_NODES = {name: _ATTENTION | {"rate": 5e-3} for name in ("Transolver", "FLARE", "FLARE++")}
+_ON_NODES = {name: _ATTENTION | {"rate": 8e-3} for name in ("Transolver", "FLARE", "FLARE++")}
 PROBLEMS = {
     "plate": Problem(
         80, "stress", _ON_NODES | {"GINO": _GINO | {"grid": 32, "modes": 16, "radius": 1.5}}

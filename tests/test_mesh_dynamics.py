@@ -83,22 +83,43 @@ def test_a_step_ignores_padding_and_is_differentiable_in_the_nodes(model, finer)
     np.testing.assert_allclose(slope, difference / (2 * h), atol=1e-3)
 
 
-def test_a_shared_mesh_with_channels_a_history_a_field_and_a_conserved_mean():
-    generator = np.random.default_rng(0)
-    mesh = square(24, generator)
-    x = np.array([[heat(mesh, 0.01, generator) for _ in range(2)] for _ in range(12)])
-    x, weights = np.moveaxis(x, 1, -1), mesh.quadrature()
-    field = generator.random((12, 24), np.float32)
-    fit = functools.partial(
-        ux.dynamics.fit, model=_SMALL, geometry=mesh, parameters=field, history=2, steps=2
+def save_runs(name, nodes, frames, drift=0.0):
+    """Two channels whose means are 0.1, on a mesh that the file's trajectories share."""
+    generator = np.random.default_rng(nodes)
+    mesh = square(nodes, generator)
+    u = np.array([[heat(mesh, 0.01, generator, frames) for _ in range(2)] for _ in range(6)])
+    u, weights = np.moveaxis(u, 1, -1), mesh.quadrature()
+    u += 0.1 - (weights @ u)[:, :, None] + drift * np.arange(frames)[:, None, None]
+    arrays = {"xy": mesh.points, "triangles": Delaunay(mesh.points).simplices}
+    np.savez(name, u=u, source=generator.random((6, nodes), np.float32), **arrays)
+    return weights
+
+
+def test_from_files_of_other_sizes_to_a_rollout_that_conserves_the_mean(run):
+    save_runs("a.npz", 24, 5), save_runs("b.npz", 20, 6), save_runs("leaky.npz", 24, 5, drift=1)
+    weights = save_runs("new.npz", 30, 2)
+    options = (
+        "--model trajectory --input u --points xy --cells triangles --parameters source "
+        "--features boundary --history 2 --conserve-mean --steps 2 --out m.uap"
     )
-    with pytest.raises(InputError, match="not conserved on its meshes"):
-        fit(x + np.arange(5)[:, None, None], conserve_mean=True)
-    x -= (weights @ x)[:, :, None]
-    model = fit(x, conserve_mean=True, features=["boundary"], unroll=2).model
-    future = model.rollout(x[:, :2] + np.float32(0.1), 3, field, geometry=mesh, extrapolate=True)
-    assert future.shape == (12, 3, 24, 2)
+    assert "not conserved on its meshes" in run(f"fit leaky.npz {options}", 1)
+    assert "no --grid" in run(f"fit a.npz {options} --grid periodic", 1)
+    assert "12 trajectories of 5 to 6 states" in run(f"fit a.npz b.npz {options}")
+    run("predict m.uap new.npz --rollout 3 --extrapolate --out future.npy")
+    future = np.load("future.npy")
+    assert future.shape == (6, 3, 30, 2)
+    assert np.ptp(future, axis=1).any()
     np.testing.assert_allclose(weights @ future, 0.1, atol=1e-5)
+    assert ".npz" in run("predict m.uap new.npz --rollout 3 --out future.csv", 1)
+
+
+def test_a_rollout_is_drawn_on_the_first_mesh(model, finer):
+    meshes, x, kappa = finer
+    future = model.rollout([u[0] for u in x], 4, kappa, geometry=meshes)
+    figure = ux.plot.rollout(future[1:], None, model.space, geometry=meshes[1])
+    assert "prediction, step 4" in [axes.get_title() for axes in figure.axes]
+    with pytest.raises(InputError, match="`geometry`"):
+        ux.plot.rollout(future, None, model.space)
 
 
 @pytest.mark.parametrize(

@@ -42,10 +42,10 @@ def evaluate(
         raise ux.InputError(f"{model} was learned from one array, so it takes no targets.")
     if training and (paired or isinstance(fitted, ux.dynamics.Stepper)):
         raise ux.InputError("--training is for models from --generative; leave it out.")
-    if not operator:
+    if isinstance(fitted, ux.diffusion.Diffusion):
         _options.refuse_meshes(reading, "This kind of model")
     pairs = lambda **more: _options.pairs(data, input=input, target=target, **reading, **more)
-    if operator:
+    if isinstance(fitted, ux.models.Operator):
         result, figure = _operator(fitted, pairs, extrapolate)
     elif paired:
         result, figure = _conditional(fitted, pairs, extrapolate)
@@ -102,6 +102,7 @@ def _stepper(model: Any, found: "ux.io.Functions", extrapolate: bool) -> Scored:
             found.values,
             found.parameters,
             grid=grid,
+            geometry=found.geometry,
             lengths=found.lengths,
             extrapolate=extrapolate,
         )
@@ -126,5 +127,8 @@ def rollout_figure(model: Any, found: "ux.io.Functions") -> Any:
     x, given = found.values[:4], None if found.parameters is None else found.parameters[:4]
     end = None if found.lengths is None else found.lengths[:4].min()
     past, truth = x[:, : model.history], x[:, model.history : end]
-    predicted = model.rollout(past, truth.shape[1], given, grid=found.space.grid, extrapolate=True)
-    return ux.plot.rollout(predicted, truth, found.space, initial=past[:, -1])
+    meshes = found.geometry[:4] if found.geometry else None
+    where = {"geometry": meshes} if meshes else {"grid": found.space.grid}
+    predicted = model.rollout(past, truth.shape[1], given, extrapolate=True, **where)
+    first = meshes[0] if meshes else None
+    return ux.plot.rollout(predicted, truth, found.space, initial=past[:, -1], geometry=first)

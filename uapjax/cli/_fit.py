@@ -118,7 +118,6 @@ def fit(
         history=history, unroll=unroll, conserve_mean=conserve_mean, dirichlet=dirichlet
     )
     operating = _used(symmetry=symmetry, calibration=calibration, mesh=mesh, labels=labels)
-    operating |= _used(features=features)
     pairing = _used(target=target, target_channels=target_channels, gaps=gaps)
     pairing |= _used(scale=scale)
     reading |= {"grid": grid, "group": group}
@@ -131,13 +130,19 @@ def fit(
             "--model trajectory",
             operating | pairing | _used(generative=generative, conditional=conditional),
         )
-        _options.refuse_meshes(reading, "--model trajectory")
         reading |= {"channels": input_channels, "parameters": parameters, "trajectories": True}
-        job = _jobs.stepper(_functions(data, input, reading, as_stated, bool(dirichlet)), stepping)
+        if "points" in reading or any(map(ux.io.is_mesh_file, files)):
+            found = ux.io.read_mesh_trajectories(data, input, **reading)
+            stepping["features"] = features.replace(" ", "").split(",") if features else ()
+        else:
+            _options.refuse_meshes(reading, "Without --points, --model trajectory")
+            _refuse("Without --points, --model trajectory", _used(features=features))
+            found = _functions(data, input, reading, as_stated, bool(dirichlet))
+        job = _jobs.stepper(found, stepping)
     else:
         _refuse("Only --model trajectory", stepping | _used(parameters=parameters), "takes")
         if generative or conditional:
-            _refuse("A law", operating)
+            _refuse("A law", operating | _used(features=features))
             _options.refuse_meshes(reading, "A law")
         if generative and not conditional:
             _refuse("Unlike --conditional, --generative", pairing | _used(outside=outside))

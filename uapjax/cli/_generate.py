@@ -39,6 +39,7 @@ def generate(
         raise ux.InputError(f"--frames is for the trajectories of {', '.join(_EVOLVING)}.")
     to_folder = name in _ON_MESHES and (out.is_dir() or not out.suffix)
     if to_folder:
+        ux.io.require_extra("fem", "Writing VTU files", "meshio")
         _make_folder(out)
     else:
         ux.io.check_output(out, suffixes=(".npz",))

@@ -49,6 +49,7 @@ def stepper(found: "ux.io.Functions", options: dict[str, Any]) -> Job:
             found,
             parameters=found.parameters,
             lengths=found.lengths,
+            geometry=found.geometry,
             **options,
             **budget,
         )
@@ -63,8 +64,7 @@ def _learned(fit: Callable[..., Any], found: "ux.io.Functions", **options: Any) 
     own = found.space
     options |= {"groups": found.groups, "fill": own.arrangement.fill}
     with ux.io.naming_files(found.ids):
-        result = fit(
-            found.values, grid=own.grid, channels=own.channel_axis, name=own.name, **options
-        )
+        grid = None if own.mesh else own.grid
+        result = fit(found.values, grid=grid, channels=own.channel_axis, name=own.name, **options)
     space = dataclasses.replace(result.model.space, arrangement=own.arrangement, widths=own.widths)
     return dataclasses.replace(result, model=dataclasses.replace(result.model, space=space))

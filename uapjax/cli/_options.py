@@ -140,8 +140,10 @@ def trajectories(
     data: list[Path], key: str | None, stepper: Any, **reading: Any
 ) -> "ux.io.Functions":
     """A file's trajectories or states, as a learned time step read its own."""
-    refuse_meshes(reading, "A trajectory model")
     like = rearranged(stepper.space, time_step=stepper.dt)
+    if mesh := stepper.geometry_space:
+        return ux.io.read_mesh_trajectories(data, key, like=like, mesh=mesh, **reading)
+    refuse_meshes(reading, "A trajectory model on a grid")
     return ux.io.read_functions(data, key, like=like, **reading)
 
 

@@ -28,6 +28,8 @@ _MOST_HELD = 2**28
 _MOST_DRAWN = 1000
 # In a folder of meshes, the table of the targets that are numbers.
 _NUMBERS = "predictions.csv"
+# The formats that hold rollouts on meshes.
+_PLAIN_ARRAYS = (".npy", ".npz", ".mat", ".h5", ".hdf5")
 
 
 class Outputs(NamedTuple):
@@ -83,6 +85,10 @@ def predict(
     if isinstance(fitted, ux.dynamics.Stepper):
         if coverage is not None:
             raise ux.InputError("A trajectory model has no error bands; leave out --coverage.")
+        if fitted.space.mesh:
+            formats = list(_PLAIN_ARRAYS)
+        if not to_folder:
+            ux.io.check_output(out, suffixes=formats)
     elif rollout is not None:
         raise ux.InputError("--rollout needs a model from `fit --model trajectory`.")
     elif len(fitted.codomain.factors) > 1:
@@ -256,7 +262,7 @@ def _rollout(
     import numpy as np
 
     x, given, grid = found.values, found.parameters, _options.own_grid(found.space, model.space)
-    own = model.space.holding(found.space.shape, grid)
+    own, meshes = model.space.holding(found.space.shape, grid), found.geometry
     space = own if resolution is None else own.on(_options.resized(own.grid, resolution))
     if found.lengths is not None and found.lengths.min() < model.history:
         raise ux.InputError(f"Each trajectory needs {model.history} states to start from.")
@@ -268,15 +274,18 @@ def _rollout(
 
     def roll(rows: "Rows") -> list["np.ndarray"]:
         initial, parameters = first(rows), None if given is None else given[rows]
+        geometry = meshes and [meshes[i] for i in np.arange(len(x))[rows]]
         with warnings.catch_warnings(action="ignore"):  # they are counted below, for all parts
-            future = model.rollout(initial, steps, parameters, grid=grid, extrapolate=extrapolate)
+            future = model.rollout(
+                initial, steps, parameters, grid=grid, geometry=geometry, extrapolate=extrapolate
+            )
         return [future if space == own else _resampled(future, own, space)]
 
     starts = np.concatenate([first(slice(i, i + 16)).copy() for i in range(0, len(x), 16)])
-    _report(model.novelty(starts, given, grid=grid).check(extrapolate))
+    _report(model.novelty(starts, given, grid=grid, geometry=meshes).check(extrapolate))
     (y,) = _computed(roll, [x], [space], out, steps)
     dated = ux.io.dated_after(space, found.space, model.space, frames=model.history)
-    figure = lambda: ux.plot.rollout(y[:1], None, space)
+    figure = lambda: ux.plot.rollout(y[:1], None, space, geometry=meshes[0] if meshes else None)
     return Outputs({space.name: y}, {space.name: dated}, figure)
 
 

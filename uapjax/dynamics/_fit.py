@@ -140,7 +140,7 @@ def _check_on_meshes(meshes: Meshes, grid: object, conserve_mean: bool, dirichle
     if dirichlet is not None and dirichlet is not False:
         raise InputError(
             "`dirichlet` holds the ends of a grid's axes, which a mesh lacks. Leave it out, and "
-            'mark the boundary for the network with `features=["boundary"]`.'
+            "add the feature 'boundary' (--features, or `features=`), which marks those nodes."
         )
     if conserve_mean and not meshes.quantity.space.weighted:
         raise InputError("On meshes, `conserve_mean` needs their cells or their weights.")

@@ -32,10 +32,14 @@ class Meshes(NamedTuple):
         return cls(pairs.quantities[0][0], np.broadcast_to(pairs.x, (count, *pairs.x.shape[1:])))
 
     @classmethod
-    def like(cls, trained: Quantity, geometry: Geometries, count: int) -> Self:
-        """New meshes for a model, which may have any numbers of nodes."""
-        _require_geometries(geometry, count)
+    def like(
+        cls, trained: Quantity, geometry: Geometries, x: Indexed, channels: str | None
+    ) -> Self:
+        """New meshes for a model, with any numbers of nodes, and no less padding than `x` has."""
+        _require_geometries(geometry, count := len(x))
         array = trained.checked(trained.grid.stack(geometry, trained.space.name))[:]
+        if isinstance(x, np.ndarray) and x.ndim > -(axis := _node_axis(channels)):
+            array = _resized(array, 1, max(array.shape[1], x.shape[axis]))
         quantity = dataclasses.replace(trained, space=trained.space.holding(array.shape[1:]))
         return cls(quantity, np.broadcast_to(array, (count, *array.shape[1:])))
 

@@ -128,7 +128,7 @@ class Stepper(eqx.Module):
         `initial` is (samples, history, *state); with a history of one, (samples, *state) too.
         States far from those in training are refused, at the start or later, unless `extrapolate`
         is set. On meshes, `geometry` is one that all samples share, or a list; the result is padded
-        with NaN to the most nodes.
+        with NaN as `initial` is, or to the most nodes.
         """
         require_counts(steps=steps)
         start = self.start(initial, parameters, grid, self.meshes(geometry, initial, grid))
@@ -169,7 +169,7 @@ class Stepper(eqx.Module):
         trained = self._geometry_quantity(geometry, grid)
         if trained is None or geometry is None:
             return None
-        return Meshes.like(trained, geometry, len(x))
+        return Meshes.like(trained, geometry, x, self.space.channel_axis)
 
     def _encoded_mesh(self, geometry: Geometry | None, grid: Grid | None) -> Array | None:
         """One geometry, which may be traced, as a standardised batch."""
@@ -372,7 +372,6 @@ class Stepper(eqx.Module):
         lines = [
             f"Stepper around a {type(self.network).__name__}: {count:,} trained parameters",
             f"state {self.space.describe(None, None)}; history {self.history}",
-            self.geometry_space and f"geometry {self.geometry_space.name!r}",
             self.parameter_space and f"parameters: {self.parameter_space}",
             self.constraints.conserve_mean and "conserves the mean",
             self.constraints.dirichlet and f"boundary values {self.constraints.values or 'kept'}",

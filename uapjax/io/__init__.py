@@ -1,13 +1,14 @@
 """Data files and model files."""
 
 from ._arrays import DataFile
-from ._files import check_output, replacing
+from ._files import check_output, replacing, require_extra
 from ._functions import Functions
 from ._inspect import inspect
 from ._labelled._times import dated_after
 from ._listing import list_files, outputs_in
 from ._many._joining import naming_files
 from ._meshes._mesh_file import WRITTEN_MESHES, is_mesh_file
+from ._meshes._trajectories import read_mesh_trajectories
 from ._meshes._write import coordinates_of, write_meshes
 from ._model_files._file import check_model_output, load, save
 from ._precious import check_replaceable
@@ -37,7 +38,9 @@ __all__ = [
     "read",
     "read_functions",
     "read_inputs",
+    "read_mesh_trajectories",
     "replacing",
+    "require_extra",
     "save",
     "write",
     "write_described",

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._errors import InputError
 from .._host import mapped
-from ..spaces import Axis, Grid, Space, blank_fills
+from ..spaces import Axis, Geometry, Grid, Space, blank_fills
 from ..spaces._data._rows import as_row
 from ._axes import axis_at, axis_within, places_on, rising, strided, time_step
 from ._coordinates import names_for
@@ -39,6 +39,8 @@ class Functions(NamedTuple):
     """If trajectories differ in length, how many states each has. NaN pads the shorter ones."""
     groups: np.ndarray | None = None
     """A number for each sample, which those that are not independent share."""
+    geometry: list[Geometry] | None = None
+    """For states on meshes, that of each sample."""
 
 
 class Outline(NamedTuple):

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from .._errors import InputError, require_kind
-from ..spaces import Axis, Domain, Grid, Space
+from ..spaces import Axis, Domain, Geometry, Grid, Space
 from ..training import Errors
 from ._curves import scale_for
 from ._draw import Figure, View, draw, literal, panels, signed, span
@@ -19,6 +19,7 @@ def rollout(
     space: Space[Domain],
     *,
     initial: Any = None,
+    geometry: Geometry | None = None,
     target: str | None = None,
     channel: int = 0,
 ) -> Figure:
@@ -26,22 +27,23 @@ def rollout(
 
     Both have shape (samples, steps, *frame), with frames in the layout of `space`; `truth` may be
     None. `initial`, the last known frame of each sample, adds the error of persistence. `target`
-    names one of several quantities to draw; by default it is the first.
+    names one of several quantities to draw; by default it is the first. On meshes, `geometry` is
+    that of the first sample.
     """
     require_kind("space", space, Space, "a `Space`, such as `model.space`")
-    if not isinstance(space.grid, Grid):
-        raise InputError("Only rollouts on a grid can be drawn; leave out --plot for meshes.")
+    if bool(space.mesh) != isinstance(geometry, Geometry):
+        raise InputError("Give a `geometry`, the first sample's, for rollouts on meshes alone.")
     predicted = np.asarray(predicted)
     if predicted.ndim != 2 + len(space.shape) or not predicted.size:
         raise InputError(f"Expected (samples, steps, *{space.shape}), not {predicted.shape}.")
-    space = space.on(space.grid).holding(predicted.shape[2:])
+    space = space.holding(predicted.shape[2:])
     _, channel, name = chosen(space, target, channel)[0]
-    rows = {"prediction": _frames(predicted[0], space, channel)}
+    rows = {"prediction": _frames(predicted[0], space, channel, geometry)}
     if truth is not None:
         if (truth := np.asarray(truth)).shape != predicted.shape:
             raise InputError(f"The truth has shape {truth.shape}, not {predicted.shape}.")
-        errors = _frames(predicted[0] - truth[0], space, channel)
-        rows = {"truth": _frames(truth[0], space, channel), **rows, "error": errors}
+        errors = _frames(predicted[0] - truth[0], space, channel, geometry)
+        rows = {"truth": _frames(truth[0], space, channel, geometry), **rows, "error": errors}
     views = [(label, *frame) for label, frames in rows.items() for frame in frames]
     count = len(rows["prediction"])
     shape = (1, len(rows)) if count == 1 else (len(rows), count)
@@ -61,17 +63,23 @@ def rollout(
     return figure
 
 
-def _frames(u: np.ndarray, space: Space, channel: int) -> list[tuple[str, View]]:
+def _frames(
+    u: np.ndarray, space: Space[Domain], channel: int, geometry: Geometry | None
+) -> list[tuple[str, View]]:
     """Curves as one picture in time and space; anything else as a few snapshots."""
-    if space.grid.ndim == 1 and len(u) > 1:
+    if len(space.grid.axes) == 1 and len(u) > 1:
         values = np.stack([View.of(frame, space, channel).values for frame in u])
         return [("", View(values, Grid(Axis(len(u), bounds=(1, len(u))), *space.grid.axes)))]
     steps = np.unique(np.linspace(0, len(u) - 1, _FRAMES).round().astype(int))
-    return [(f", step {i + 1}", View.of(u[i], space, channel)) for i in steps]
+    views = [View.of(u[i], space, channel) for i in steps]
+    if geometry is not None:
+        points = np.asarray(geometry.points)
+        views = [View(view.values[: len(points)], points) for view in views]
+    return [(f", step {i + 1}", view) for i, view in zip(steps, views, strict=True)]
 
 
 def _errors(
-    axes: Axes, predicted: np.ndarray, truth: np.ndarray, initial: Any, space: Space
+    axes: Axes, predicted: np.ndarray, truth: np.ndarray, initial: Any, space: Space[Domain]
 ) -> None:
     forecasts = {"prediction": predicted}
     if initial is not None:

@@ -1,7 +1,7 @@
 """Samples from files whose meshes are arrays of points, cells and weights."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -43,9 +43,19 @@ def from_arrays(
             if number:
                 own = _opened(sources[number], keys)
                 files = own, (_opened(others[number], keys) if others else own)
-            yield _batch(*files, keys, name if sources[1:] else None)
+            yield _batch(*files, arrays_in(*files, keys), keys, name if sources[1:] else None)
 
     return keys, batches()
+
+
+def meshes_under(
+    fields: Mapping[str, np.ndarray], source: Source, keys: Keys, name: str | None
+) -> Batch:
+    """A file's meshes, for fields (samples, nodes) that have been read from it."""
+    file = _opened(source, keys)
+    targets = {key: Array(own, ("first",), fixed=True) for key, own in fields.items()}
+    arrays = arrays_in(file, file, keys)._replace(targets=targets)
+    return _batch(file, file, arrays, dataclasses.replace(keys, targets=tuple(fields)), name)
 
 
 def _opened(source: Source, keys: Keys) -> DataFile:
@@ -66,9 +76,10 @@ def _partners(sources: Sequence[Source], others: Sequence[Source]) -> Sequence[S
     return others if rows is None else [others[row] for row in rows]
 
 
-def _batch(first: DataFile, second: DataFile, keys: Keys, name: str | None) -> Batch:
+def _batch(
+    first: DataFile, second: DataFile, arrays: Arrays, keys: Keys, name: str | None
+) -> Batch:
     """`name` is that of the file, if there are many."""
-    arrays = arrays_in(first, second, keys)
     cells = geometry_array((first, second), keys.cells, "cells", keys) if keys.cells else None
     found = _reading(first, arrays, cells, keys, is_one_of_many=name is not None)
     count, ids = found.samples or 1, dict(first.ids(keys.arrangement.id))

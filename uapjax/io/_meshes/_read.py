@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..._errors import InputError, require_positive
-from ...spaces import Domain, Geometry, Grid, Pairs, Side, Space, as_groups
+from ...spaces import Arrangement, Domain, Geometry, Grid, Pairs, Side, Space, as_groups
 from ...spaces._data._meshes import stacked
 from .._arrays import DataFile, Source
 from .._entries import Ids
@@ -53,7 +53,7 @@ def read_mesh_pairs(
     y = _side(batch, keys, keys.targets or (), likes[1], is_input=False)
     options = dict(options)
     if options.get("groups") is None:
-        options["groups"] = _groups(batch, keys)
+        options["groups"] = groups_in(batch, keys)
     with naming_files(batch.ids):
         data = Pairs.of_meshes(
             _as_given(x, likes[0]),
@@ -202,7 +202,7 @@ def _rows_merged(batch: Batch, keys: Keys) -> Batch:
     )
 
 
-def _groups(batch: Batch, keys: Keys) -> np.ndarray | None:
+def groups_in(batch: Batch, keys: Keys) -> np.ndarray | None:
     count = len(batch.meshes or batch.queries)
     if not keys.groups:
         return repeated_ids(batch.ids, count, (FILE, INDEX))
@@ -226,19 +226,23 @@ def _as_read(
         cells="",
         weights="",
     )
-    if role:
-        is_shared = end == "shared"
-        own = keys.points if role == POINTS else keys.target_points
-        arrangement = dataclasses.replace(
-            arrangement, points=tuple(_remembered(key, role, is_shared) for key in own)
-        )
     if role == POINTS and space.weighted:
-        arrangement = dataclasses.replace(
-            arrangement,
-            cells=_remembered(keys.cells, "cells", True),
-            weights=_remembered(keys.weights, "weights", end == "shared"),
-        )
+        arrangement = remembered_mesh(arrangement, keys, end == "shared")
+    elif role:
+        own = keys.points if role == POINTS else keys.target_points
+        points = tuple(_remembered(key, role, end == "shared") for key in own)
+        arrangement = dataclasses.replace(arrangement, points=points)
     return dataclasses.replace(space, arrangement=arrangement)
+
+
+def remembered_mesh(arrangement: Arrangement, keys: Keys, is_shared: bool) -> Arrangement:
+    """With the arrays that the meshes came from."""
+    return dataclasses.replace(
+        arrangement,
+        points=tuple(_remembered(key, POINTS, is_shared) for key in keys.points),
+        cells=_remembered(keys.cells, "cells", True),
+        weights=_remembered(keys.weights, "weights", is_shared),
+    )
 
 
 def _remembered(key: str, role: str, is_shared: bool) -> str:
