@@ -18,15 +18,17 @@ from ._packing import Packing
 from ._preset import Preset, is_preset
 from ._prior import Prior
 from ._pursuit import BrokenLine, pursuit
-from ._ridge import Matern, Ridge
+from ._ridge import AbstractSolved, Matern, Ridge
 from ._spectral import fno, shares_domain, spectral_operator
 from ._training_pairs import TrainingPairs
 from ._vectors import vector_operator
+from ._warped import GaussianSeries, SideBySide, Warp, WarpedKernel
 
 __all__ = [
     "ON_MESHES",
     "PRESETS",
     "AbstractNetwork",
+    "AbstractSolved",
     "Attention",
     "AttentionBlock",
     "AttentionNetwork",
@@ -36,6 +38,7 @@ __all__ = [
     "Conditioning",
     "CoordinateNetwork",
     "FieldNetwork",
+    "GaussianSeries",
     "Given",
     "Matern",
     "MeshNetwork",
@@ -50,7 +53,10 @@ __all__ = [
     "Ridge",
     "Scaling",
     "Seen",
+    "SideBySide",
     "TrainingPairs",
+    "Warp",
+    "WarpedKernel",
     "attention_operator",
     "build",
     "changed_constants",

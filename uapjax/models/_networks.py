@@ -16,7 +16,7 @@ from ..neurons import Neurons
 from ..spaces import Domain, Grid, Several, Where, each, interpolate, restrict
 from ._batching import for_batches
 from ._conditioning import Conditioning
-from ._ridge import Ridge
+from ._ridge import AbstractSolved
 
 Fields = Several[Array]
 Domains = Several[Domain]
@@ -118,14 +118,14 @@ class CoordinateNetwork(AbstractNetwork):
 
     @property
     def cancels(self) -> bool:
-        return isinstance(self.body, Ridge)
+        return isinstance(self.body, AbstractSolved)
 
     @property
     def keeps_zeros(self) -> Several[bool]:
         return getattr(self.head, "keeps_zeros", False)
 
     def points(self, grid: Domains) -> int:
-        anchors = len(self.body.weights) if isinstance(self.body, Ridge) else 0
+        anchors = self.body.terms if isinstance(self.body, AbstractSolved) else 0
         return 1 + _largest(grid).size // 32 + anchors // 16
 
     def batch_size(self, grid: Domains, samples: int) -> int:

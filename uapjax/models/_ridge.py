@@ -1,3 +1,4 @@
+import abc
 import functools
 import math
 from collections.abc import Sequence
@@ -12,12 +13,12 @@ from .._frozen import AbstractFrozen
 from ..spaces._transform import EXACT
 
 # A Matérn kernel is e⁻ˢ times a polynomial in s = √(2ν) × distance / length. By smoothness ν:
-_POLYNOMIALS = {2.5: (1, 1, 1 / 3), 3.5: (1, 1, 2 / 5, 1 / 15)}
+_POLYNOMIALS = {0.5: (1,), 1.5: (1, 1), 2.5: (1, 1, 1 / 3), 3.5: (1, 1, 2 / 5, 1 / 15)}
 _TERMS = 21
 
 
 class Matern(NamedTuple):
-    """The kernel of smoothness 2.5 or 3.5, as a function of squared distance."""
+    """The kernel of smoothness 0.5, 1.5, 2.5 or 3.5, as a function of squared distance."""
 
     smoothness: float
     length: float
@@ -31,14 +32,40 @@ class Matern(NamedTuple):
         s = np.sqrt(self.rate * squared_distances)
         return _polynomial(_POLYNOMIALS[self.smoothness], s) * np.exp(-s)
 
+    def slope(self, squared_distances: np.ndarray) -> np.ndarray:
+        """The derivative with respect to the squared distance."""
+        s, own = np.sqrt(self.rate * squared_distances) + 1e-9, _POLYNOMIALS[self.smoothness]
+        derivative = [k * c for k, c in enumerate(own)][1:]
+        difference = np.subtract([*derivative, 0], own).tolist()
+        return _polynomial(difference, s) * np.exp(-s) * (self.rate / 2) / s
+
+    def remainder(self, squared_distances: Array, bend: float) -> Array:
+        """The kernel less 1 + bend × s², without cancellation where s is small."""
+        s2, series = self.rate * squared_distances, self.series
+        s, series[0], series[2] = jnp.sqrt(s2 + 1e-30), 0, series[2] - bend
+        far = _polynomial(_POLYNOMIALS[self.smoothness], s) * jnp.exp(-s) - 1 - bend * s2
+        return jnp.where(s < 2, _polynomial(series, jnp.minimum(s, 2)), far)
+
     @property
     def series(self) -> list[float]:
-        """The Taylor coefficients in s, of which the first and third powers' are zero."""
+        """The Taylor coefficients in s."""
         decay = [(-1) ** k / math.factorial(k) for k in range(_TERMS)]
         return np.convolve(_POLYNOMIALS[self.smoothness], decay)[:_TERMS].tolist()
 
 
-class Ridge(AbstractFrozen):
+class AbstractSolved(AbstractFrozen):
+    """A map of coordinates that was solved for in closed form."""
+
+    @property
+    @abc.abstractmethod
+    def terms(self) -> int:
+        """How many features it sums for one input."""
+
+    @abc.abstractmethod
+    def __call__(self, z: Float[Array, " size"], grid: None = None) -> Float[Array, " outputs"]: ...
+
+
+class Ridge(AbstractSolved):
     """A solved ridge regression: affine in z, plus a sum over any kernel `anchors`.
 
     A smooth fit has huge weights whose terms nearly cancel, which float32 cannot follow. So the
@@ -52,6 +79,10 @@ class Ridge(AbstractFrozen):
     smoothness: float = eqx.field(static=True, default=2.5)
     length: float = eqx.field(static=True, default=1.0)
 
+    @property
+    def terms(self) -> int:
+        return len(self.weights)
+
     @classmethod
     def of_kernel(cls, weights: np.ndarray, anchors: np.ndarray, kernel: Matern) -> Self:
         """z ↦ Σ weights[i] · kernel(|z − anchors[i]|²)."""
@@ -63,11 +94,8 @@ class Ridge(AbstractFrozen):
         features = [jnp.ones(1, z.dtype), z]
         if self.anchors is not None:
             kernel = Matern(self.smoothness, self.length)
-            s2 = kernel.rate * jnp.sum((self.anchors - z[None]) ** 2, axis=1)
-            s, series = jnp.sqrt(s2 + 1e-30), kernel.series
-            near = s2**2 * _polynomial(series[4:], jnp.minimum(s, 2))
-            far = _polynomial(_POLYNOMIALS[self.smoothness], s) * jnp.exp(-s) - 1 - series[2] * s2
-            features += [jnp.sum(z**2)[None], jnp.where(s < 2, near, far)]
+            squares = jnp.sum((self.anchors - z[None]) ** 2, axis=1)
+            features += [jnp.sum(z**2)[None], kernel.remainder(squares, kernel.series[2])]
         return jnp.matmul(jnp.concat(features), self.weights, precision=EXACT)
 
 

@@ -12,14 +12,16 @@ import numpy as np
 
 from ..._errors import require_kind
 from ..._host import spread
+from ...embeddings import AbstractEmbedding
 from ...heads import JointHead
-from ...models import CoordinateNetwork, Matern, Operator, Ridge
+from ...models import AbstractSolved, CoordinateNetwork, Matern, Operator, Ridge
 from ...spaces import Pairs
 from .._evaluation._trained_on import recorded
 from .._selection._groups import grouped
 from ._metrics import Inputs, Metric
 from ._regression import Regression
-from ._target import Solved, Target
+from ._target import Solved, Target, pooled
+from ._warped import Warped, applies_to
 
 # The metric and a first length scale are chosen on this many samples.
 _SCREENED = 384
@@ -72,7 +74,7 @@ class ClosedForm:
             own.score(regression(own.weights[self.some]).grouped(groups), self.some)
             for own in self.targets
         ]
-        return _pooled(errors)
+        return pooled(errors)
 
     def linear(self) -> Solution:
         def score(metric: Metric) -> float:
@@ -81,10 +83,9 @@ class ClosedForm:
 
         metric = min(self.metrics, key=score)
         z = _affine(self.inputs.coordinates(metric, screened=False))
-        solved = self._solve(functools.partial(Regression.linear, z))
-        weights = _weights(solved)
+        solved, weights = self._solve(functools.partial(Regression.linear, z))
         ridge = Ridge(jnp.asarray(np.r_[weights[-1:] * z[0, -1], weights[:-1]]))
-        return self._solution(metric, ridge, solved, f"{metric.name} metric")
+        return self._solution(self.inputs.embedding(metric), ridge, solved, f"{metric.name} metric")
 
     def kernel(self, refine: bool = False) -> Solution:
         """With `refine`, the smoothness is chosen too, and the length is tuned on all samples."""
@@ -103,46 +104,52 @@ class ClosedForm:
         choices = itertools.product(self.metrics, _SMOOTHNESS if refine else _SMOOTHNESS[:1])
         _, metric, smoothness, power = min(itertools.starmap(tuned, choices))
         metric = _with_gains(metric, lambda metric: score(metric, smoothness, power))
+        if applies_to(self.data):
+            warped = Warped(self.data, self.targets, self.some, self.checked, self.work, refine)
+            if warped.score < score(metric, smoothness, power):
+                return self._solution(*warped.solved(self._anchors), "warped numbers")
         z = self.inputs.coordinates(metric, screened=False)
-        exact = len(z) ** 3 <= self.work
-        count = min(math.isqrt(int(self.work) // len(z)), len(z) // 2)
-        anchors = z if exact else z[spread(len(z), count)]
+        anchors = z[self._anchors]
 
         @functools.cache
-        def solved(power: float) -> list[Solved]:
+        def solution(power: float) -> tuple[list[Solved], np.ndarray]:
             shape = Matern(smoothness, _length(z, power))
             return self._solve(functools.partial(Regression.kernel, z, anchors, shape))
 
-        power = _descend(lambda power: _error(solved(power)), power, 1) if refine else power
-        weights = _weights(solved(power))
+        power = _descend(lambda power: _error(solution(power)[0]), power, 1) if refine else power
+        solved, weights = solution(power)
         ridge = Ridge.of_kernel(weights, anchors, Matern(smoothness, _length(z, power)))
-        note = f"{metric.name} metric" + ("" if exact else f", {len(anchors)} anchors")
-        return self._solution(metric, ridge, solved(power), note)
+        note = f"{metric.name} metric"
+        note += f", {len(anchors)} anchors" if len(anchors) < len(z) else ""
+        return self._solution(self.inputs.embedding(metric), ridge, solved, note)
 
-    def _solve(self, regression: Weighted) -> list[Solved]:
-        """Each target has its own weights and its own penalty."""
-        return [
+    @property
+    def _anchors(self) -> np.ndarray:
+        """All the samples, or as many as the work allows."""
+        count = len(self.data)
+        if count**3 <= self.work:
+            return np.arange(count)
+        return spread(count, min(math.isqrt(int(self.work) // count), count // 2))
+
+    def _solve(self, regression: Weighted) -> tuple[list[Solved], np.ndarray]:
+        """Each target weighs the samples in its own way, and has its own penalty."""
+        found = [
             own.solve(regression(own.weights).grouped(self.data.groups), self.checked)
             for own in self.targets
         ]
+        return [solved for solved, _ in found], np.concatenate([own for _, own in found], axis=1)
 
-    def _solution(self, metric: Metric, ridge: Ridge, solved: list[Solved], note: str) -> Solution:
+    def _solution(
+        self, embedding: AbstractEmbedding, body: AbstractSolved, solved: list[Solved], note: str
+    ) -> Solution:
         head = JointHead.of([own.head for own in solved])
-        network = CoordinateNetwork(self.inputs.embedding(metric), ridge, head)
+        network = CoordinateNetwork(embedding, body, head)
         model = Operator.around(network, self.data)
         return Solution(model, _error(solved), note, [own.shifts for own in solved])
 
 
-def _weights(solved: Sequence[Solved]) -> np.ndarray:
-    return np.concatenate([own.weights for own in solved], axis=1)
-
-
 def _error(solved: Sequence[Solved]) -> float:
-    return _pooled([own.error for own in solved])
-
-
-def _pooled(squared_errors: Sequence[float]) -> float:
-    return float(np.mean(np.sqrt(squared_errors)) ** 2)
+    return pooled([own.error for own in solved])
 
 
 def _with_gains(metric: Metric, score: Callable[[Metric], float]) -> Metric:
@@ -166,7 +173,8 @@ def kernel_operator(data: Pairs, *, order: int | None = None) -> Operator:
     """Kernel ridge regression with a Matérn 5/2 or 7/2 kernel, tuned by leaving out each group.
 
     Inputs are compared in L² (`order=0`) or in H¹ or H² (`order=1`, `order=2`); by default, in
-    whichever does best. Past 3000 samples a low-rank approximation keeps memory under 1 GB.
+    whichever does best. Inputs that are all numbers may instead each get a warp and a length of
+    their own. Past 3000 samples a low-rank approximation keeps memory under 1 GB.
     """
     return _fitted(data, order, functools.partial(ClosedForm.kernel, refine=True))
 

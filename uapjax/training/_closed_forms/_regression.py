@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -30,7 +31,7 @@ class Regression:
     back: Matrix
     root: Float[np.ndarray, "samples 1"]
     term: float = 1.0
-    """The typical size of the features that `Ridge` sums."""
+    """The typical size of the features that a prediction sums."""
     groups: Int[np.ndarray, " samples"] | None = None
     """Samples of one group are left out together."""
 
@@ -50,18 +51,30 @@ class Regression:
 
     @classmethod
     def kernel(cls, z: Matrix, anchors: Matrix, kernel: Matern, weights: np.ndarray) -> Self:
-        """Exact if every sample is an anchor; otherwise Nyström's low-rank approximation."""
-        root = np.sqrt(weights, dtype=float)[:, None]
-        squares = squared_distances(anchors, anchors)
-        among, top = kernel(squares), kernel.rate * squares.mean(axis=1).max()
+        sizes = np.sum((anchors - anchors.mean(axis=0)) ** 2, axis=1)
+        top = kernel.rate * float(sizes.max() + sizes.mean())
         term = min(kernel.series[4] * top**2, -kernel.series[2] * top)
+        gram = lambda a, b: kernel(squared_distances(a, b))
+        return cls.of_gram(z, anchors, gram, term, weights)
+
+    @classmethod
+    def of_gram(
+        cls,
+        z: Matrix,
+        anchors: Matrix,
+        gram: Callable[[Matrix, Matrix], Matrix],
+        term: float,
+        weights: np.ndarray,
+    ) -> Self:
+        """Exact if every sample is an anchor; otherwise Nyström's low-rank approximation."""
+        root, among = np.sqrt(weights, dtype=float)[:, None], gram(anchors, anchors)
         if len(anchors) == len(z):
             values, U = np.linalg.eigh(root * among * root.T)
             return cls(U, np.maximum(values, 0), root * U, root, term)
         values, vectors = _leading(among)
         whiten, rows = vectors / np.sqrt(values), np.empty((len(z), len(values)))
         for i in range(0, len(z), _BLOCK):
-            block = kernel(squared_distances(z[i : i + _BLOCK], anchors))
+            block = gram(z[i : i + _BLOCK], anchors)
             rows[i : i + _BLOCK] = root[i : i + _BLOCK] * block @ whiten
         return dataclasses.replace(cls._tall(rows, whiten, root), term=term)
 

@@ -1,11 +1,12 @@
 """One target of a closed form: its head, its samples' weights, and its part of the solution."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
-from ...heads import PODHead
+from ...heads import AbstractHead, PODHead
 from ...spaces import Pairs, Quantity, single
 from .._evaluation._errors import root_mean_squares
 from ._regression import Regression
@@ -20,9 +21,7 @@ _ALIKE = 2
 
 
 class Solved(NamedTuple):
-    head: PODHead
-    weights: np.ndarray
-    """They give the head's coefficients."""
+    head: AbstractHead
     error: float
     """The leave-one-out squared error."""
     shifts: Float[np.ndarray, "checked *grid channels"]
@@ -30,26 +29,40 @@ class Solved(NamedTuple):
 
 
 class Target:
-    def __init__(self, data: Pairs, index: int) -> None:
+    """One of the targets, or some of its channels."""
+
+    def __init__(self, data: Pairs, index: int, channels: slice = slice(None)) -> None:
         quantity, given = data.quantities[1][index], data.targets[index]
         self.grid = single(quantity.space, "A closed form").grid
-        self.y = quantity.fields(given[1])[:]
+        self.y = quantity.fields(given[1])[:][..., channels]
         self.head = PODHead.of(self.y, self.grid, _VECTORS)
         self.coefficients = self.head.coefficients(self.y)
         # Tuning sees each channel as the reported error does.
-        self.gains, self.scored = quantity.scaling.gains, self.coefficients
+        self.gains = quantity.scaling.gains[channels]
+        self.scored = self.coefficients * self.gains[0]
         if np.ptp(self.gains):
             weighed = self.y * self.gains
             self.scored = PODHead.of(weighed, self.grid, 2 * _SCORED).coefficients(weighed)
         self.weights = data.weights * relative_weights(quantity, given[1][:])
         # Outside the domain any values will do, so only gaps need solving for.
         samples = data.zero_outside(index)
-        self.observed = ~np.isnan(quantity.encode(samples[:])).reshape(len(self.y), -1)
+        self.observed = ~np.isnan(quantity.encode(samples[:])[..., channels])
+        self.observed = self.observed.reshape(len(self.y), -1)
+
+    def leading(self, some: np.ndarray) -> Float[np.ndarray, "some coefficients"]:
+        """What screening scores, for some of the samples."""
+        return self.scored[some, :_SCORED]
 
     def score(self, regression: Regression, some: np.ndarray) -> float:
-        return regression.tune(self.scored[some, :_SCORED])[0]
+        return regression.tune(self.leading(some))[0]
 
-    def solve(self, regression: Regression, checked: np.ndarray) -> Solved:
+    def solve(
+        self, regression: Regression, checked: np.ndarray, judge: Regression | None = None
+    ) -> tuple[Solved, np.ndarray]:
+        """With the weights that give the head's coefficients.
+
+        Any `judge` stands in for the regression where the `checked` samples are left out.
+        """
         head, coefficients, observed = self.head, self.coefficients, self.observed
         error, penalty = regression.tune(self.scored[:, : 2 * _SCORED])
         if not observed.all():
@@ -61,10 +74,16 @@ class Target:
             coefficients = head.coefficients(y + mean)
         shifts = self.y[:0]
         if len(checked):
-            shifts = head.deviations(
-                np.subtract(*regression.residuals(coefficients, penalty, checked))
-            )
-        return Solved(head, regression.solve(coefficients, penalty), error, shifts)
+            own, left_out = regression.residuals(coefficients, penalty, checked)
+            if judge is not None:
+                left_out = judge.residuals(coefficients, judge.tune(coefficients)[1], checked)[1]
+            shifts = head.deviations(own - left_out)
+        return Solved(head, error, shifts), regression.solve(coefficients, penalty)
+
+
+def pooled(squared_errors: Sequence[float]) -> float:
+    """Those of several targets, as the square of the mean error."""
+    return float(np.mean(np.sqrt(squared_errors)) ** 2)
 
 
 def relative_weights(quantity: Quantity, samples: np.ndarray) -> Float[np.ndarray, " samples"]:
