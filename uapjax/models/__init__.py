@@ -4,7 +4,15 @@ from ..spaces import Scaling
 from ._attention import Attention, AttentionBlock
 from ._attention_network import AttentionNetwork, attention_operator
 from ._bands import Bands, described_with, local_squares
-from ._catalogue import ON_MESHES, PRESETS, build, grid_preset, mesh_preset, spelled
+from ._catalogue import (
+    ON_MESHES,
+    ON_SHARED_MESHES,
+    PRESETS,
+    build,
+    grid_preset,
+    mesh_preset,
+    spelled,
+)
 from ._conditioning import ConditionedLayers, Conditioning
 from ._coordinates import deeponet, frechet_network, pca_net, pod_deeponet, quasi_polish_network
 from ._mesh import MeshNetwork, mesh_operator
@@ -12,6 +20,7 @@ from ._networks import AbstractNetwork, CoordinateNetwork, FieldNetwork, Rates
 from ._node_packing import NodePacking
 from ._novelty._seen import Seen
 from ._novelty._verdict import Given, Novelty, changed_constants
+from ._numbering import Numbering
 from ._operator import Operator
 from ._packed import PackedNetwork
 from ._packing import Packing
@@ -19,6 +28,7 @@ from ._preset import Preset, is_preset
 from ._prior import Prior
 from ._pursuit import BrokenLine, pursuit
 from ._ridge import AbstractSolved, Matern, Ridge
+from ._shared_mesh import KnownMesh, SharedMeshNetwork
 from ._spectral import fno, shares_domain, spectral_operator
 from ._training_pairs import TrainingPairs
 from ._vectors import vector_operator
@@ -26,6 +36,7 @@ from ._warped import GaussianSeries, SideBySide, Warp, WarpedKernel
 
 __all__ = [
     "ON_MESHES",
+    "ON_SHARED_MESHES",
     "PRESETS",
     "AbstractNetwork",
     "AbstractSolved",
@@ -40,10 +51,12 @@ __all__ = [
     "FieldNetwork",
     "GaussianSeries",
     "Given",
+    "KnownMesh",
     "Matern",
     "MeshNetwork",
     "NodePacking",
     "Novelty",
+    "Numbering",
     "Operator",
     "PackedNetwork",
     "Packing",
@@ -53,6 +66,7 @@ __all__ = [
     "Ridge",
     "Scaling",
     "Seen",
+    "SharedMeshNetwork",
     "SideBySide",
     "TrainingPairs",
     "Warp",

@@ -31,6 +31,7 @@ PRESETS: dict[str, Preset] = {
     "mesh": mesh_operator,
 }
 ON_MESHES = ("attention", "mesh")
+ON_SHARED_MESHES = ("pca-net", "pod-deeponet", "quasi-polish")
 _A_PRESET = "a name, an `Operator`, or a function `(data, key=...)` that builds one"
 
 

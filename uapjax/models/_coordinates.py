@@ -64,7 +64,7 @@ def frechet_network(
     return _with_neurons(data, Joint.of(parts), first, width, depth, activation, key)
 
 
-@preset()
+@preset(on_numbered=True)
 def quasi_polish_network(
     data: Pairs,
     *,
@@ -113,7 +113,7 @@ def deeponet(
     )
 
 
-@preset()
+@preset(on_numbered=True)
 def pod_deeponet(
     data: Pairs,
     *,
@@ -129,7 +129,7 @@ def pod_deeponet(
     )
 
 
-@preset()
+@preset(on_numbered=True)
 def pca_net(
     data: Pairs,
     *,
@@ -148,7 +148,7 @@ def pca_net(
 def _input_grids(data: Pairs) -> list[Grid]:
     grids = [grid for grid in each(data.domain.grid) if isinstance(grid, Grid)]
     if len(grids) < len(data.domain.factors):
-        raise InputError("This model needs one set of nodes for all samples; use the 'mesh' model.")
+        raise InputError("This model needs a grid. On meshes, use the 'attention' model.")
     return grids
 
 

@@ -16,8 +16,10 @@ from ..spaces._data._masks import check_present
 from ..spaces._data._meshes import stacked
 from ..spaces._data._quantity import OVERFLOW, quantities
 from ._networks import AbstractNetwork, Domains, Fields
+from ._novelty._coverage import coverage_of
 from ._novelty._sketch import Sketch
 from ._novelty._verdict import Given, Novelty
+from ._shared_mesh import SharedMeshNetwork
 
 if TYPE_CHECKING:
     from ._operator import Operator
@@ -45,7 +47,11 @@ def novelty(model: "Operator", x: Data, grid: _Grids) -> Novelty:
     inputs = _given(model, x, grid)
     for given in inputs:
         given.quantity.check_signs(given.samples)
-    return Novelty.of(inputs)
+    if not isinstance(model.network, SharedMeshNetwork):
+        return Novelty.of(inputs)
+    domain, codomain = model.spaces(model.domain.give([u.samples.shape[1:] for u in inputs]), grid)
+    fields = [own.encode(u[:]) if own.space.mesh else own.fields(u)[:] for u, own, *_ in inputs]
+    return Novelty.of(inputs, coverage_of(model.network, fields, domain, codomain.grid))
 
 
 def descriptors(model: "Operator", x: Data) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from .._errors import require_callable, require_counts, require_kind, require_known
 from .._random import require_key
 from ..spaces import Pairs
+from ._numbering import Numbering
 from ._operator import Operator
 from ._packed import on_plain_pairs
 
@@ -23,12 +24,18 @@ class Traits(NamedTuple):
     """It needs nothing from JAX but random draws, which compile sooner together."""
 
 
-def preset(*, on_fields: bool = False, only_draws: bool = False) -> Callable[[_Preset], _Preset]:
+def preset(
+    *, on_fields: bool = False, only_draws: bool = False, on_numbered: bool = False
+) -> Callable[[_Preset], _Preset]:
+    """With `on_numbered`, it needs no order among a field's points, and takes a shared mesh."""
+
     def decorate(function: _Preset) -> _Preset:
         @functools.wraps(function)
         def for_any_data(data: Pairs, **options: Any) -> Operator:
             _check(function, data, options)
             make = functools.partial(function, **options)
+            if on_numbered and (numbering := Numbering.required(data, may_move=False)).meshes:
+                return numbering.operator(make(numbering.pairs(data)).network, data)
             return on_plain_pairs(make, data, one_box=True) if on_fields else make(data)
 
         vars(for_any_data)["traits"] = Traits(on_fields, only_draws)

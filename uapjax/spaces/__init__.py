@@ -23,6 +23,7 @@ from ._local import derivative, interpolate, restrict
 from ._mesh import Domain, Mesh, Nodes
 from ._norms import AbstractNorm, Lp, Sobolev, Sup, bochner_norm
 from ._pod import POD
+from ._scattered import interpolate_scattered
 
 __all__ = [
     "POD",
@@ -72,6 +73,7 @@ __all__ = [
     "each",
     "fill_gaps",
     "interpolate",
+    "interpolate_scattered",
     "is_row",
     "periodic_space",
     "restrict",

@@ -46,8 +46,8 @@ class Novelty:
     mismatch: str = ""
 
     @classmethod
-    def of(cls, inputs: Sequence[Given]) -> Self:
-        found = [_of_one(given) for given in inputs]
+    def of(cls, inputs: Sequence[Given], *others: "Novelty") -> Self:
+        found = [*others, *(_of_one(given) for given in inputs)]
         worst = max(found, key=lambda novelty: novelty.unusual.sum())
         mismatch = next((novelty.mismatch for novelty in found if novelty.mismatch), "")
         return cls(np.max([novelty.scores for novelty in found], axis=0), worst.cause, mismatch)

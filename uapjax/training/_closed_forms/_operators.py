@@ -10,12 +10,12 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from ..._errors import require_kind
+from ..._errors import InputError, require_kind
 from ..._host import spread
 from ...embeddings import AbstractEmbedding
 from ...heads import JointHead
-from ...models import AbstractSolved, CoordinateNetwork, Matern, Operator, Ridge
-from ...spaces import Pairs
+from ...models import AbstractSolved, CoordinateNetwork, Matern, Numbering, Operator, Ridge
+from ...spaces import Pairs, each
 from .._evaluation._trained_on import recorded
 from .._selection._groups import grouped
 from ._metrics import Inputs, Metric
@@ -61,11 +61,16 @@ class ClosedForm:
         work: float = MOST_WORK,
         checked: np.ndarray | None = None,
     ) -> None:
-        self.data = data = data.excerpt(most_samples(work))
+        self.given = data.excerpt(most_samples(work))
+        self.numbering = Numbering.required(self.given)
+        self.data = data = self.numbering.pairs(self.given)
+        on_nodes = {mesh.grid for mesh in self.numbering.meshes} & set(each(data.domain.grid))
+        if on_nodes and order:
+            raise InputError(f"`order` is 0 for inputs on a mesh, not {order}.")
         self.checked = np.zeros(0, int) if checked is None else checked
         self.work, self.some = work, spread(len(data), _SCREENED)
         self.inputs = Inputs(data, self.some)
-        self.metrics = self.inputs.metrics(order)
+        self.metrics = self.inputs.metrics(0 if on_nodes else order)
         self.targets = [Target(data, i) for i in range(len(data.targets))]
 
     def _screen(self, regression: Weighted) -> float:
@@ -144,8 +149,8 @@ class ClosedForm:
     ) -> Solution:
         head = JointHead.of([own.head for own in solved])
         network = CoordinateNetwork(embedding, body, head)
-        model = Operator.around(network, self.data)
-        return Solution(model, _error(solved), note, [own.shifts for own in solved])
+        shifts = [own.shifts for own in solved[: len(self.given.targets)]]
+        return Solution(self.numbering.operator(network, self.given), _error(solved), note, shifts)
 
 
 def _error(solved: Sequence[Solved]) -> float:

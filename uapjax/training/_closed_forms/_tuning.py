@@ -101,16 +101,17 @@ class Tuner:
 
     def loss(self, kernel: Kernel, loss: Loss) -> tuple[float, Vector]:
         """With the prior's share, and with its gradient with respect to the settings."""
-        from scipy.linalg import lapack
+        from scipy.linalg import get_lapack_funcs
 
+        cholesky, invert = get_lapack_funcs(("potrf", "potri"), dtype=np.float64)
         z, tilted = self.z, self.z * kernel.slopes
         squares, linear = kernel.squares(z, z), 1 + tilted @ tilted.T
         radial = kernel.radial(squares)
         noise = math.exp(kernel.settings[-1]) * np.diag(linear).mean() / self.weights
-        factor, failed = lapack.dpotrf(radial * linear + np.diag(noise), lower=True)
+        factor, failed = cholesky(radial * linear + np.diag(noise), lower=True)
         if failed:
             return _FAILED, 0 * kernel.settings
-        inverse = lapack.dpotri(factor, lower=True)[0]
+        inverse = invert(factor, lower=True)[0]
         value, by_entry = loss(factor, inverse + np.tril(inverse, -1).T, self.y, self.weights)
 
         by_noise = np.diag(by_entry) @ noise

@@ -11,7 +11,7 @@ from jaxtyping import Scalar
 
 from ..._errors import require_callable
 from ..._random import host_generator
-from ...models import MeshNetwork, Operator
+from ...models import MeshNetwork, Operator, SharedMeshNetwork
 from ...spaces import Pairs
 from .._loop._optimiser import soap
 from .._loop._options import Options
@@ -53,7 +53,7 @@ def task_on_pairs(
     whole = training, held_out
     if how.batches:
         samples = how.batches.encoded(model, training)
-    elif has_large_meshes(training):
+    elif has_large_meshes(training) and not isinstance(network, SharedMeshNetwork):
         key = jax.random.key(0) if options.key is None else options.key
         generator = host_generator(jax.random.fold_in(key, jax.process_index()))
         draws = Draws(training)

@@ -15,10 +15,13 @@ from jaxtyping import PRNGKeyArray
 from ..._errors import InputError
 from ...models import (
     ON_MESHES,
+    ON_SHARED_MESHES,
     PRESETS,
     AbstractNetwork,
+    Numbering,
     Operator,
     Preset,
+    SharedMeshNetwork,
     build,
     shares_domain,
     spelled,
@@ -56,6 +59,8 @@ _SOLVED = 3000
 _FEWEST = 5
 # The fewest groups of them that give a standard error.
 _FEWEST_GROUPS = 3
+# Of this many validation samples, a closed form may miss the moving mesh in this share.
+_MESHES, _MOST_MISSED = 32, 0.2
 
 
 class Choice(NamedTuple):
@@ -82,13 +87,21 @@ def name_of(model: Model, data: Pairs) -> str | None:
             f"`model` is a name, a preset or an `Operator`, not a {type(model).__name__}. Inputs "
             "and targets go together, as in `ux.fit(ux.Pairs(x, y))`."
         )
-    on_meshes = any(space.mesh for space in data.domain.factors)
-    name = spelled(model) if model else "attention" if on_meshes else None
+    name = spelled(model) if model else "attention" if Numbering.of(data) is None else None
     if name not in (None, *CLOSED_FORMS, *PRESETS):
         raise InputError(f"Unknown model {model!r}; use {', '.join([*CLOSED_FORMS, *PRESETS])}.")
-    if on_meshes and name not in ON_MESHES:
-        raise InputError(f"Samples with their own nodes need the model {' or '.join(ON_MESHES)}.")
+    if _on_meshes(data) and name not in (None, *ON_MESHES, *CLOSED_FORMS, *ON_SHARED_MESHES):
+        raise InputError(
+            f"Meshes need the model {' or '.join(ON_MESHES)}; or, if all samples share one, "
+            f"{', '.join([*CLOSED_FORMS, *ON_SHARED_MESHES])}."
+        )
+    if name in CLOSED_FORMS:
+        Numbering.required(data)
     return name
+
+
+def _on_meshes(data: Pairs) -> bool:
+    return any(space.mesh for space in data.domain.factors)
 
 
 def choose(
@@ -106,10 +119,11 @@ def choose(
     all for training.
     """
     name, plain, budget = name_of(model, data), training, options.budget
-    if options.version == 1 and name == "attention":  # which had another default on meshes
+    on_meshes = _on_meshes(data)
+    if options.version == 1 and on_meshes and model is None:  # which had another default
         name = "mesh"
-    kind = "spectral" if shares_domain(data) else "pca-net"
-    name = name or (kind if how.batches else None)
+    kind = "attention" if on_meshes else "spectral" if shares_domain(data) else "pca-net"
+    name = name or (kind if how.batches or (on_meshes and how.penalty) else None)
     reported, expand = held_out, lambda pairs: pairs
     if how.augment:  # a network transforms its own batches, but bases and solves need copies
         copies, keys = int(np.clip(_SOLVED // len(data), 2, 8)), jax.random.split(key, 3)
@@ -138,6 +152,13 @@ def choose(
     work = min(MOST_WORK, max(total, 1) * _WORK_PER_SECOND)
     best, candidates = _closed_forms([name] if name else CLOSED_FORMS, training, reported, work)
     refit_seconds = _REFIT * since(began)
+    if not _follows_meshes(best.model, reported):
+        if name is None:
+            return network(kind, options)
+        raise InputError(
+            f"The other inputs do not tell where the mesh moves, as {name!r} needs. Add the "
+            "parameters of its shape, or use the 'attention' model."
+        )
     if name is None and (budget.given or not _good_enough(best.model, best.errors)):
         losses = losses_on(held_out, best.model, how.loss)
         power = Supervised.of(best.model, held_out, how.loss).loss.power
@@ -156,6 +177,13 @@ def choose(
         return Choice(best, candidates, trained)
     best, on_all = refitted(best, data, plain, reported, expand, work)
     return Choice(best, [best if c.name == best.name else c for c in candidates], trained, on_all)
+
+
+def _follows_meshes(model: Operator, data: Pairs) -> bool:
+    """Whether a closed form predicts most of these meshes, if they move."""
+    if not isinstance(model.network, SharedMeshNetwork):
+        return True
+    return bool(model.novelty_of(data.loaded(_MESHES)).unusual.mean() <= _MOST_MISSED)
 
 
 def _standard_error(values: np.ndarray, groups: np.ndarray | None) -> float:

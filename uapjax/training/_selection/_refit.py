@@ -40,7 +40,7 @@ def refitted(
     if checked is None:
         errors, note = errors_on(solution.model, held_out), solution.note
     else:
-        errors = _left_out(solution, solver.data[checked])
+        errors = _left_out(solution, solver.given[checked])
         note = f"{solution.note}, refitted on all samples"
     if _is_worse(errors, best.errors):
         return best._replace(note=f"{best.note}, kept since its refit was worse"), False

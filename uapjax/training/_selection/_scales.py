@@ -6,7 +6,7 @@ import itertools
 import numpy as np
 
 from ..._host import spread
-from ...models import Matern
+from ...models import Matern, Numbering
 from ...spaces import Pairs, Quantity, Scales, candidate_scales
 from .._closed_forms._regression import Regression
 from .._closed_forms._target import relative_weights
@@ -33,9 +33,9 @@ def suited(data: Pairs, kinds: tuple[str, ...] = ("linear", "kernel"), sizes: bo
     options = [_options(data, i, sizes) for i in range(len(data.scales))]
     if all(len(own) == 1 for own in options):
         return data
-    if any(space.mesh for space in data.domain.factors):  # no regression applies: the first guess
-        return data.replace(scales=[own[min(1, len(own) - 1)] for own in options])
     some = data.loaded(_SAMPLES)
+    if Numbering.of(some) is None:  # no regression applies, so take each quantity's first guess
+        return data.replace(scales=[own[min(1, len(own) - 1)] for own in options])
     cost = functools.cache(lambda scales: _cost(some.replace(scales=list(scales)), kinds))
     if np.prod([len(own) for own in options]) <= _MOST_COMBINATIONS:
         return data.replace(scales=list(min(itertools.product(*options), key=cost)))
@@ -58,6 +58,7 @@ def _options(data: Pairs, i: int, sizes: bool) -> list[Scales]:
 
 def _cost(data: Pairs, kinds: tuple[str, ...]) -> float:
     """The logarithm of the error, plus what each scale that is not linear must make up for."""
+    data = Numbering.required(data).pairs(data)
     inputs, targets = data.quantities
     z = np.concatenate([_rows(q, x[:]) for q, (_, x) in zip(inputs, data.inputs, strict=True)], 1)
     distance = np.sqrt(2 * z.var(axis=0).sum()) or 1
