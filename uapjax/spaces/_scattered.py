@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 _BOXES, _PIECE = 8, 1024
 # As shares of the squared radius of a neighbourhood: where the weights level off near a node, and
 # where they reach zero.
-_CORE, _RIM = 1e-6, 1.1
+_CORE, _RIM = 1e-8, 1.1
 # A direction with under this share of the neighbours' variance gets no slope, as across a surface.
 _FLAT, _REFINEMENTS = 1e-3, 3
 
@@ -38,16 +38,18 @@ def interpolate_scattered(
     points, values = (jnp.where(present[:, None], u, 0) for u in (points, values))
     count = 4 + 2 ** (1 + min(points.shape[1], 4))
     members, placed = _boxes(lax.stop_gradient(points), present, count)
-    lower = jnp.min(placed, axis=1)
-    upper = jnp.max(jnp.where(jnp.isinf(placed), -np.inf, placed), axis=1)
+    size = members.shape[1]
+    placed = jnp.moveaxis(placed, -1, 0)  # a short last axis would be slow
+    lower = jnp.min(placed, axis=2)
+    upper = jnp.max(jnp.where(jnp.isinf(placed), -np.inf, placed), axis=2)
 
     def at(point: Array) -> Array:
-        fixed = lax.stop_gradient(point)[None]
+        fixed = lax.stop_gradient(point)[:, None]
         gaps = jnp.maximum(jnp.maximum(lower - fixed, fixed - upper), 0)
-        boxes = _least(jnp.sum(gaps**2, axis=1), _BOXES)
-        squares = jnp.sum((placed[boxes].reshape(-1, len(point)) - fixed) ** 2, axis=1)
+        boxes = _least(_squared_lengths(gaps), _BOXES)
+        squares = _squared_lengths(placed[:, boxes].reshape(len(point), -1) - fixed)
         nearest = _least(squares, count)
-        nodes, exists = members[boxes].ravel()[nearest], jnp.isfinite(squares[nearest])
+        nodes, exists = members[boxes[nearest // size], nearest % size], jnp.isfinite(squares[nearest])
         offsets = jnp.where(exists[:, None], points[nodes] - points[nodes[:1]], 0)
         value = jnp.sum(
             _shares(offsets, point - points[nodes[0]], exists)[:, None] * values[nodes], axis=0
@@ -62,8 +64,14 @@ def interpolate_scattered(
     return jnp.where(wanted, found[: len(onto)], np.nan)
 
 
+def _squared_lengths(vectors: Float[Array, "ndim size"]) -> Float[Array, " size"]:
+    return sum((own**2 for own in vectors[1:]), vectors[0] ** 2)
+
+
 def _least(values: Float[Array, " size"], most: int) -> Int[Array, " least"]:
-    return lax.top_k(-values.astype(np.float32), min(most, len(values)))[1]
+    found = lax.top_k(-values.astype(np.float32), min(most, len(values)))
+    # Otherwise XLA merges later slices into it, and then sorts all the values.
+    return lax.optimization_barrier(found)[1]
 
 
 def _boxes(
@@ -102,7 +110,7 @@ def _shares(
     centre = jnp.sum(weights[:, None] * offsets, axis=0)
     offsets, point = offsets - centre[None], point - centre
     variance = jnp.sum(weights[:, None] * offsets**2)
-    scale = lax.rsqrt(jnp.where(variance > 0, variance, 1))
+    scale = lax.rsqrt(lax.stop_gradient(jnp.where(variance > 0, variance, 1)))
     offsets, point = scale * offsets, scale * point
     covariance = jnp.sum(weights[:, None, None] * offsets[:, :, None] * offsets[:, None], axis=0)
     inverse = _inverse(covariance + _FLAT * jnp.eye(len(point), dtype=point.dtype))

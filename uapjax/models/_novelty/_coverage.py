@@ -17,6 +17,8 @@ Points = Float[np.ndarray, "_ ndim"]
 _NEIGHBOURS = 4
 # Refused: a node that is this many spacings from the other mesh.
 _GROSS = 2.0
+# Within this share of an even spacing, the local one is not worth finding.
+_NEAR = 0.1
 
 
 def coverage_of(
@@ -76,7 +78,7 @@ def _beyond(points: Points, mesh: Points) -> float:
     distances, nearest = tree.query(points)
     even = np.ptp(mesh, axis=0).max() * len(mesh) ** (-1 / ndim) or np.finfo(float).eps
     scores = np.asarray(distances) / even
-    far, last = scores > 1, min(_NEIGHBOURS * ndim + 1, len(mesh))
+    far, last = scores > _NEAR, min(_NEIGHBOURS * ndim + 1, len(mesh))
     spacings = np.asarray(tree.query(mesh[np.asarray(nearest)[far]], [last])[0])[:, 0]
     scores[far] /= np.maximum(spacings / even, 1)
     return float(scores.max(initial=0))
