@@ -30,26 +30,27 @@ class Numbering:
 
     @classmethod
     def of(cls, data: Pairs, may_move: bool = True) -> Self | None:
-        """None if each sample has nodes of its own, or nothing but them."""
+        """None if each sample has nodes of its own, or nothing but them, or stays in a file."""
         meshes, inputs = [], data.inputs
         if not any(space.mesh for space, _ in inputs):
             return cls(())
         given = [(space, u) for space, u in inputs if space.channels > _geometry_channels(space)]
-        if not given or any(np.isnan(u[:]).any() for space, u in inputs if space.mesh):
+        if not given or data.stored:
             return None
         for i, (space, samples) in enumerate(inputs):
             if not (space.geometry and isinstance(space.grid, Nodes)):
                 continue
             points, count = samples[:][..., : space.mesh], space.grid.count
             is_bare = not space.grid.queries and all(own.grid != space.grid for own, _ in given)
-            if count > 1 and np.all(points == points[:1]):
+            if count > 1 and all(np.array_equal(own, points[0]) for own in points):
                 first = data.quantities[0][i].encode(samples[:1])[0, :, : space.mesh]
                 meshes.append(KnownMesh(i, count, jnp.asarray(first)))
             elif count > 1 and may_move and is_bare and _keeps_its_order(points[:_COMPARED]):
                 meshes.append(KnownMesh(i, count, None))
             else:
                 return None
-        return cls(tuple(meshes))
+        has_gaps = any(np.isnan(own).any() for space, u in inputs if space.mesh for own in u[:])
+        return None if has_gaps else cls(tuple(meshes))
 
     @classmethod
     def required(cls, data: Pairs, may_move: bool = True) -> Self:
