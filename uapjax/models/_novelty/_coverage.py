@@ -44,7 +44,7 @@ def coverage_of(
             new = given[i][np.asarray(nodes.present(given[i]))]
             own[i] = own[i - 1] if repeats else _apart(new, known[i], nodes.queries)
         scores.append(own)
-    which, sample = np.unravel_index(np.argmax(scores), np.shape(scores))
+    which, sample = divmod(int(np.argmax(scores)), count)
     mesh, mismatch = network.meshes[which], ""
     origin = "the other inputs imply" if mesh.points is None else "the model was trained on"
     cause = f"{domain.factors[mesh.input].name!r} has another shape than the mesh that {origin}"
@@ -53,7 +53,7 @@ def coverage_of(
             f"In sample {sample}, {cause}. Check its units; for other shapes, fit the "
             "'attention' model on several."
         )
-    return Novelty(np.max(scores, axis=0), cause, mismatch)
+    return Novelty(np.stack(scores).max(axis=0), cause, mismatch)
 
 
 @eqx.filter_jit
@@ -79,6 +79,6 @@ def _beyond(points: Points, mesh: Points) -> float:
     even = np.ptp(mesh, axis=0).max() * len(mesh) ** (-1 / ndim) or np.finfo(float).eps
     scores = np.asarray(distances) / even
     far, last = scores > _NEAR, min(_NEIGHBOURS * ndim + 1, len(mesh))
-    spacings = np.asarray(tree.query(mesh[np.asarray(nearest)[far]], [last])[0])[:, 0]
+    spacings = np.asarray(tree.query(mesh[np.asarray(nearest)[far]], last)[0]).reshape(-1, last)[:, -1]
     scores[far] /= np.maximum(spacings / even, 1)
     return float(scores.max(initial=0))
