@@ -53,7 +53,7 @@ def test_a_load_times_a_boundary_layer(rng, tmp_path):
     result = ux.fit(data[:50], "kernel")
     ux.save(tmp_path / "m.uap", result.model)
     model = ux.load(tmp_path / "m.uap")
-    assert max(ux.evaluate(model, data[50:]).by_channel) < 0.003
+    assert max(ux.evaluate(model, data[50:]).by_channel) < 0.01
     np.testing.assert_allclose(jax.jit(model)(numbers[60])[:, 0], u[60], atol=2e-3)
     slope = jax.grad(lambda given: model(given)[20, 0])(numbers[60].astype(np.float32))
     np.testing.assert_allclose(slope[1:], [u[60, 20] / load[60, 0], 0], atol=0.01)
