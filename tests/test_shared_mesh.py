@@ -102,7 +102,8 @@ def test_a_mesh_that_moves_with_a_parameter():
     assert ux.evaluate(model, ux.Pairs.of_meshes(x, y)).relative_l2 < 0.003
     with pytest.raises(ux.InputError, match="that the other inputs imply"):
         model.predict({"mesh": [square(23, 3.5)], "length": [1.5]})
-    far = jax.jit(model)({"mesh": jnp.c_[square(16, 3.5).points, np.ones(256)], "length": 1.5})
+    program = ux.interop.export(model, {"mesh": square(16), "length": 1.5})
+    (far,) = program.call(model.inputs({"mesh": [square(16, 3.5)], "length": np.float32([1.5])}))
     assert np.isnan(far[15]) and np.isfinite(far[0])
 
 

@@ -49,11 +49,11 @@ def interpolate_scattered(
         boxes = _least(_squared_lengths(gaps), _BOXES)
         squares = _squared_lengths(placed[:, boxes].reshape(len(point), -1) - fixed)
         nearest = _least(squares, count)
-        nodes, exists = members[boxes[nearest // size], nearest % size], jnp.isfinite(squares[nearest])
+        nodes = members[boxes[nearest // size], nearest % size]
+        exists = jnp.isfinite(squares[nearest])
         offsets = jnp.where(exists[:, None], points[nodes] - points[nodes[:1]], 0)
-        value = jnp.sum(
-            _shares(offsets, point - points[nodes[0]], exists)[:, None] * values[nodes], axis=0
-        )
+        shares = _shares(offsets, point - points[nodes[0]], exists)
+        value = jnp.sum(shares[:, None] * values[nodes], axis=0)
         limit = jnp.maximum(jnp.max(jnp.sum(offsets**2, axis=1)), reach**2)
         return jnp.where(exists[0] & (squares[nearest[0]] <= limit), value, np.nan)
 

@@ -79,6 +79,7 @@ def _beyond(points: Points, mesh: Points) -> float:
     even = np.ptp(mesh, axis=0).max() * len(mesh) ** (-1 / ndim) or np.finfo(float).eps
     scores = np.asarray(distances) / even
     far, last = scores > _NEAR, min(_NEIGHBOURS * ndim + 1, len(mesh))
-    spacings = np.asarray(tree.query(mesh[np.asarray(nearest)[far]], last)[0]).reshape(-1, last)[:, -1]
+    around = tree.query(mesh[np.asarray(nearest)[far]], last)[0]
+    spacings = np.reshape(around, (-1, last))[:, -1]
     scores[far] /= np.maximum(spacings / even, 1)
     return float(scores.max(initial=0))
