@@ -9,6 +9,7 @@ their own, name its Python in the variable UAPJAX_PEERS.
 """
 
 import argparse
+import importlib
 import json
 import os
 import sys
@@ -123,4 +124,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    # Under its own name, by which a new process finds its functions.
+    importlib.import_module("benchmarks.geometry").main()
