@@ -136,7 +136,7 @@ def test_depth_silences_no_chain_at_the_start(depth, key, rng):
     x = rng.normal(size=(40, 4))
     first = np.einsum("i,nij,sj->sn", network.activation.psi, network.A[0], x)
     fires = (first + (network.b[0] @ network.activation.psi)[None] > 0).any(axis=0)
-    gradient = jax.grad(lambda network: jax.vmap(network)(jnp.asarray(x)).sum())(network)
+    gradient = eqx.filter_jit(jax.grad(lambda network: jax.vmap(network)(x).sum()))(network)
     np.testing.assert_array_equal(np.any(gradient.ell, axis=(1, 2)), fires)
 
 

@@ -64,6 +64,12 @@ def test_a_streamed_fit_is_the_fit_in_memory(heat, little_memory):
     assert ux.fit(lazy, calibration=0.2).validation.relative_l2 < 1e-3
 
 
+def test_fingerprints_ignore_precision_and_how_zero_is_spelled():
+    spelled = np.array([[1.5, -0.0, np.nan, -1e-80, 0.1]])
+    assert fingerprints([spelled]) == fingerprints([np.float32([[1.5, 0, 0, 0, 0.1]])])
+    assert fingerprints([spelled]) != fingerprints([np.float32([[1.5, 0, 0, 1, 0.1]])])
+
+
 def test_a_fault_deep_in_a_file_is_found(little_memory):
     x = np.ones((300, 8))
     x[277, 2] = np.inf

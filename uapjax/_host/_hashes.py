@@ -34,8 +34,8 @@ def _canonical(rows: np.ndarray, dtype: type[np.floating]) -> np.ndarray:
     """Real numbers of this type, with zero for NaN and for negative zero."""
     rows = np.ascontiguousarray(rows).view(np.finfo(rows.dtype).dtype)
     with np.errstate(over="ignore", invalid="ignore"):
-        rows = rows.astype(dtype)
-    rows[np.isnan(rows) | (rows == 0)] = 0
+        rows = np.add(rows, 0, dtype=dtype)  # the sum of the two zeros is the positive one
+    rows[np.isnan(rows)] = 0
     return rows
 
 
