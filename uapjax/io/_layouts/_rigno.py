@@ -29,7 +29,10 @@ def rigno(entries: Entries) -> Contents | None:
         return None
     fields = {**entries, **{name: ready(_field(entry, count)) for name, entry in arrays.items()}}
     if times > 1:
-        message = "These trajectories lie on a point cloud, whose nodes are read as a grid axis."
+        message = (
+            "These trajectories lie on a point cloud. Unless you give --points x, its nodes are "
+            "read as a grid axis."
+        )
         warnings.warn(message, stacklevel=2)
         return Contents(fields, {"x": "u"}, "RIGNO")
     defaults = {"x": "x,c" if "c" in entries else "x", "y": "u"}
