@@ -50,6 +50,13 @@ class Regression:
         return cls(U, np.maximum(values, 0), rows.T @ U, root)
 
     @classmethod
+    def graded(cls, features: Matrix, weights: np.ndarray) -> Self:
+        """As `linear`, but slower, and with the digits that a Gram matrix would lose."""
+        root = np.sqrt(weights, dtype=float)[:, None]
+        U, sizes, directions = np.linalg.svd(features * root, full_matrices=False)
+        return cls(U, sizes**2, directions.T * sizes, root)
+
+    @classmethod
     def kernel(cls, z: Matrix, anchors: Matrix, kernel: Matern, weights: np.ndarray) -> Self:
         sizes = np.sum((anchors - anchors.mean(axis=0)) ** 2, axis=1)
         top = kernel.rate * float(sizes.max() + sizes.mean())

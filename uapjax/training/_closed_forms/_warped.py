@@ -135,7 +135,7 @@ class _Form:
     def regression(self, z: Matrix, anchors: Matrix, weights: np.ndarray) -> Regression:
         if self.kernel.smoothness == GAUSSIAN:
             features = GaussianSeries.features(self.kernel.warped(z) - self.middle, self.degrees)
-            return Regression.linear(features, weights)
+            return Regression.graded(features, weights)
         return Regression.of_gram(z, anchors, self.kernel, self._summed(anchors)[0], weights)
 
     def body(self, anchors: Matrix, weights: Matrix) -> AbstractSolved:
