@@ -154,4 +154,5 @@ def rows(options: Options) -> Iterator[Row]:
         peers = {side: isolated(measured, side, name)[1][0] for side in _PEERS}
         table.append(Row(name, "relative L²", error, peers, f"{seconds:.1f} processor seconds"))
         yield table[-1]
-    yield geometric_mean("parameters to fields", table)
+    yield geometric_mean("public sets", [row for row in table if "convection" not in row.name])
+    yield geometric_mean("with convection", table)
