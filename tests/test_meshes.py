@@ -9,10 +9,10 @@ import pytest
 from scipy.spatial import Delaunay
 
 import uapjax as ux
-from uapjax.models._attention import PIECE
+from uapjax.models._attention_block import PIECE
 from uapjax.training._pairs._nodes import Draws
 
-SMALL = functools.partial(ux.models.attention_operator, width=16, depth=2, slots=4)
+SMALL = functools.partial(ux.models.attention_operator, width=16, depth=2, slots=4, modes=2)
 EVEN = np.linspace(0, 1, 10)
 
 
@@ -119,15 +119,12 @@ def test_a_function_on_a_grid_with_one_target_point_in_each_sample(rng):
 
 
 def test_attention_is_its_formula_on_a_grid_and_on_a_mesh(key, rng):
-    A = ux.models.Attention.random(6, 5, key=key, heads=2, slots=3)
+    A = ux.models.Attention.random(6, 5, 3, key=key)
     grid, h = ux.Grid(4, 5), np.float32(rng.normal(size=(20, 6)))
-    K, Q, V, out = (np.asarray(p.matrix) for p in (A.tests, A.vectors, A.mixing, A.output))
-    expected = np.zeros((20, 5))
-    for head in (slice(0, 3), slice(3, 6)):
-        for k, q in zip(K[head], Q[head], strict=True):
-            mean = np.average(h, axis=0, weights=grid.weights.ravel() * np.exp(h @ k))
-            vector = np.exp(h @ q) / np.exp(h @ Q[head].T).sum(axis=1)
-            expected += np.outer(vector, out[:, head] @ (V[head] @ mean))
+    K, M, expected = np.asarray(A.keys.matrix), np.asarray(A.mixing.matrix), np.zeros((20, 5))
+    for k in K:
+        mean = np.average(h, axis=0, weights=grid.weights.ravel() * np.exp(h @ k))
+        expected += np.outer(np.exp(h @ k) / np.exp(h @ K.T).sum(axis=1), M @ mean)
     mesh = ux.spaces.Mesh(jnp.zeros((20, 2)), jnp.asarray(grid.weights.ravel(), "f4"))
     apply = jax.jit(lambda h: (A(h, mesh), A(h.reshape(4, 5, 6), grid).reshape(20, 5)))
     np.testing.assert_allclose(apply(h), [expected] * 2, atol=1e-5)

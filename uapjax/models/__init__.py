@@ -1,7 +1,8 @@
 """Presets: short assemblies of the public parts, each built for a data set."""
 
 from ..spaces import Scaling
-from ._attention import Attention, AttentionBlock
+from ._attention import Attention
+from ._attention_block import AttentionBlock
 from ._attention_network import AttentionNetwork, attention_operator
 from ._bands import Bands, described_with, local_squares
 from ._catalogue import (

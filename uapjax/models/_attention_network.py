@@ -1,7 +1,8 @@
 """The default network on meshes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,11 +12,11 @@ from .._errors import require_positive
 from .._frozen import Frozen
 from ..composition import Stack, iterate
 from ..neurons import Dense, Layer, gelu
-from ..spaces import Nodes, Pairs
+from ..spaces import Nodes, Pairs, basis_for
 from ..spaces._transform import at_each
-from ._attention import PIECE, AttentionBlock
+from ._attention_block import PIECE, AttentionBlock
 from ._conditioning import Conditioning
-from ._mesh import check_own_nodes, nodes_of
+from ._mesh import box_around, check_own_nodes, nodes_of
 from ._networks import AbstractNetwork, Domains, Rates
 from ._operator import Operator
 from ._preset import preset
@@ -25,6 +26,12 @@ from ._spectral import conditioning_for, pointwise_head
 _WAVES, _FREQUENCY = 8, 2.0
 # A batch has about this many nodes.
 _BATCH_NODES = 2048
+# Cosines along each axis, by dimension.
+_MODES = {1: 32, 2: 8, 3: 4}
+# The length of run that the rate was tuned for.
+_USUAL_STEPS = 1500
+# The width and the depth for runs of up to so many steps.
+_SIZES = {40_000: (32, 4), 150_000: (48, 5), np.inf: (48, 6)}
 
 
 class AttentionNetwork(AbstractNetwork):
@@ -37,13 +44,14 @@ class AttentionNetwork(AbstractNetwork):
     lift: Callable[..., Array]
     blocks: Stack
     head: Callable[..., Array]
+    volume: float = eqx.field(static=True)
     conditioning: Conditioning | None = None
 
     def __call__(self, u: Float[Array, "nodes inputs"], grid: Nodes, onto: object) -> Array:
         check_own_nodes(grid, onto)
         spare = -len(u) % PIECE if len(u) > PIECE else 0
         u = jnp.pad(u, [(0, spare), (0, 0)], constant_values=np.nan)
-        present, mesh, u = grid.present(u), grid.locate(u), grid.values(u)
+        present, mesh, u = grid.present(u), grid.locate(u, self.volume), grid.values(u)
         blocks, head = self.blocks, self.head
         if self.conditioning is not None:
             numbers = u[jnp.argmax(present), -self.conditioning.count :]
@@ -63,7 +71,8 @@ class AttentionNetwork(AbstractNetwork):
         return int(np.clip(2 ** np.round(np.log2(_BATCH_NODES / self.points(grid))), 2, 256))
 
     def rates(self, samples: int, steps: float) -> Rates:
-        return Rates(0.01, 0.1)
+        longer = max(1, steps / _USUAL_STEPS)
+        return Rates(0.014 / longer**0.2, 0.05)
 
 
 @preset(on_fields=True, only_draws=True)
@@ -71,27 +80,36 @@ def attention_operator(
     data: Pairs,
     *,
     key: PRNGKeyArray,
-    width: int = 32,
-    depth: int = 4,
-    slots: int = 8,
+    width: int | None = None,
+    depth: int | None = None,
+    slots: int = 16,
+    modes: int | Sequence[int] | None = None,
     activation: Callable[[Array], Array] = gelu,
     gate: Callable[[Array], Array] = jnp.tanh,
+    steps: float | None = None,
 ) -> Operator:
-    """The default on meshes: `AttentionBlock`s with four heads of `slots` test functions each.
+    """The default on meshes: `AttentionBlock`s with `slots` test functions, beside `modes` cosines
+    along each axis of a box around the meshes. Zero leaves either path out.
 
-    If target points are the only mesh, there is nothing to integrate, and the blocks act point by
-    point.
+    The default width and depth suit a run of `steps`, which `fit` fills in. If target points are
+    the only mesh, there is nothing to integrate, and the blocks act point by point.
     """
-    require_positive(width=width, depth=depth, slots=slots)
+    usual = next(size for most, size in _SIZES.items() if (steps or 0) <= most)
+    width, depth = usual[0] if width is None else width, usual[1] if depth is None else depth
+    require_positive(width=width, depth=depth)
     (given,), (wanted,) = data.quantities
-    nodes, keys = nodes_of(data), jax.random.split(key, 4)
-    block = lambda key: AttentionBlock.random(width, 0 if nodes.queries else slots, gate, key=key)
+    nodes, box, keys = nodes_of(data), box_around(data), jax.random.split(key, 4)
+    modes = _MODES.get(nodes.dimensions, 0) if modes is None else modes
+    basis = basis_for(box, modes) if np.any(modes) else None
+    paths = (0, None) if nodes.queries else (slots, basis)
+    block = lambda key: AttentionBlock.random(width, *paths, gate, key=key)
     frequencies = _FREQUENCY * jax.random.normal(keys[0], (_WAVES, nodes.dimensions))
     network = AttentionNetwork(
         phases=Frozen(Dense(frequencies)),
         lift=Layer.dense(given.channels + 2 * _WAVES, width, activation, key=keys[1]),
         blocks=Stack(jax.vmap(block)(jax.random.split(keys[2], depth))),
         head=pointwise_head(width, wanted.channels, activation, keys[3]),
+        volume=float(box.weights.sum()),
         conditioning=conditioning_for(data, depth + 1, width, key),
     )
     return Operator.around(network, data)

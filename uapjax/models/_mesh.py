@@ -59,6 +59,14 @@ def nodes_of(data: Pairs) -> Nodes:
     return nodes
 
 
+def box_around(data: Pairs) -> Grid:
+    """One that holds every node of packed pairs, in standardised coordinates."""
+    ndim, scaling = nodes_of(data).dimensions, data.quantities[0][0].scaling
+    ends = [np.fmin.reduce(data.x, axis=(0, 1)), np.fmax.reduce(data.x, axis=(0, 1))]
+    lower, upper = scaling.encode(np.stack(ends))[:, :ndim]
+    return Grid(*[2] * ndim, bounds=np.c_[lower - 0.05, upper + 0.05])
+
+
 @preset(on_fields=True, only_draws=True)
 def mesh_operator(
     data: Pairs,
@@ -72,11 +80,8 @@ def mesh_operator(
 ) -> Operator:
     """The spectral operator's blocks for `Pairs.of_meshes`, with cosines on a box around all."""
     (given,), (wanted,) = data.quantities
-    ndim = nodes_of(data).dimensions
-    points = np.asarray(given.encode(data.x))[..., :ndim].reshape(-1, ndim)
-    lower, upper = np.nanmin(points, axis=0), np.nanmax(points, axis=0)
-    box = Grid(*[2] * ndim, bounds=np.c_[lower - 0.05, upper + 0.05])
-    basis = basis_for(box, _MODES.get(ndim, 3) if modes is None else modes)
+    box = box_around(data)
+    basis = basis_for(box, _MODES.get(box.ndim, 3) if modes is None else modes)
     keys = jax.random.split(key, 3)
     network = MeshNetwork(
         lift=Layer.dense(given.channels, width, activation, key=keys[1]),

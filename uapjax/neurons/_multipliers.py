@@ -64,12 +64,20 @@ class FactoredMultiplier(AbstractLinear):
         return cls(basis, symbol, Dense.random(inputs, outputs, key=keys[1], gain=5.0))
 
     def __call__(self, x: Array, grid: LayerDomain = None) -> Array:
-        def multiply(turned: list[Array]) -> Array:
-            terms = [c * self.symbol[:, turn, None] for turn, c in enumerate(turned)]
-            return self.mixing(sum(terms[1:], terms[0]))
-
         check_width(x, self.symbol.shape[-1])
-        return _on_modes(multiply, self.basis, x, grid)
+        return _on_modes(self._multiply, self.basis, x, grid)
+
+    def integrate(self, x: Float[Array, "nodes inputs"], mesh: Mesh) -> Array:
+        """The first half of its work on a mesh. The results for parts of a mesh add up."""
+        return _integrated(self.basis, x, mesh)
+
+    def expand(self, coefficients: Array, mesh: Mesh) -> Float[Array, "nodes outputs"]:
+        """The second half, at any nodes."""
+        return _expanded(self.basis, self._multiply([coefficients]), mesh)[:, 0]
+
+    def _multiply(self, turned: list[Array]) -> Array:
+        terms = [c * self.symbol[:, turn, None] for turn, c in enumerate(turned)]
+        return self.mixing(sum(terms[1:], terms[0]))
 
 
 @jax.custom_jvp
@@ -101,9 +109,16 @@ def _on_modes(
         raise InputError("A multiplier acts on a field; pass its grid or `Mesh`: A(u, grid).")
     if isinstance(grid, Grid):
         return on_modes(lambda c: multiply(_with_quarter_turn(c)), basis, as_float(x), grid)
+    c = multiply([_integrated(basis, x, grid)])
+    return _expanded(basis, c, grid).reshape(*x.shape[:-1], -1)
+
+
+def _integrated(basis: Tensor, x: Array, mesh: Mesh) -> Float[Array, "modes rows channels"]:
     if mode_counts(basis)[1] == 2:
         raise InputError("On a mesh, a multiplier takes any basis but the Fourier one.")
-    functions = basis(grid.points)
-    c = jnp.tensordot(functions.T * grid.weights[None], x, 1, precision=EXACT)
-    c = multiply([c.reshape(len(c), -1, x.shape[-1])])
-    return jnp.tensordot(functions, c, 1, precision=EXACT).reshape(*x.shape[:-1], -1)
+    c = jnp.tensordot(basis(mesh.points).T * mesh.weights[None], x, 1, precision=EXACT)
+    return c.reshape(len(c), -1, x.shape[-1])
+
+
+def _expanded(basis: Tensor, c: Array, mesh: Mesh) -> Float[Array, "nodes rows channels"]:
+    return jnp.tensordot(basis(mesh.points), c, 1, precision=EXACT)

@@ -9,12 +9,21 @@ import numpy as np
 from .._errors import InputError
 from .._types import ArrayT
 from ._cells import Cells
-from ._simplices import area_vectors, dot, length, mixed, nearest_shares, summed_at, unit
+from ._simplices import (
+    area_vectors,
+    corners_of,
+    dot,
+    length,
+    mixed,
+    nearest_shares,
+    summed_at,
+    unit,
+)
 
 # The nearest facet is sought among this many for each of its corners, by their centres.
 _CANDIDATES = 2
 # Nodes at a time, which bounds the memory.
-_PIECE = 2**15
+_PIECE = 2**12
 # A node between corners is on the boundary if it is within this share of a facet's size.
 _ON_FACET = 0.2
 
@@ -27,7 +36,7 @@ class Nearest(NamedTuple):
 
     def of(self, values: ArrayT) -> ArrayT:
         """Values at the nodes, interpolated to these points."""
-        return mixed(self.shares, values[self.corners])
+        return mixed(self.shares, corners_of(values, self.corners))
 
 
 def nearest_on_boundary(points: ArrayT, cells: Cells) -> Nearest:
@@ -35,36 +44,36 @@ def nearest_on_boundary(points: ArrayT, cells: Cells) -> Nearest:
     xp, facets = points.__array_namespace__(), cells.boundary.facets
     if not len(facets):
         return Nearest(np.arange(len(points))[:, None], xp.ones_like(points[:, :1]))
-    count = min(_CANDIDATES * facets.shape[1], len(facets))
-    search = functools.partial(_nearest_facets, facets=facets, count=count)
+    search = functools.partial(_nearest_facets, facets=facets)
     if isinstance(points, np.ndarray):
         corners = search(points)
     else:
         result = jax.ShapeDtypeStruct((len(points), facets.shape[1]), facets.dtype)
         fixed = jax.lax.stop_gradient(points)
         corners = jax.pure_callback(search, result, fixed, vmap_method="sequential")
-    return Nearest(corners, nearest_shares(points[corners], points))
+    return Nearest(corners, nearest_shares(corners_of(points, corners), points))
 
 
-def _nearest_facets(points: Any, facets: np.ndarray, count: int) -> np.ndarray:
+def _nearest_facets(points: Any, facets: np.ndarray) -> np.ndarray:
     from scipy.spatial import KDTree
 
-    points, found = np.asarray(points), []
-    tree = KDTree(points[facets].mean(axis=1))
-    for start in range(0, len(points), _PIECE):
-        some = points[start : start + _PIECE]
-        near = facets[np.reshape(tree.query(some, count)[1], (len(some), count))]
-        corners, origins = points[near], some[:, None]
-        distances = length(mixed(nearest_shares(corners, origins), corners) - origins)
-        found.append(near[np.arange(len(some)), distances.argmin(axis=1)])
-    found = np.concat(found)
-    # A small facet's centre may be nearer to a node than those of the node's own facets.
+    points, count = np.asarray(points), min(_CANDIDATES * facets.shape[1], len(facets))
+    found = np.full((len(points), facets.shape[1]), -1, facets.dtype)
     found[facets] = facets[:, None]
+    inside = np.flatnonzero(found[:, 0] < 0)
+    tree = KDTree(corners_of(points, facets).mean(axis=1), balanced_tree=False)
+    for start in range(0, len(inside), _PIECE):
+        some = inside[start : start + _PIECE]
+        near = facets[np.ravel(tree.query(points[some], count)[1])]
+        corners, origins = corners_of(points, near), corners_of(points, some.repeat(count))
+        distances = length(mixed(nearest_shares(corners, origins), corners) - origins)
+        best = distances.reshape(-1, count).argmin(axis=1)
+        found[some] = near[count * np.arange(len(some)) + best]
     return found
 
 
 def distances(points: ArrayT, nearest: Nearest) -> ArrayT:
-    return length(mixed(nearest.shares, points[nearest.corners] - points[:, None]))
+    return length(mixed(nearest.shares, corners_of(points, nearest.corners) - points[:, None]))
 
 
 def marks(points: ArrayT, cells: Cells, nearest: Nearest) -> ArrayT:
@@ -82,7 +91,7 @@ def normals(points: ArrayT, cells: Cells, nearest: Nearest) -> ArrayT:
         return _surface_normals(points, cells)
     xp, (facets, inner) = points.__array_namespace__(), cells.boundary
     outward = points[facets[:, 0]] - points[inner]
-    vectors = outward if cells.dimensions == 1 else area_vectors(points[facets])
+    vectors = outward if cells.dimensions == 1 else area_vectors(corners_of(points, facets))
     vectors = vectors * xp.sign(dot(vectors, outward))[:, None]
     return unit(nearest.of(unit(summed_at(facets, vectors, len(points)))))
 
@@ -98,7 +107,7 @@ def _surface_normals(points: ArrayT, cells: Cells) -> ArrayT:
         )
     xp, sums, enclosed = points.__array_namespace__(), 0 * points, 0
     for block in cells.blocks:
-        corners = points[block.simplices]
+        corners = corners_of(points, block.simplices)
         vectors = area_vectors(corners)
         sums = sums + summed_at(block.nodes, vectors.sum(axis=1), len(points))
         enclosed = enclosed + dot(vectors, corners[..., 0, :] - points[None, :1]).sum()

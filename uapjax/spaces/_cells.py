@@ -122,9 +122,10 @@ class Cells:
     def oriented(self) -> bool:
         """Whether neighbouring cells of a curve or a surface all run the same way round."""
         if self.dimensions == 1:
-            return not any(_repeated(ends[:, None]).any() for ends in self.simplices.T)
+            return all(np.bincount(ends).max() == 1 for ends in self.simplices.T)
         edges = [block.nodes[:, list(face)] for block in self.blocks for face in block.kind.faces]
-        return not _repeated(np.concat(edges)).any()
+        keys = np.sort(np.concat(edges).astype(np.int64) @ [2**32, 1])
+        return bool(np.all(keys[1:] != keys[:-1]))
 
 
 def _indices(cells: Numbers, count: int) -> Int[np.ndarray, "cells nodes"]:
@@ -157,8 +158,8 @@ def _name_of(cells: np.ndarray, ndim: int) -> str:
         )
     if name == "tetra" and len(cells) > 1:
         # Neighbouring tetrahedra share three corners, and the quadrilaterals of a surface never do.
-        triples = np.sort(cells[:, np.array(_KINDS[name].faces)].reshape(-1, 3), axis=1)
-        return name if _repeated(triples).any() else "quad"
+        shared = (np.isin(cells, cell).sum(axis=1) for cell in cells[:: 1 + len(cells) // 4])
+        return name if any(3 in counts for counts in shared) else "quad"
     return name
 
 
@@ -175,30 +176,30 @@ def _block(name: str, nodes: np.ndarray) -> Block:
     return Block(kind, nodes)
 
 
-def _repeated(rows: np.ndarray) -> np.ndarray:
-    """Which rows occur more than once."""
-    order = np.lexsort(rows.T)
-    same = np.all(rows[order[1:]] == rows[order[:-1]], axis=1)
-    repeated = np.empty(len(rows), bool)
-    repeated[order] = np.r_[same, False] | np.r_[False, same]
-    return repeated
-
-
 @functools.lru_cache(1)
 def _boundary(cells: Cells) -> Boundary:
-    width = max(len(face) for block in cells.blocks for face in block.kind.faces)
-    faces, inner = [], []
-    for kind, nodes in cells.blocks:
-        for face in kind.faces:
-            padding = [(0, 0), (0, width - len(face))]
-            faces.append(np.pad(nodes[:, list(face)], padding, constant_values=-1))
-            # The corner that is furthest round the cell is least likely to lie in line with it.
-            others = sorted(set(range(kind.corners)) - set(face))
+    """A face is known by the sum of random 64-bit labels of its corners, whatever their order."""
+    count = 1 + max(block.nodes.max() for block in cells.blocks)
+    labels = np.random.default_rng(0).integers(2**64, size=count, dtype=np.uint64)
+    sides = [(block, face) for block in cells.blocks for face in block.kind.faces]
+
+    def keys_of(block: Block, face: tuple[int, ...]) -> np.ndarray:
+        return functools.reduce(np.add, (labels[block.nodes[:, corner]] for corner in face))
+
+    ends = np.cumsum([len(block.nodes) for block, _ in sides])
+    keys = np.empty(ends[-1], np.uint64)
+    for own, side in zip(np.split(keys, ends[:-1]), sides, strict=True):
+        own[:] = keys_of(*side)
+    keys.sort()
+    differs = np.r_[True, keys[1:] != keys[:-1], True]
+    keys = keys[differs[1:] & differs[:-1]]
+    facets, inner = [], []
+    for block, face in sides:
+        own = keys_of(block, face)
+        nodes = block.nodes[keys.searchsorted(own, "right") > keys.searchsorted(own, "left")]
+        # The corner that is furthest round the cell is least likely to lie in line with it.
+        others = sorted(set(range(block.kind.corners)) - set(face))
+        for part in [face[:3], (face[0], *face[2:])] if len(face) == 4 else [face]:
+            facets.append(nodes[:, list(part)])
             inner.append(nodes[:, others[len(others) // 2]])
-    faces, inner = np.concat(faces), np.concat(inner)
-    alone = ~_repeated(np.sort(faces, axis=1))
-    faces, inner = faces[alone], inner[alone]
-    if width < 4:
-        return Boundary(faces, inner)
-    square = faces[:, 3] >= 0
-    return Boundary(np.r_[faces[:, :3], faces[square][:, [0, 2, 3]]], np.r_[inner, inner[square]])
+    return Boundary(np.concat(facets), np.concat(inner))

@@ -8,10 +8,12 @@ from .._errors import InputError
 from .._host import as_inexact
 from .._types import ArrayT, Numbers
 from . import _boundary
-from ._cells import Cells
-from ._simplices import summed_at, volumes
+from ._cells import Block, Cells
+from ._simplices import corners_of, summed_at, volumes
 
 FEATURES = ("boundary", "normal", "distance")
+# Cells at a time, which bounds the memory.
+_PIECE = 2**18
 
 
 class Geometry(eqx.Module):
@@ -83,6 +85,16 @@ class Geometry(eqx.Module):
         }
         return {name: compute[name]() for name in names}
 
+    @property
+    def usual_features(self) -> tuple[str, ...]:
+        """The distance and the normal, as far as this mesh has them."""
+        if self.cells is None:
+            return ()
+        missing = self.points.shape[1] - self.cells.dimensions
+        names = ("distance",) if len(self.cells.boundary.facets) else ()
+        has_normals = not missing or (missing == 1 and self.cells.oriented)
+        return (*names, "normal") if has_normals else names
+
     def _cells(self, what_needs: str) -> Cells:
         if self.cells is None:
             raise InputError(
@@ -107,7 +119,9 @@ def _checked(weights: Any, count: int) -> Any:
 def _cell_weights(points: ArrayT, cells: Cells) -> ArrayT:
     """Each cell's volume, shared equally by its nodes. On simplices, linear functions are exact."""
     weights = 0 * points[:, 0]
-    for block in cells.blocks:
-        shares = volumes(points[block.simplices]).sum(axis=1) / block.nodes.shape[1]
-        weights = weights + summed_at(block.nodes, shares, len(points))
+    for kind, nodes in cells.blocks:
+        for start in range(0, len(nodes), _PIECE):
+            block = Block(kind, nodes[start : start + _PIECE])
+            shares = volumes(corners_of(points, block.simplices)).sum(axis=1) / nodes.shape[1]
+            weights = weights + summed_at(block.nodes, shares, len(points))
     return weights

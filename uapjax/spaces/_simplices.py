@@ -4,11 +4,25 @@ Corners come as (..., corners, ndim). All results have finite gradients, even wh
 """
 
 import itertools
+from typing import Any
 
 import jax
 import numpy as np
 
 from .._types import ArrayT
+
+
+def corners_of(points: ArrayT, index: Any) -> ArrayT:
+    """`points[index]`, laid out with its first axis innermost, along which NumPy is then quick."""
+    if isinstance(points, np.ndarray):
+        return np.take(points.T, index.T, axis=1).T
+    return points[index]
+
+
+def _stacked(parts: list[ArrayT]) -> ArrayT:
+    """Along a new last axis, which is outermost in memory."""
+    xp = parts[0].__array_namespace__()
+    return xp.moveaxis(xp.stack(parts), 0, -1)
 
 
 def dot(a: ArrayT, b: ArrayT) -> ArrayT:
@@ -42,10 +56,12 @@ def summed_at(index: np.ndarray, values: ArrayT, count: int) -> ArrayT:
 
 def area_vectors(corners: ArrayT) -> ArrayT:
     """For segments in a plane or triangles in space: the normal, times the length or the area."""
-    xp, edges = corners.__array_namespace__(), corners[..., 1:, :] - corners[..., :1, :]
+    edges = corners[..., 1:, :] - corners[..., :1, :]
     if corners.shape[-1] == 2:
-        return xp.stack([edges[..., 0, 1], -edges[..., 0, 0]], axis=-1)
-    return xp.linalg.cross(edges[..., 0, :], edges[..., 1, :]) / 2
+        return _stacked([edges[..., 0, 1], -edges[..., 0, 0]])
+    a, b = edges[..., 0, :], edges[..., 1, :]
+    pairs = (1, 2), (2, 0), (0, 1)
+    return _stacked([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in pairs]) / 2
 
 
 def volumes(corners: ArrayT) -> ArrayT:
@@ -70,10 +86,11 @@ def nearest_shares(corners: ArrayT, points: ArrayT) -> ArrayT:
     if count == 3:
         inside = _in_plane(offsets)
         options.append(xp.where(xp.all(inside >= 0, axis=-1, keepdims=True), inside, options[0]))
-    best = options[0]
-    for shares in options[1:]:
-        nearer = length(mixed(shares, offsets)) < length(mixed(best, offsets))
-        best = xp.where(nearer[..., None], shares, best)
+    best, least = options[0], np.inf
+    for shares in options:
+        gap = mixed(shares, offsets)
+        square = dot(gap, gap)
+        best, least = xp.where((square < least)[..., None], shares, best), xp.minimum(square, least)
     return best
 
 
@@ -87,7 +104,7 @@ def _on_edge(offsets: ArrayT, first: int, second: int) -> ArrayT:
     edge = offsets[..., second, :] - start
     along = xp.clip(ratio(-dot(start, edge), dot(edge, edge)), 0, 1)
     shares = {first: 1 - along, second: along}
-    return xp.stack([shares.get(i, 0 * along) for i in range(offsets.shape[-2])], axis=-1)
+    return _stacked([shares.get(i, 0 * along) for i in range(offsets.shape[-2])])
 
 
 def _in_plane(offsets: ArrayT) -> ArrayT:
@@ -97,4 +114,4 @@ def _in_plane(offsets: ArrayT) -> ArrayT:
     cosine, along_a, along_b = dot(a, b), -dot(start, a), -dot(start, b)
     s = ratio(along_a - cosine * along_b, (1 - cosine**2) * length(offsets[..., 1, :] - start))
     t = ratio(along_b - cosine * along_a, (1 - cosine**2) * length(offsets[..., 2, :] - start))
-    return offsets.__array_namespace__().stack([1 - s - t, s, t], axis=-1)
+    return _stacked([1 - s - t, s, t])

@@ -82,18 +82,18 @@ def on_nodes(
     targets: Mapping[str, Indexed],
     ndim: int | None,
     target_points: str | None,
-    features: Sequence[str],
+    features: Sequence[str] | None,
     fills: tuple[float, ...] | None,
     grid: Layouts = None,
 ) -> tuple[Arrays, Arrays]:
     """The space and the array of each quantity. Those with a row for each node are on the nodes."""
-    check_features(features)
+    check_features(features or ())
     if target_points is not None and target_points not in inputs:
         raise InputError(f"`target_points` must name one of the inputs: {', '.join(inputs)}.")
     first, meshes = next(iter(inputs)), {}
     count = max(len(_lengths(samples)) for samples in (*inputs.values(), *targets.values()))
     if first != target_points and (ndim is not None or _is_geometry(inputs[first])):
-        meshes[first] = _meshes(inputs[first], first, ndim, tuple(features), count, fills)
+        meshes[first] = _meshes(inputs[first], first, ndim, features, count, fills)
     elif target_points is None or features:
         raise InputError(f"Give {first!r} as `ux.Geometry`, or its number of coordinates, `ndim`.")
     if target_points is not None:
@@ -141,7 +141,7 @@ def _meshes(
     samples: Any,
     name: str,
     ndim: int | None,
-    features: tuple[str, ...],
+    features: Sequence[str] | None,
     count: int,
     fills: tuple[float, ...] | None,
 ) -> Placed:
@@ -152,12 +152,15 @@ def _meshes(
             raise InputError(f"Either every sample of {name!r} is a `Geometry`, or none is.")
         ndim = geometries[0].points.shape[1] if ndim is None else ndim
         weighted = any(own.cells is not None or own.weights is not None for own in geometries)
+        features = geometries[0].usual_features if features is None else features
     elif features:
         raise InputError("Features need cells: give the meshes as `ux.Geometry(points, cells)`.")
     if not ndim or not lengths.size or not lengths.all():
         raise InputError(f"The first input needs a row for each node, with {ndim} coordinates.")
     lattice = 0 if weighted else lattice_size(int(np.median(lengths)), max(ndim, 1))
-    placed = Placed.of(Nodes(1, ndim, lattice, weighted, features), samples, name, count)
+    placed = Placed.of(
+        Nodes(1, ndim, lattice, weighted, tuple(features or ())), samples, name, count
+    )
     if placed.array.shape[-1] < ndim or placed.array.dtype.kind == "c":
         raise InputError(f"The first input needs a row for each node, with {ndim} coordinates.")
     placed = placed._replace(array=blanked(placed.array, fills)) if fills else placed

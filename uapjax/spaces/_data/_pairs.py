@@ -158,13 +158,13 @@ class Pairs:
         - `target_points`: the name of an input that holds the points at which the targets lie, if
           those are not the nodes. There need be no other mesh.
         - `features`: any of "boundary", "distance" and "normal", as further inputs at the nodes;
-          see `Geometry.features`.
+          see `Geometry.features`. By default, a mesh with cells gives the last two.
         """
         names, scale = options.pop("names", ("x", "y")), options.pop("scale", None)
         fills, grid = stated_fills(options.pop("fill", None)), options.pop("grid", None)
         sides = by_name(x, names[0]), by_name(y, names[1])
         check_names(grid, "grid", [*sides[0], *sides[1]])
-        inputs, targets = on_nodes(*sides, ndim, target_points, features or (), fills, grid)
+        inputs, targets = on_nodes(*sides, ndim, target_points, features, fills, grid)
         check_counts([(space.name, samples) for space, samples in inputs + targets])
         data = cls(np.zeros(len(inputs[0][1])), np.zeros(len(inputs[0][1])), **options)
         data.domain, data.codomain = (
