@@ -61,7 +61,7 @@ def fit(
     ] = 0,
     features: Annotated[
         str | None,
-        Option(help="Further inputs from a mesh's cells: any of boundary,distance,normal."),
+        Option(help="Inputs from a mesh's cells: distance,normal by default; boundary; or none."),
     ] = None,
     model: Annotated[str | None, Option(help=_MODELS)] = None,
     symmetry: Annotated[

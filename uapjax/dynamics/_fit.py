@@ -36,7 +36,7 @@ def fit(
     *,
     grid: Grid | str | None = None,
     geometry: Geometries | None = None,
-    features: Sequence[str] = (),
+    features: Sequence[str] | None = None,
     channels: str | None = None,
     name: str = "x",
     parameters: Indexed | None = None,

@@ -24,7 +24,7 @@ class Meshes(NamedTuple):
     array: Float[np.ndarray, "samples nodes channels"]
 
     @classmethod
-    def of(cls, geometry: Geometries, count: int, features: Sequence[str]) -> Self:
+    def of(cls, geometry: Geometries, count: int, features: Sequence[str] | None) -> Self:
         """For training, with their own statistics."""
         _require_geometries(geometry, count)
         distinct = np.zeros(1 if isinstance(geometry, Geometry) else count)

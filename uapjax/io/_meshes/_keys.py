@@ -25,7 +25,7 @@ class Keys:
     cells: str
     weights: str
     target_points: tuple[str, ...]
-    features: tuple[str, ...]
+    features: tuple[str, ...] | None
     arrangement: Arrangement
     stated: Mapping[str, Any]
     """The options that were given, and not remembered."""
@@ -85,9 +85,12 @@ def keys_for(
             f"The model's input is {likes[0].describe(None, None)}; give --points and "
             "--target-points only if it was trained with them."
         )
-    features = mesh.grid.features if mesh else names_in(stated, "features")
-    if set(names_in(stated, "features") or features) != set(features):
+    features = None
+    if stated.get("features") is not None:
+        features = tuple(name for name in names_in(stated, "features") if name != "none")
+    if mesh and features is not None and set(features) != set(mesh.grid.features):
         raise InputError("The model has its own features; leave out --features.")
+    features = mesh.grid.features if mesh else features
     cells, weights = (",".join(names_in(stated, name)) for name in ("cells", "weights"))
     if not (cells or weights):
         cells, weights = remembered.cells, remembered.weights
