@@ -39,7 +39,8 @@ def problem(count, nodes, seed):
 def model():
     meshes, x, kappa = problem(120, 48, 0)
     options = {"geometry": meshes, "parameters": kappa, "steps": 400, "batch_size": 8}
-    return ux.dynamics.fit(x, _SMALL, **options).model
+    # The distance to the boundary has kinks, across which differences do not give a slope.
+    return ux.dynamics.fit(x, _SMALL, features=(), **options).model
 
 
 @pytest.fixture(scope="module")

@@ -132,7 +132,7 @@ def test_pixels_strips_and_polyhedra(body, dimensions, volume, vtk):
     Path("a.vtk").write_text(text)
     data = ux.read("a.vtk", target="q")
     assert data.domain.mesh == dimensions
-    assert_allclose(data.x[0, :, -1].sum(), volume, 1e-6)
+    assert_allclose(data.x[0, :, dimensions].sum(), volume, 1e-6)
     assert_array_equal(data.y[0], [1, 2, 3, 4])
     Path("a.vtk").write_text(text[:-4])
     with pytest.raises(ux.InputError, match=r"Cannot read a\.vtk"):
@@ -151,7 +151,7 @@ def test_public_mesh_files(public_data, vtk):
     for path in public_data.glob("vtk/*.vtk"):
         mesh = meshio.read(path)
         for name, values in mesh.point_data.items():
-            data = ux.read(path, target=name)
+            data = ux.read(path, target=name, features="none")
             assert_allclose(data.y[0], np.squeeze(values), 1e-6)
             assert_array_equal(data.x[0, :, :-1], mesh.points[:, np.ptp(mesh.points, axis=0) > 0])
 

@@ -29,13 +29,8 @@ def test_a_released_model_computes_what_it_did(path):
             np.testing.assert_allclose(found, then, atol=2e-4, err_msg=way)
 
 
-def as_released(path):
-    """A checkpoint knows SOAP by its first steps, which depend on how the compiler rounds."""
-    return pytest.param(path, marks=[pytest.mark.optimised] if path.stem == "soap" else [])
-
-
 @pytest.mark.filterwarnings("ignore:The model")  # twenty steps learn little
-@pytest.mark.parametrize("path", list(map(as_released, CHECKPOINTS)), ids=label)
+@pytest.mark.parametrize("path", CHECKPOINTS, ids=label)
 def test_a_released_checkpoint_ends_as_its_unbroken_run_did(path, tmp_path):
     arrays, results = (np.load(path.parent / name) for name in ("data.npz", "results.npz"))
     options = released.run_options(path.stem, shutil.copytree(path, tmp_path / "run"), resume=True)

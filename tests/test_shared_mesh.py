@@ -70,11 +70,10 @@ def test_a_closed_form_wins_and_predicts_on_another_mesh(result, tmp_path):
 def test_gradients_in_parameters_and_node_positions(result):
     x = problem(mesh := square(16), 1, seed=1)[0]
     (a,), (f,), node = x["a"], x["f"], 5 * 16 + 7
-    weights = jnp.asarray(mesh.quadrature())
 
     def value(a, shift):
         points = jnp.asarray(mesh.points).at[node, 0].add(shift)
-        geometry = jnp.c_[points, weights]
+        geometry = ux.Geometry(points, mesh.cells)
         return result.model({"mesh": geometry, "a": a, "f": f + slope * shift * here})["u"][node]
 
     place, slope, here = mesh.points[node, 0], f[15], np.arange(256) == node
@@ -84,8 +83,10 @@ def test_gradients_in_parameters_and_node_positions(result):
 
 def test_another_shape_is_refused(result):
     whole = square(23)
-    holed = whole.points[np.linalg.norm(whole.points - 0.5, axis=1) > 0.3]
-    for mesh in (square(23, 1.4), ux.Geometry(holed, weights=np.full(len(holed), 1 / len(holed)))):
+    kept = np.linalg.norm(whole.points - 0.5, axis=1) > 0.3
+    cells = whole.cells.simplices[kept[whole.cells.simplices].all(axis=1)]
+    holed = ux.Geometry(whole.points[kept], (np.cumsum(kept) - 1)[cells])
+    for mesh in (square(23, 1.4), holed):
         with pytest.raises(ux.InputError, match="'mesh' has another shape"):
             result.model.predict(problem(mesh, 2)[0])
 

@@ -133,7 +133,7 @@ def fit(
         reading |= {"channels": input_channels, "parameters": parameters, "trajectories": True}
         if "points" in reading or any(map(ux.io.is_mesh_file, files)):
             found = ux.io.read_mesh_trajectories(data, input, **reading)
-            stepping["features"] = features.replace(" ", "").split(",") if features else ()
+            stepping["features"] = _options.features_in(features)
         else:
             _options.refuse_meshes(reading, "Without --points, --model trajectory")
             _refuse("Without --points, --model trajectory", _used(features=features))

@@ -24,7 +24,7 @@ from ._orbax import read_arrays, write_arrays
 VERSION = 2
 _MARK = "uapjax-checkpoints"
 
-Settings = dict[str, tuple[Any, float]]
+Settings = dict[str, tuple[Any, float | list[float]]]
 """By name, a JSON value and the relative difference in its numbers that counts as a change."""
 
 

@@ -57,8 +57,14 @@ def _arrays(leaf: object) -> list[Samples]:
     return [leaf if isinstance(leaf, Stored) else np.atleast_1d(np.asarray(leaf))]
 
 
-def model_settings(model: PyTree, optimiser: optax.GradientTransformation) -> Settings:
-    """An optimiser is a pair of closures, so it is known by what it does to a small problem."""
+def model_settings(
+    model: PyTree, optimiser: optax.GradientTransformation, version: int
+) -> Settings:
+    """An optimiser is a pair of closures, so it is known by what it does to a small problem.
+
+    Across the gradient, SOAP's steps there are rounding noise. So weight decay is measured by the
+    difference between two starts. Version 1 kept the noise, and only its size can be compared.
+    """
     parameters = split_parameters(model)[0]
     shapes = [f"{a.dtype}{list(a.shape)}" for a in jax.tree.leaves(parameters)]
     generator = np.random.default_rng(0)
@@ -70,19 +76,20 @@ def model_settings(model: PyTree, optimiser: optax.GradientTransformation) -> Se
     def objective(p: PyTree, batch: PyTree) -> jax.Array:
         return batch * optax.tree.vdot(p, slope)
 
-    @jax.jit
-    def moved(point: PyTree) -> list[Any]:
+    def change(first: PyTree) -> PyTree:
         advance = lambda state, _: step(
             state, jnp.ones(1), objective=objective, optimiser=optimiser
         )
-        state = jax.lax.scan(advance, start(point, optimiser), length=3)[0]
-        change = optax.tree.sub(state.model, point)
-        return [optax.tree.vdot(change, other) for other in (slope, point)]
+        state = jax.lax.scan(advance, start(first, optimiser), length=3)[0]
+        moved = optax.tree.sub(state.model, first)
+        return [optax.tree.vdot(moved, other) for other in (slope, point)]
 
-    along, outward = map(float, moved(point))
+    starts = jax.tree.map(lambda a: np.stack([a, -a]), point)
+    (along, _), (outward, mirrored) = np.array(jax.lax.map(change, starts)).tolist()
+    outward = outward if version == 1 else (outward - mirrored) / 2
     return {
         "model": ([shapes, [_outline(grid) for grid in _parts(model, Grid)]], 0),
-        "optimiser": ([along, abs(along) + abs(outward)], 0.01),
+        "optimiser": ([along, abs(along) + abs(outward)], [0.01, 0.5] if version == 1 else 0.01),
     }
 
 

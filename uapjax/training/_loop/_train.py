@@ -93,7 +93,7 @@ def descend[Model](task: Task[Model], options: Options) -> Fit[Model, float]:
             | data_settings(model, task.samples)
             | (value_settings(task) if options.version > 1 else {})
             | {"batch size": (batch_size, 0)}
-            | model_settings(model, optimiser)
+            | model_settings(model, optimiser, options.version)
             | {"loss, validation data or starting model": (first, 1e-3)}
         )
 
