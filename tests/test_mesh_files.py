@@ -63,6 +63,7 @@ def test_a_folder_of_flat_meshes_with_a_table(suffix, options, vtk):
     save_plates(suffix=suffix, **options)
     save_table(name="run{}" + suffix)
     data = ux.read("runs", input="load", target="u,drag")
+    assert "not observed" not in str(data)
     assert_array_equal(data.x["load"], [1, 2, 3, 4])
     assert_array_equal(data.y["drag"], [0, 0.5, 1, 1.5])
     for i, (geometry, u) in enumerate(
@@ -80,6 +81,10 @@ def test_a_folder_of_flat_meshes_with_a_table(suffix, options, vtk):
     written = meshio.read(paths[1], "gmsh" if suffix == ".msh" else None)
     assert_allclose(written.point_data["u"].ravel(), 4 * plate(1)[0][:, 0] + 2)
     assert suffix != ".vtu" or written.field_data["drag"] == 1
+    assert_allclose(ux.read(paths[1], target="u").y[0], written.point_data["u"].ravel())
+    ux.io.check_replaceable(paths[1])
+    with pytest.raises(ux.InputError, match="did not write"):
+        ux.io.check_replaceable(f"runs/run1{suffix}")
 
 
 def test_cell_data_go_to_the_nodes_by_volume(vtk):
@@ -134,6 +139,9 @@ def test_pixels_strips_and_polyhedra(body, dimensions, volume, vtk):
     assert data.domain.mesh == dimensions
     assert_allclose(data.x[0, :, dimensions].sum(), volume, 1e-6)
     assert_array_equal(data.y[0], [1, 2, 3, 4])
+    number = ux.spaces.Space(ux.Grid(), name="drag")
+    ux.io.write_meshes(["b.vtk"], ["a.vtk"], {"drag": np.array([2.0])}, {"drag": number})
+    assert ux.read("b.vtk", target="drag").y == 2
     Path("a.vtk").write_text(text[:-4])
     with pytest.raises(ux.InputError, match=r"Cannot read a\.vtk"):
         ux.read("a.vtk", target="q")
@@ -177,7 +185,40 @@ def test_a_table_elsewhere(vtk):
         Path(f"runs/case{i}").mkdir()
         Path(f"runs/run{i}.vtu").rename(f"runs/case{i}/out.vtu")
     save_table(name="case{}")
+    Path("runs/case2/residuals.csv").write_text("step,residual\n1,0.1\n2,0.01")
     assert ux.read("runs/*/out.vtu", input="load", target="u").x["load"][2] == 3
+    assert "--input load" in ux.io.inspect("runs/case[23]/out.vtu")
+    assert "parameters.csv" in str(ux.io.companions(ux.io.list_files("runs/*/out.vtu")))
+
+
+def test_a_number_stands_for_a_file_only_beyond_doubt(vtk):
+    def load(path, **options):
+        return ux.read(path, input="load", target="u", **options).x["load"].tolist()
+
+    save_plates("batch1")
+    Path("a.csv").write_text("id,load\n0,5\n1,6\n2,7\n3,8")
+    with pytest.raises(ux.InputError, match="has no 'load'"):
+        load("batch1/run3.vtu")
+    Path("batch1/a.csv").write_text("id,name,load\n1,run0,5\n2,run1,6\n3,run2,7")
+    with pytest.raises(ux.InputError, match="no row for"):
+        load("batch1/run3.vtu")
+    Path("batch1/a.csv").write_text("id,run,load\n0,3,8\n1,2,7\n2,1,6\n3,0,5")
+    with pytest.raises(ux.InputError, match=r"'id' or 'run' .* --id"):
+        load("batch1")
+    assert load("batch1", id="run") == [5, 6, 7, 8]
+
+
+def test_a_model_knows_its_names_in_any_case_and_order(vtk):
+    save_plates()
+    save_table()
+    domain = ux.read("runs", input="load,drag", target="u").domain
+    assert_array_equal(ux.io.read_inputs("runs", "Drag,Load", like=domain).values["load"][1], 2)
+
+
+def test_field_data_of_a_legacy_file_with_no_other_data(vtk):
+    body = f"FIELD a 1\ndrag 1 1 double\n2.5\nPOINTS 4 float\n{SQUARE}\nPOLYGONS 1 5\n4 0 1 2 3"
+    Path("a.vtk").write_text(f"# vtk DataFile Version 3.0\n\nASCII\nDATASET POLYDATA\n{body}")
+    assert ux.read("a.vtk", target="drag").y == 2.5
 
 
 @pytest.mark.parametrize(
@@ -203,6 +244,9 @@ FAULTS = {
     "coordinates": lambda mesh: np.put(mesh.points, 4, np.nan),
     "has no 'u'": lambda mesh: mesh.point_data.update(v=mesh.point_data.pop("u")),
     "3 numbers at each node": lambda mesh: mesh.point_data.update(u=mesh.points),
+    "1-D cells": lambda mesh: mesh.cells.insert(
+        0, meshio.CellBlock("line", mesh.cells.pop().data[:, :2])
+    ),
     "flat": lambda mesh: mesh.cells[0].data.fill(0),
 }
 
@@ -245,7 +289,10 @@ def test_from_a_folder_to_predictions_on_its_meshes(run, vtk):
     assert "mix results with their inputs" in run("predict m.uap runs --out runs", status=1)
     assert "overwrite an input" in run("predict m.uap runs/run1.vtu --out runs/run1.vtu", status=1)
     assert "one mesh file" in run("predict m.uap runs --out a.vtu", status=1)
+    assert "overwrite an input" in run("predict m.uap runs --out runs/parameters.csv", status=1)
     assert Path("runs/run1.vtu").read_bytes() == before
+    with pytest.raises(ux.InputError, match="training data"):
+        ux.io.check_replaceable("runs/parameters.csv")
 
     run("predict m.uap runs --out found --coverage 0.5 --plot bands.png")
     run("predict m.uap runs --out found.npz")
@@ -257,6 +304,9 @@ def test_from_a_folder_to_predictions_on_its_meshes(run, vtk):
     assert (mesh.point_data["lower_u"] < mesh.point_data["upper_u"]).all()
     assert_allclose([mesh.field_data["drag"].item(), table.drag[11]], expected["drag"][11], 1e-5)
     assert table.file[11] == "run11"
+
+    Path("gap.csv").write_text("file,load\nrun1,2\nrun2,")
+    assert "file run2" in run("predict m.uap runs/run[12].vtu gap.csv --out a.npz", status=1)
 
     # The same model takes arrays, and can be exported.
     np.savez("a.npz", points=plate(11)[0], cells=plate(11)[1], load=12)
@@ -315,6 +365,22 @@ def test_any_layout_of_arrays_gives_the_same_pairs(count, shared, apart, last, f
     assert_allclose(data.domain.take(inputs.values)[0], expected.x)
     ux.io.write("u.npy", {"u": data.y}, data.codomain)
     assert_array_equal(np.load("u.npy"), arrays["u"])
+
+
+@pytest.mark.parametrize("place", [0, 3])
+def test_a_column_of_sizes_or_regions_is_no_corner(place):
+    np.savez("a.npz", p=NODES, t=np.insert(TRIANGLES, place, 3, axis=1), u=np.ones((5, 20)))
+    data = ux.read("a.npz", points="p", cells="t", target="u")
+    assert_allclose(data.x[0, :, 2], ux.Geometry(NODES, TRIANGLES).quadrature())
+
+
+def test_target_points_stay_with_their_ids(rng):
+    ids, points = np.arange(7), rng.random((7, 11, 2))
+    np.savez("x.npz", id=ids, mu=ids / 2, q=points)
+    np.savez("y.npz", id=ids[::-1], u=points[::-1, :, 0])
+    data = ux.read("x.npz", "y.npz", input="mu", target="u", target_points="q")
+    assert_array_equal(data.x["q"], points)
+    assert_array_equal(data.y, points[..., 0])
 
 
 def test_a_shared_mesh_in_a_file_of_its_own(rng):

@@ -177,6 +177,6 @@ def test_a_separator_may_end_every_row_but_the_header(table):
 
 @pytest.mark.parametrize("separator", [",", "  "])
 def test_fortrans_doubles_are_numbers(separator, table):
-    rows = [["1.5D+00", "-0.25D-01", "3.0d+02"], ["0.1D+01", "2.0D+00", ".5D+00"]]
+    rows = [["1.5D+00", "-0.25D-01", "3.0d+02"], ["0.1D+01", "2.0d0", "5D-01"]]
     found = read_functions(table(lines_of([], rows, separator)), header=False)
     assert_array_equal(found.values, [[1.5, -0.025, 300], [1, 2, 0.5]])

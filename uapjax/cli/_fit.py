@@ -109,8 +109,9 @@ def fit(
     if seconds is not None and not seconds > 0:
         raise ux.InputError(f"--seconds must be a positive number, not {seconds}.")
     files = ux.io.list_files(data)
+    inputs = _options.all_read(files, reading)
     if first := not jax.process_index():
-        _check_outputs(out, plot, *files)
+        _check_outputs(out, plot, *inputs)
     checkpoints = ux.training.Checkpoints(
         f"{out}.checkpoint", resume=resume, every=checkpoint_every
     )
@@ -173,7 +174,7 @@ def fit(
             options = {"progress": bar, "checkpoints": checkpoints, "bfloat16": bfloat16}
             result = job.learn(key=jax.random.key(seed), **budget, **options)
         if first:
-            save_model(out, result.model, files)
+            save_model(out, result.model, inputs)
     if first:
         print(f"{result}\nwrote {out}")
         _options.draw(plot, lambda: job.figure(result.model))

@@ -88,6 +88,14 @@ def refuse_meshes(reading: Reading, who: str) -> None:
         raise ux.InputError(f"{who} takes no --{name.replace('_', '-')}; leave that out.")
 
 
+def all_read(files: list[Path], reading: Reading) -> list[Path]:
+    """These files, and the others that their meshes and parameters are in."""
+    keys = [key.strip() for name in _OF_MESHES for key in reading.get(name, "").split(",")]
+    named = [Path(key) for key in keys if ux.io.DataFile.reads(key)]
+    beside = [files[0].parent / path.name for path in named if not path.exists()]
+    return [*files, *ux.io.companions(files), *named, *beside]
+
+
 def use_float64(wanted: bool) -> None:
     if wanted:
         import jax

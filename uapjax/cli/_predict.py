@@ -79,7 +79,7 @@ def predict(
         _check_one_mesh(out, meshes)
         formats = [out.suffix.lower()]
     if not to_folder:
-        ux.io.check_output(out, model, *files, suffixes=formats)
+        ux.io.check_output(out, model, *_options.all_read(files, reading), suffixes=formats)
         ux.io.check_replaceable(out, model)
     fitted = _options.with_fill(_options.load(model, generative=False), reading)
     if isinstance(fitted, ux.dynamics.Stepper):
@@ -112,7 +112,8 @@ def predict(
             )
         else:
             found = ux.io.read_inputs(sources, input, like=fitted.domain, **reading)
-            outputs = _outputs(fitted, found, path, resolution, coverage, extrapolate)
+            with ux.io.naming_files(found.ids):
+                outputs = _outputs(fitted, found, path, resolution, coverage, extrapolate)
             missing = _not_observed(fitted.domain, found)
         gaps = f", from inputs with {missing:,} values not observed" if missing else ""
         if onto_meshes:
@@ -148,13 +149,16 @@ def _mesh_outputs(folder: Path, meshes: Sequence[Path], model: Path) -> list[Pat
 def _write_on_meshes(
     out: Path, paths: Sequence[Path], meshes: Sequence[Path], outputs: Outputs, ids: Mapping
 ) -> None:
-    """In a folder, any numbers also go in a table."""
+    """Not every format holds numbers, so those also go in a folder's table, or are printed."""
     count = len(next(iter(outputs.arrays.values())))
     ux.io.write_meshes(paths[:count], meshes[:count], outputs.arrays, outputs.spaces)
-    names = ", ".join(part for name in outputs.arrays for part in name.split(","))
-    print(f"wrote {out}: {names} on {count} {'mesh' if count == 1 else 'meshes'}")
     spaces = {name: space for name, space in outputs.spaces.items() if not space.mesh}
-    if spaces and out.is_dir():
+    fields = ", ".join(name.replace(",", ", ") for name in outputs.arrays if name not in spaces)
+    print(f"wrote {out}: {fields or 'no fields'} on {count} {'mesh' if count == 1 else 'meshes'}")
+    if not out.is_dir():
+        for name in spaces:
+            print(f"{name} = {', '.join(f'{v:.7g}' for v in outputs.arrays[name][:].ravel())}")
+    elif spaces:
         ux.io.write(out / _NUMBERS, {name: outputs.arrays[name] for name in spaces}, spaces, ids)
         print(f"wrote {out / _NUMBERS}")
 

@@ -7,6 +7,7 @@ from ._inspect import inspect
 from ._labelled._times import dated_after
 from ._listing import list_files, outputs_in
 from ._many._joining import naming_files
+from ._meshes._from_files import companions
 from ._meshes._mesh_file import WRITTEN_MESHES, is_mesh_file
 from ._meshes._trajectories import read_mesh_trajectories
 from ._meshes._write import coordinates_of, write_meshes
@@ -26,6 +27,7 @@ __all__ = [
     "check_model_output",
     "check_output",
     "check_replaceable",
+    "companions",
     "coordinates_of",
     "dated_after",
     "inspect",

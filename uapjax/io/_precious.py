@@ -7,6 +7,7 @@ from .._errors import InputError
 from ..models import Operator
 from ._arrays import HDF5, DataFile
 from ._files import PathLike
+from ._meshes._mesh_file import holds_results, is_mesh_file
 from ._model_files._file import load
 from ._model_files._sources import fingerprint, sources_of
 from ._signatures import MODEL, identify
@@ -19,7 +20,8 @@ def check_replaceable(path: PathLike, model: PathLike | None = None) -> None:
     """Refuse to put results in place of a model, or of a model's training data.
 
     The models that count are the file `model`, and the .uap files beside `path` and in the current
-    folder. A file that has both the inputs and the targets of `model` is refused too.
+    folder. A file that has both the inputs and the targets of `model` is refused too, and so is a
+    mesh file that holds no results.
     """
     if not (path := Path(path)).exists():
         return
@@ -32,6 +34,8 @@ def check_replaceable(path: PathLike, model: PathLike | None = None) -> None:
     for other in filter(Path.is_file, models):
         if own in sources_of(other):
             raise InputError(f"{path} is the training data of {other}. {remedy}")
+    if is_mesh_file(path) and not holds_results(path):
+        raise InputError(f"{path} is a mesh that `predict` did not write. {remedy}")
     if model and _holds_pairs(path, model):
         raise InputError(f"{path} holds inputs and targets of {model}, not results. {remedy}")
 

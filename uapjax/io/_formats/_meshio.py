@@ -51,7 +51,8 @@ def _load(path: Path) -> Any:
     """`meshio.read` would end the process on a bad file, so each format's reader is called."""
     if path.suffix.lower() in XDMF and _is_series(path):
         return _series(path)
-    return getattr(meshio, MESHIO_FORMATS[path.suffix.lower()]).read(str(path))
+    with np.errstate(over="ignore"):  # it tries the text of an STL file as a count of triangles
+        return getattr(meshio, MESHIO_FORMATS[path.suffix.lower()]).read(str(path))
 
 
 def _is_series(path: Path) -> bool:

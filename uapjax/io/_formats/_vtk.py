@@ -9,7 +9,7 @@ import numpy as np
 from vtkmodules import vtkCommonCore, vtkFiltersCore, vtkFiltersGeneral, vtkIOLegacy, vtkIOXML
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
-from .._meshes._mesh_file import CellBlock, MeshFile
+from .._meshes._mesh_file import MARK, CellBlock, MeshFile
 
 # VTK's numbers for each shape of cell, in all its orders. These list their corners first.
 _TYPES = {
@@ -71,6 +71,7 @@ def write_vtk(
         if path.suffix.lower() == ".vtk":
             writer: Any = vtkIOLegacy.vtkDataSetWriter()
             writer.SetFileTypeToBinary()
+            writer.SetHeader(MARK)
         else:
             writer = vtkIOXML.vtkXMLDataSetWriter()
             writer.SetDataModeToBinary()  # meshio cannot read the default, appended data
@@ -109,19 +110,28 @@ def _load(path: Path) -> Any:
 
 def _load_legacy(path: Path) -> Any:
     """VTK does not notice if a file ends within an array, so one more is put after the last."""
-    content = path.read_bytes() + f"\n\nFIELD end 1\n{_END} 1 1 char\n0\n".encode()
-    reader = vtkIOLegacy.vtkDataSetReader()
-    reader.ReadFromInputStringOn()
-    reader.SetBinaryInputString(content, len(content))  # pyright: ignore[reportArgumentType]
-    for kind in ("Scalars", "Vectors", "Normals", "Tensors", "ColorScalars", "TCoords", "Fields"):
-        getattr(reader, f"ReadAll{kind}On")()
-    reader.Update()
-    data: Any = reader.GetOutputDataObject(0)
-    for holder in (data.GetPointData(), data.GetCellData(), data.GetFieldData()):
+    content = path.read_bytes()
+    data = _parsed(content + f"\n\nFIELD end 1\n{_END} 1 1 char\n0\n".encode())
+    if data.GetFieldData().HasArray(_END):  # it has taken the place of the file's own field data
+        return _parsed(content)
+    for holder in (data.GetPointData(), data.GetCellData()):
         if holder.HasArray(_END):
             holder.RemoveArray(_END)
             return data
     raise ValueError("an array has too few values, or one that is no number")
+
+
+def _parsed(content: bytes) -> Any:
+    """Given as a string, a grid's description would end at the first zero byte."""
+    reader = vtkIOLegacy.vtkDataSetReader()
+    reader.ReadFromInputStringOn()
+    reader.SetInputArray(
+        numpy_to_vtk(np.frombuffer(content, np.int8), array_type=vtkCommonCore.VTK_CHAR)
+    )
+    for kind in ("Scalars", "Vectors", "Normals", "Tensors", "ColorScalars", "TCoords", "Fields"):
+        getattr(reader, f"ReadAll{kind}On")()
+    reader.Update()
+    return reader.GetOutputDataObject(0)
 
 
 def _unstructured(data: Any) -> Any:

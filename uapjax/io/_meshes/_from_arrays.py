@@ -20,6 +20,7 @@ from ._shapes import Array, Arrays, Placed, Reading, by_sample
 # An array of cells that is wider than this has a cell in each column.
 _MOST_CELL_NODES = 27
 _FEW_CELL_NODES = 4
+_CELLS_PER_LABEL = 10
 
 
 def from_arrays(
@@ -85,7 +86,7 @@ def _batch(
     count, ids = found.samples or 1, dict(first.ids(keys.arrangement.id))
     if second is not first:
         rows = matched_rows(ids, second.ids(keys.arrangement.id))
-        found = found if rows is None else _reordered(found, rows, first, keys)
+        found = found if rows is None else _reordered(found, rows, first, second, keys)
     weights = found.quantities.pop(keys.weights) if keys.weights else None
     if weights and not weights.is_field:
         raise InputError(f"{keys.weights!r} in {first.path} needs a weight for each node.")
@@ -136,7 +137,9 @@ def _reading(
     return next(fitting, readings[0])
 
 
-def _reordered(found: Reading, rows: np.ndarray, first: DataFile, keys: Keys) -> Reading:
+def _reordered(
+    found: Reading, rows: np.ndarray, first: DataFile, second: DataFile, keys: Keys
+) -> Reading:
     """With the arrays of the targets' file in the order of the inputs."""
 
     def moved(own: Placed | None, is_theirs: bool) -> Placed | None:
@@ -145,15 +148,16 @@ def _reordered(found: Reading, rows: np.ndarray, first: DataFile, keys: Keys) ->
         return own._replace(values=own.values[rows])
 
     def theirs(names: Sequence[str]) -> bool:
-        return not any(holds(first, name) for name in names)
+        return all(holds(second, name) and not holds(first, name) for name in names)
 
     if keys.cells and theirs([keys.cells]):
         raise InputError(f"The targets' ids are in another order than in {first.path}; sort them.")
     quantities = {
-        key: moved(own, key not in (keys.inputs or ()) and theirs([key])) or own
+        key: moved(own, key in (keys.targets or ()) or theirs([key])) or own
         for key, own in found.quantities.items()
     }
-    points, queries = moved(found.points, theirs(keys.points)), moved(found.queries, True)
+    points = moved(found.points, theirs(keys.points))
+    queries = moved(found.queries, all(holds(second, name) for name in keys.target_points))
     return Reading(found.samples, points, queries, quantities)
 
 
@@ -172,7 +176,20 @@ def _cells(cells: Array | None, found: Reading) -> np.ndarray | None:
         values = own.values
     rows, columns = values.shape[1:]
     in_columns = columns > max(rows, _MOST_CELL_NODES) or 1 < rows <= _FEW_CELL_NODES < columns
-    return values.swapaxes(1, 2) if in_columns else values
+    return _without_labels(values.swapaxes(1, 2) if in_columns else values)
+
+
+def _without_labels(cells: np.ndarray) -> np.ndarray:
+    """PyVista starts each cell with its size, and MATLAB's PDE Toolbox ends it with its region.
+
+    Such a column has few values, and would give some cell the same corner twice.
+    """
+    rows = cells[0][(cells[0] >= 0).all(axis=1)]
+    for column in (0, -1) if rows.shape[1] > 3 else ():
+        are_few = _CELLS_PER_LABEL * len(np.unique(rows[:, column])) <= len(rows)
+        if are_few and (np.delete(rows, column, axis=1) == rows[:, [column]]).any():
+            return np.delete(cells, column, axis=2)
+    return cells
 
 
 def _geometries(

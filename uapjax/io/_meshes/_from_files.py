@@ -8,11 +8,12 @@ import numpy as np
 
 from ..._errors import InputError
 from ...spaces import Arrangement, Geometry
+from .._arrays import HDF5
 from .._listing import names_of
 from .._many._joining import FILE
 from .._tables import TABLES
 from ._keys import POINTS, Batch, Keys
-from ._mesh_file import MeshFile, is_mesh_file, read_mesh_file
+from ._mesh_file import XDMF, MeshFile, is_mesh_file, read_mesh_file
 from ._table import Tables
 
 
@@ -26,13 +27,22 @@ def meshes_and_tables(sources: Sequence[object], given: Arrangement) -> tuple[li
                 "leave it out."
             )
         tables.append(path)
-    return meshes, Tables(tables, Arrangement(header=given.header, decimal=given.decimal))
+    own = Arrangement(id=given.id, header=given.header, decimal=given.decimal)
+    return meshes, Tables(tables, own)
+
+
+def companions(files: Sequence[Path]) -> list[Path]:
+    """What is read along with any mesh files: tables, and the HDF5 files of XDMF."""
+    meshes = list(filter(is_mesh_file, files))
+    folders = {file.parent for file in meshes if file.suffix.lower() in XDMF}
+    heavy = [own for folder in folders for own in folder.glob("*") if own.suffix.lower() in HDF5]
+    return [*Tables((), Arrangement()).paths(meshes), *sorted(heavy)]
 
 
 def from_mesh_files(sources: Sequence[object], keys: Keys) -> tuple[Keys, Iterator[Batch]]:
     """The keys with their defaults, and each file's sample, which is read when it is asked for."""
     files, tables = meshes_and_tables(sources, keys.arrangement)
-    for option in ("points", "cells", "target_points", "sample_axis", "id"):
+    for option in ("points", "cells", "target_points", "sample_axis"):
         if option in keys.stated:
             raise InputError(
                 f"{files[0]} is one sample with its own mesh; leave out "

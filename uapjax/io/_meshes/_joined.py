@@ -94,6 +94,12 @@ def _for_model(
                 f"The mesh in {path} has no cells, as {'the model' if known else 'the others'} "
                 "had. Save it with its cells or, for arrays, name them with --cells."
             )
+        first = meshes[0].cells
+        if is_weighted and first and mesh.cells and mesh.cells.dimensions != first.dimensions:
+            raise InputError(
+                f"The mesh in {path} has {mesh.cells}, but that in {paths[0]} has {first}. Give "
+                "only volumes, only surfaces or only curves."
+            )
         kept = _axes_of_model(mesh, path, known) if known else axes
         points = mesh.points if kept is None else mesh.points[:, kept]
         if mesh.cells and mesh.cells.dimensions > points.shape[1]:

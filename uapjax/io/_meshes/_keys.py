@@ -153,6 +153,9 @@ def _quantities(
     spaces = {name: space.part(name) for space in factors for name in space.parts}
     if not given or set(keys) == set(spaces):
         return tuple(spaces), spaces
+    own = {key.casefold(): key for key in keys}
+    if sorted(own) == sorted(name.casefold() for name in spaces):
+        keys = tuple(own[name.casefold()] for name in spaces)
     if len(keys) != len(spaces):
         raise InputError(
             f"Beside its mesh, the model has {len(spaces)} {option}s ({', '.join(spaces)}), but "

@@ -28,6 +28,9 @@ MESHIO_FORMATS = {
 MESH_FILES = (*VTK, *MESHIO_FORMATS)
 # Results on a mesh of any other format are written as .vtu.
 WRITTEN_MESHES = (*VTK, *XDMF, ".msh")
+# A file of results has this within so many bytes of its start or its end. Nothing else tells it
+# from a simulation.
+MARK, _MARGIN = "Results from uapjax", 128
 
 
 class CellBlock(NamedTuple):
@@ -122,3 +125,15 @@ def write_mesh_file(
             from .._formats._meshio import write_meshio
 
             write_meshio(scratch, source, fields)
+        if (suffix := path.suffix.lower()) != ".vtk":  # that has the mark as its title
+            comment = "$Comments\n{}\n$EndComments\n" if suffix == ".msh" else "\n<!-- {} -->\n"
+            with scratch.open("ab") as file:
+                file.write(comment.format(MARK).encode())
+
+
+def holds_results(path: Path) -> bool:
+    """Whether a mesh file is one that `write_mesh_file` wrote."""
+    with path.open("rb") as file:
+        start = file.read(_MARGIN)
+        file.seek(max(0, path.stat().st_size - _MARGIN))
+        return MARK.encode() in start + file.read()

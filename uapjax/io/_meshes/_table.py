@@ -32,6 +32,7 @@ class Table:
         self.names = [name for name in self.file.contents.names if name]
         self.column, self.row_of = functools.cache(self._column), functools.cache(self._row_of)
         self._known = {own.casefold() for own in [*self.names, *self.file.keys]}
+        self._stated = self._known & {name.casefold() for name in arrangement.id}
 
     def holds(self, name: str) -> bool:
         """Whether this is a column, a curve such as `p` for `p1` and `p2`, or "first..last"."""
@@ -57,19 +58,43 @@ class Table:
         for name, cells in columns.items():
             texts = cells.astype(str).tolist() if cells.ndim == 1 else []
             are_numbers = cells.dtype.kind != "U" or all(map(_NUMBER.fullmatch, texts))
-            if texts and (not are_numbers or (_NUMBERS_FILES.fullmatch(name) and not has_names)):
+            is_key = not are_numbers or (_NUMBERS_FILES.fullmatch(name) and not has_names)
+            if texts and (name.casefold() in self._stated if self._stated else is_key):
                 found[name] = rows = {}
                 for row, text in enumerate(texts):
                     rows.setdefault(_plain(text), []).append(row)
         return found
 
+    @functools.cached_property
+    def _patterns(self) -> set[str]:
+        """The names in it, such as run7, without their numbers."""
+        return {_NUMBER.sub("#", name) for rows in self.keys.values() for name in rows}
+
+    @functools.cached_property
+    def _numberings(self) -> list[str]:
+        return [name for name, rows in self.keys.items() if all(map(_NUMBER.fullmatch, rows))]
+
+    def _number_in(self, name: str) -> list[str]:
+        """The only number in a name, unless the table spells such names out."""
+        numbers = _NUMBER.findall(name)
+        is_spelled = _NUMBER.sub("#", _plain(name)) in self._patterns
+        return numbers if len(numbers) == 1 and not is_spelled else []
+
     def _row_of(self, file: Path, is_beside: bool) -> int | None:
         """A table in the folder above must name the file's folder, since others may be alike."""
         folder, stem = file.absolute().parent.name, file.stem
-        spellings = [f"{folder}/{stem}", folder, *_numbers_in(folder)]
         if is_beside:
-            spellings = [f"{folder}/{stem}", stem, *_numbers_in(stem), folder]
+            spellings = [f"{folder}/{stem}", stem, *self._number_in(stem), folder]
+        elif _NUMBER.search(stem):  # batch1/run7 is not run 1
+            spellings = [f"{folder}/{stem}", folder]
+        else:
+            spellings = [f"{folder}/{stem}", folder, *self._number_in(folder)]
         for spelling in map(_plain, spellings):
+            if len({tuple(self.keys[name].get(spelling, [])) for name in self._numberings}) > 1:
+                raise InputError(
+                    f"In {self.path}, {' or '.join(map(repr, self._numberings))} could hold the "
+                    f"number of {file}. Name the right column with --id (`id=` in Python)."
+                )
             for name, rows in self.keys.items():
                 found = rows.get(spelling, [])
                 if len(found) > 1 and spelling != _plain(folder):
@@ -101,7 +126,29 @@ class Tables:
         """Each table that may be for a file, and whether it is surely for that file's folder."""
         if beside := self._named or self._in(file.parent):
             return [(self._read(path), True) for path in beside]
+        return self._in_folder_above(file)
+
+    def _in_folder_above(self, file: Path) -> list[tuple[Table, bool]]:
         return [(table, False) for table in self._above(file.absolute().parent.parent)]
+
+    def of(self, file: Path) -> list[Table]:
+        """The tables with a row for a file; or if none has one, those beside it."""
+        near = self.near(file)
+        for tables in (near, [] if self._named else self._in_folder_above(file)):
+            if found := [own for own, beside in tables if own.row_of(file, beside) is not None]:
+                return found
+        return [table for table, is_beside in near if is_beside]
+
+    def paths(self, files: Sequence[Path]) -> list[Path]:
+        """Those of the tables beside some files, and of any above that name their folders."""
+        folders = {file.parent: file for file in files}
+        found = [path for folder in folders for path in self._in(folder)]
+        for file in folders.values() if len(folders) > 1 else ():
+            for table, _ in self._in_folder_above(file):
+                with contextlib.suppress(InputError):
+                    if table.row_of(file, False) is not None:
+                        found.append(table.path)
+        return list(dict.fromkeys(found))
 
     def _readable_in(self, folder: Path) -> list[Table]:
         tables = []
@@ -113,6 +160,8 @@ class Tables:
     def value(self, file: Path, name: str) -> np.ndarray | None:
         """None if no table has such a column."""
         holding = [(table, beside) for table, beside in self.near(file) if table.holds(name)]
+        if not holding and not self._named:  # a run's folder often has logs of its own
+            holding = [own for own in self._in_folder_above(file) if own[0].holds(name)]
         rows = [Row(t, n) for t, beside in holding if (n := t.row_of(file, beside)) is not None]
         if not rows:
             for table in (table for table, beside in holding if beside):
@@ -144,12 +193,6 @@ def _tables_in(folder: Path) -> list[Path]:
     suffixes = set(TABLES) - {".txt"}
     visible = (path for path in folder.glob("*") if not path.name.startswith((".", "~$")))
     return sorted(path for path in visible if path.suffix.lower() in suffixes)
-
-
-def _numbers_in(name: str) -> list[str]:
-    """The number in a name, if there is only one."""
-    numbers = _NUMBER.findall(name)
-    return numbers if len(numbers) == 1 else []
 
 
 def _plain(text: str) -> str:

@@ -54,9 +54,8 @@ def describe_mesh_files(files: Sequence[Path], given: Arrangement) -> list[str]:
             if (finite := values[np.isfinite(values)]).size:
                 text += f", from {finite.min():.4g} to {finite.max():.4g}"
             lines.append(text)
-    for table, is_beside in tables.near(meshes[0]):
-        if is_beside or table.row_of(meshes[0], is_beside) is not None:
-            lines.append(f"{table.path}: a table of {', '.join(map(repr, table.names[:60]))}")
+    for table in tables.of(meshes[0]):
+        lines.append(f"{table.path}: a table of {', '.join(map(repr, table.names[:60]))}")
     return lines
 
 
@@ -95,9 +94,7 @@ def _varies(values: Sequence[np.ndarray]) -> bool:
 def _columns(files: Sequence[Path], tables: Tables) -> list[str]:
     """The tables' columns of numbers that change from file to file, and do not name them."""
     found = {}
-    for table, is_beside in tables.near(files[0]):
-        if not is_beside and table.row_of(files[0], is_beside) is None:
-            continue
+    for table in tables.of(files[0]):
         for name in (name for name in table.names if name not in table.keys):
             if np.can_cast(table.column(name).dtype, float):
                 found[name] = [tables.value(file, name) for file in files]

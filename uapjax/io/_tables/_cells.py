@@ -23,7 +23,7 @@ STATISTIC = re.compile(r"(max|min|s\.?d|std|s\.?e|sem|var|variance)[.:]?", re.I)
 FORMULA = re.compile(r"\s*[=@].*|\s*[-+](?![\d.]+$).*", re.S)
 CLOCK = re.compile(r"(\d+ days )?\d+:\d\d(:[\d.]+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([, '’]\d{3})+(\.\d*)?")
-_FORTRAN = re.compile(r"[-+]?\d*\.\d*D[-+]\d+", re.I)
+_FORTRAN = re.compile(r"[-+]?\d*(\.\d*D[-+]?|D[-+])\d+", re.I)
 _SWAP_MARKS = str.maketrans(".,", ",.")
 
 

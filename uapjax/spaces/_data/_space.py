@@ -312,8 +312,17 @@ class Space(Generic[_Domain]):  # noqa: UP046
         elif coding is not None:
             text += f" from {type(coding).__name__}"
         if isinstance(samples, np.ndarray) and not self.masked and np.isnan(samples).any():
-            text += f"; {np.isnan(samples).sum():,} of {samples.size:,} values not observed"
+            gaps = np.isnan(samples)
+            padding = _padding(gaps) if self.mesh else 0
+            if missing := gaps.sum() - padding:
+                text += f"; {missing:,} of {samples.size - padding:,} values not observed"
         return text
+
+
+def _padding(gaps: np.ndarray) -> int:
+    """How many values come after each sample's last node that has any."""
+    gaps = gaps.reshape(*gaps.shape[:2], -1)
+    return int(gaps.all(axis=2)[:, ::-1].argmin(axis=1).sum()) * gaps.shape[2]
 
 
 def _complex(real: ArrayT, imaginary: ArrayT) -> ArrayT:
