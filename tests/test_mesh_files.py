@@ -162,6 +162,8 @@ def test_public_mesh_files(public_data, vtk):
             data = ux.read(path, target=name, features="none")
             assert_allclose(data.y[0], np.squeeze(values), 1e-6)
             assert_array_equal(data.x[0, :, :-1], mesh.points[:, np.ptp(mesh.points, axis=0) > 0])
+            ux.io.write_meshes(["a.vtk"], [path], {name: 2 * data.y}, {name: data.codomain})
+            assert_allclose(np.squeeze(meshio.read("a.vtk").point_data[name]), 2 * data.y[0])
 
 
 @pytest.mark.parametrize(

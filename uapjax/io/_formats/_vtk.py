@@ -72,6 +72,7 @@ def write_vtk(
             writer: Any = vtkIOLegacy.vtkDataSetWriter()
             writer.SetFileTypeToBinary()
             writer.SetHeader(MARK)
+            writer.SetFileVersion(42)  # meshio reads no grids in the later version
         else:
             writer = vtkIOXML.vtkXMLDataSetWriter()
             writer.SetDataModeToBinary()  # meshio cannot read the default, appended data

@@ -1,5 +1,6 @@
 """Refusing rows that are not samples, and columns that have no usable name."""
 
+import math
 import re
 import warnings
 
@@ -78,7 +79,7 @@ def _values(table: Table, ids: list[int]) -> pd.DataFrame:
     """The first columns of numbers."""
     columns = range(table.body.shape[1])[:_COMPARED_COLUMNS]
     numeric = sorted(set(columns).difference(ids, table.unparsed(columns)))
-    return pd.DataFrame(table.numbers(numeric))
+    return pd.DataFrame(table.numbers(numeric)).replace([-math.inf, math.inf], math.nan)
 
 
 def _is_statistic(word: str, values: pd.DataFrame, row: int) -> bool:
