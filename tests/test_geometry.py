@@ -79,6 +79,28 @@ def test_four_corners_in_space_are_told_apart_by_their_neighbours():
     assert ux.Geometry(*box("tetra", np.arange(3.0))).quadrature().sum() == pytest.approx(8)
 
 
+@pytest.mark.parametrize(
+    ("kind", "stored", "repeats"),
+    [("triangle", "quad", [0, 1, 2, 2]), ("wedge", "hexahedron", [0, 1, 2, 2, 3, 4, 5, 5])],
+)
+def test_cells_that_repeat_a_corner_are_what_they_collapse_to(kind, stored, repeats):
+    points, cells = box(kind, np.linspace(0, 1, 5) ** 1.3)
+    plain, mesh = (
+        ux.Geometry(points, {kind: cells}),
+        ux.Geometry(points, {stored: cells[:, repeats]}),
+    )
+    assert mesh.quadrature().sum() == pytest.approx(1)
+    for name, expected in plain.features().items():
+        np.testing.assert_allclose(mesh.features()[name], expected, atol=1e-9)
+
+
+def test_a_surface_of_collapsed_quadrilaterals_is_no_solid():
+    points, cells = box("quad", np.linspace(0, 1, 5))
+    halves = np.r_[cells[:, [0, 1, 2, 2]], cells[:, [0, 2, 3, 3]]]
+    mesh = ux.Geometry(np.c_[points, points[:, 0]], halves)
+    assert mesh.quadrature().sum() == pytest.approx(2**0.5) and "normal" in mesh.usual_features
+
+
 def test_mixed_cells_and_those_of_higher_order():
     points = [[0, 0], [2, 0], [0, 2], [1, 0], [1, 1], [0, 1], [2, 2], [2, 1], [1, 2]]
     mesh = ux.Geometry(
@@ -115,6 +137,7 @@ def test_jax_agrees_with_numpy_and_has_finite_gradients():
         ({"cells": [[0, 1, 1]]}, "flat"),
         ({"points": [[0, 0], [1, np.nan], [0, 1]]}, "Node 1"),
         ({"weights": [1, -1, 1]}, "≥ 0"),
+        ({"points": jnp.array([[0, 0], [1, np.nan], [0, 1]])}, "Node 1"),
         ({"weights": [1, 1]}, "as many weights"),
     ],
 )

@@ -5,6 +5,7 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.spatial import Delaunay
 
@@ -86,6 +87,79 @@ def test_what_a_model_cannot_take_is_refused(model):
     ]:
         with pytest.raises(ux.InputError, match=cause):
             model.predict(x)
+
+
+def test_pairs_give_a_model_the_features_that_it_was_trained_with(model, rng):
+    x, y = problem(3, rng)
+    errors = lambda *features: ux.evaluate(model, ux.Pairs.of_meshes(x, y, features=features))
+    assert errors("normal", "distance", "boundary").rmse == errors("distance").rmse
+    with pytest.raises(ux.InputError, match="had the features distance"):
+        errors("boundary")
+
+
+def test_a_finer_mesh_is_not_unusual_but_one_with_doubled_nodes_is(key, rng):
+    def tilted(length, side):
+        mesh = rectangle(length, *[np.linspace(0, 1, side)] * 2)
+        return ux.Geometry(mesh.points @ np.float32([[0.6, 0, 0.8], [0, 1, 0]]), mesh.cells)
+
+    data = ux.Pairs.of_meshes([tilted(own, 6) for own in rng.uniform(1, 2, 30)], rng.random(30))
+    model = ux.models.build(SMALL, data, key).having_seen(data)
+    assert not model.novelty([tilted(own, 41) for own in (1.3, 1.7)]).unusual.any()
+    mesh = tilted(1.5, 6)
+    corners = mesh.points[mesh.cells.simplices.ravel()]
+    assert model.novelty(ux.Geometry(corners, np.arange(150).reshape(-1, 3))).unusual.all()
+
+
+def test_curves_and_gaps_beside_a_mesh_are_alike_in_training_a_call_and_predict(key, rng):
+    def inputs(*counts):
+        t, nu = [np.sort(rng.random(n, "f4")) for n in counts], rng.random((len(counts), 2), "f4")
+        return {"t": t, "f": [rng.random((n, 2), "f4") for n in counts], "nu": pd.DataFrame(nu)}
+
+    x, curves = inputs(*range(30, 40)), np.float32(rng.random((10, 1)) * EVEN)
+    data = ux.Pairs.of_meshes(x, {"u": x["t"], "curve": curves}, 1)
+    model, x = ux.models.build(SMALL, data, key), inputs(50)
+    x["f"][0][3, 0] = np.nan
+    sample = {"t": x["t"][0], "f": x["f"][0], "nu": x["nu"].to_numpy()[0]}
+    one, many = jax.jit(model)(sample), model.predict(x)
+    assert many["curve"].shape == (1, 10) and many["u"].shape == (1, 50)
+    for name in one:
+        np.testing.assert_allclose(one[name], many[name][0], atol=1e-5)
+    assert np.isfinite(model.quantities()[0][1].fields(x["f"][0][None])[0, 3, 1])
+    with pytest.raises(ux.InputError, match="'f' has 1 rows for 50 nodes"):
+        model(sample | {"f": sample["f"][:1]})
+
+
+def test_a_loader_gives_meshes_of_any_smaller_size(rng):
+    data, (x, y) = ux.Pairs.of_meshes(*problem(3, rng)), problem(2, rng, EVEN[::3])
+    batch, expected = data.like(x, y), ux.Pairs.of_meshes(x, y)
+    for (_, found), (_, own) in zip(batch.inputs, expected.inputs, strict=True):
+        np.testing.assert_array_equal(found[:, :40], own)
+        assert found.shape[1] == 100 and np.isnan(found[:, 40:]).all()
+    with pytest.raises(ux.InputError, match="Include the largest mesh"):
+        expected.like(*problem(2, rng))
+
+
+def test_a_shape_under_several_loads_is_one_group(rng):
+    meshes = [rectangle(length) for length in rng.uniform(1, 2, 24) for _ in range(3)]
+    data = ux.Pairs.of_meshes({"mesh": meshes, "load": rng.random(72)}, rng.random(72))
+    groups = ux.training.grouped(data)[0].groups.reshape(24, 3)
+    assert len(np.unique(groups)) == 24 and not np.ptp(groups, axis=1).any()
+
+
+def test_options_concern_what_is_beside_the_mesh(rng):
+    mesh, u, v = rectangle(1.0), rng.random((9, 100)), rng.random((9, 2, 12))
+    data = ux.Pairs.of_meshes(
+        {"mesh": mesh, "v": v},
+        {"u": u, "w": v[:, 0]},
+        input_channels={"v": "first"},
+        target_grid={"w": ux.Grid(12, layout="periodic")},
+    )
+    assert data.domain["v"].channels == 2 and data.codomain["w"].grid.axes[0].periodic
+    with pytest.raises(ux.InputError, match="nodes last"):
+        ux.Pairs.of_meshes(mesh, np.stack([u, u], axis=1))
+    at_points = ux.Pairs.of_meshes({"v": v[:, 0], "at": mesh}, u, target_points="at")
+    with pytest.raises(ux.InputError, match="they are meshes"):
+        ux.fit(at_points, symmetries=["flip:0"])
 
 
 def test_boundary_values_give_the_interior_at_any_points(rng):

@@ -100,8 +100,7 @@ class Operator(eqx.Module):
         Either may be a dictionary by name.
         """
         x = x if self.embedding is None else self.embedding.functionals(x)
-        given = zip(self.domain.factors, self.domain.take(x), strict=True)
-        arrays = [as_inexact(space.grid.as_array(u)) for space, u in given]
+        arrays = list(map(_as_sample, self.domain.factors, self.domain.take(x)))
         domain, codomain = self.spaces(self.domain.give([u.shape for u in arrays]), grid, onto)
         inputs, targets = self.quantities(domain, codomain)
         encoded = [own.encode_one(u) for own, u in zip(inputs, arrays, strict=True)]
@@ -160,6 +159,7 @@ class Operator(eqx.Module):
         """The spaces of an input of this shape and of its output."""
         given = self.domain.factors, self.domain.take(shape), _options(self.domain, grid, "grid")
         inputs = [space.holding(*own) for space, *own in zip(*given, strict=True)]
+        _check_rows(self.domain, inputs)
         targets = []
         wheres = _options(self.codomain, onto, "onto")
         for space, where in zip(self.codomain.factors, wheres, strict=True):
@@ -171,7 +171,8 @@ class Operator(eqx.Module):
     def _following(self, output: Domain, inputs: list[Space[Domain]]) -> Domain:
         """An output's domain, refined as the input on it is, or else one with as many axes."""
         grids = [(a.grid, b.grid) for a, b in zip(self.domain.factors, inputs, strict=True)]
-        alike = [pair for pair in grids if pair[0].ndim == output.ndim]
+        outline = output.ndim, len(output.axes)
+        alike = [pair for pair in grids if (pair[0].ndim, len(pair[0].axes)) == outline]
         alike.sort(key=lambda pair: (pair[0] != output, not pair[0].shares_box(output)))
         return output.following(*alike[0]) if alike else output
 
@@ -254,6 +255,19 @@ class Operator(eqx.Module):
     __repr__ = __str__
 
 
+def _as_sample(space: Space[Domain], given: Any) -> Any:
+    """As in training, a quantity on a mesh may leave out the axis of its only channel."""
+    u = as_inexact(space.grid.as_array(given))
+    return u[:, None] if space.mesh and space.channel_axis and u.ndim == 1 else u
+
+
+def _check_rows(trained: Side, inputs: list[Space[Domain]]) -> None:
+    meshes = {}
+    for known, space in zip(trained.factors, inputs, strict=True):
+        if known.mesh and space.grid != (mesh := meshes.setdefault(known.grid, space.grid)):
+            raise InputError(f"{space.name!r} has {space.grid.size} rows for {mesh.size} nodes.")
+
+
 def _target_scaling(keeps_zeros: Several[bool], data: Pairs) -> Several[Scaling]:
     """A mean, or a logarithm, would move the zeros that a head has by construction."""
     scalings = list(each(data.scalings[1]))
@@ -271,7 +285,10 @@ def _options(side: Side, option: object, what: str) -> list:
     ndim = option.ndim if isinstance(option, Domain) else (*np.shape(option), 1)[1]  # pyright: ignore
     if not any(factor.grid.ndim == ndim for factor in side.factors):
         raise InputError(f"`{what}` has {ndim} axes, as none of {side.name} has; give it by name.")
-    return [option if factor.grid.ndim == ndim else None for factor in side.factors]
+    # Beside curves, it is not for a mesh, whose nodes have one axis too.
+    has_curves = any(len(factor.grid.axes) == 1 for factor in side.factors)
+    fits = (own.grid.ndim == ndim and not (own.mesh and has_curves) for own in side.factors)
+    return [option if own else None for own in fits]
 
 
 def _moved(mask: Array, grid: Any, where: Where | Domain) -> Array:

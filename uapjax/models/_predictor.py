@@ -50,7 +50,7 @@ def novelty(model: "Operator", x: Data, grid: _Grids) -> Novelty:
     if not isinstance(model.network, SharedMeshNetwork):
         return Novelty.of(inputs)
     domain, codomain = model.spaces(model.domain.give([u.samples.shape[1:] for u in inputs]), grid)
-    fields = [own.encode(u[:]) if own.space.mesh else own.fields(u)[:] for u, own, *_ in inputs]
+    fields = [own.fields(u)[:] for u, own, *_ in inputs]
     return Novelty.of(inputs, coverage_of(model.network, fields, domain, codomain.grid))
 
 

@@ -62,7 +62,7 @@ def _solve(gram: Float[Array, "rank rank"], b: Float[Array, " rank"]) -> Array:
 def completed(u: Float[Array, "*grid channels"], quantity: Quantity, prior: Prior | None) -> Array:
     """One encoded input as a network takes it. An input with no NaN costs only a look."""
     space = quantity.space
-    if not (space.gaps or space.masked):
+    if space.mesh or not (space.gaps or space.masked):  # a network on meshes reads NaN itself
         return u
     fill = lambda u: fill_gaps(u, space.grid) if prior is None else prior.fill(u, space.grid)
     if isinstance(u, Tracer):

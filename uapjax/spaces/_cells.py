@@ -124,7 +124,8 @@ class Cells:
         if self.dimensions == 1:
             return all(np.bincount(ends).max() == 1 for ends in self.simplices.T)
         edges = [block.nodes[:, list(face)] for block in self.blocks for face in block.kind.faces]
-        keys = np.sort(np.concat(edges).astype(np.int64) @ [2**32, 1])
+        starts, ends = np.concat(edges).astype(np.int64).T
+        keys = np.sort((2**32 * starts + ends)[starts != ends])
         return bool(np.all(keys[1:] != keys[:-1]))
 
 
@@ -158,8 +159,12 @@ def _name_of(cells: np.ndarray, ndim: int) -> str:
         )
     if name == "tetra" and len(cells) > 1:
         # Neighbouring tetrahedra share three corners, and the quadrilaterals of a surface never do.
-        shared = (np.isin(cells, cell).sum(axis=1) for cell in cells[:: 1 + len(cells) // 4])
-        return name if any(3 in counts for counts in shared) else "quad"
+        for cell in cells[:: 1 + len(cells) // 4]:
+            touching = cells[np.isin(cells, cell).any(axis=1)].tolist()
+            corners = set(cell.tolist())
+            if len(corners) == 4 and any(len(corners & set(other)) == 3 for other in touching):
+                return name
+        return "quad"
     return name
 
 
@@ -178,13 +183,20 @@ def _block(name: str, nodes: np.ndarray) -> Block:
 
 @functools.lru_cache(1)
 def _boundary(cells: Cells) -> Boundary:
-    """A face is known by the sum of random 64-bit labels of its corners, whatever their order."""
+    """A face is known by the sum of random 64-bit labels of its corners, whatever their order.
+
+    A cell may repeat a corner, as a triangle that is stored as a quadrilateral does.
+    """
     count = 1 + max(block.nodes.max() for block in cells.blocks)
     labels = np.random.default_rng(0).integers(2**64, size=count, dtype=np.uint64)
     sides = [(block, face) for block in cells.blocks for face in block.kind.faces]
 
     def keys_of(block: Block, face: tuple[int, ...]) -> np.ndarray:
-        return functools.reduce(np.add, (labels[block.nodes[:, corner]] for corner in face))
+        corners = [block.nodes[:, corner] for corner in face]
+        if len(face) < 3:
+            return functools.reduce(np.add, (labels[own] for own in corners))
+        rounds = zip(corners, corners[1:] + corners[:1], strict=True)
+        return functools.reduce(np.add, (labels[own] * (own != after) for own, after in rounds))
 
     ends = np.cumsum([len(block.nodes) for block, _ in sides])
     keys = np.empty(ends[-1], np.uint64)
@@ -197,9 +209,16 @@ def _boundary(cells: Cells) -> Boundary:
     for block, face in sides:
         own = keys_of(block, face)
         nodes = block.nodes[keys.searchsorted(own, "right") > keys.searchsorted(own, "left")]
-        # The corner that is furthest round the cell is least likely to lie in line with it.
-        others = sorted(set(range(block.kind.corners)) - set(face))
         for part in [face[:3], (face[0], *face[2:])] if len(face) == 4 else [face]:
-            facets.append(nodes[:, list(part)])
-            inner.append(nodes[:, others[len(others) // 2]])
+            whole = nodes[np.all(np.diff(np.sort(nodes[:, list(part)])) != 0, axis=1)]
+            facets.append(whole[:, list(part)])
+            inner.append(_off_face(Block(block.kind, whole), face))
     return Boundary(np.concat(facets), np.concat(inner))
+
+
+def _off_face(block: Block, face: tuple[int, ...]) -> Int[np.ndarray, " cells"]:
+    """A corner of each cell. That furthest round is least likely to lie in line with the face."""
+    others = sorted(set(range(block.kind.corners)) - set(face))
+    choices = np.roll(block.nodes[:, others], -(len(others) // 2), axis=1)
+    on_face = (choices[:, :, None] == block.nodes[:, None, list(face)]).any(axis=2)
+    return choices[np.arange(len(choices)), on_face.argmin(axis=1)]

@@ -3,6 +3,7 @@ from typing import Annotated, Any
 
 import equinox as eqx
 import numpy as np
+from jax.core import Tracer
 
 from .._errors import InputError
 from .._host import as_inexact
@@ -41,7 +42,7 @@ class Geometry(eqx.Module):
         cells: Numbers | Mapping[str, Numbers] | Cells | None = None,
         weights: Annotated[Numbers, " nodes"] | None = None,
     ) -> None:
-        given = as_inexact(points)
+        given = _on_host(points)
         self.points = given = given[:, None] if given.ndim == 1 else given
         if given.ndim != 2 or not given.size or given.dtype.kind == "c":
             raise InputError(
@@ -53,7 +54,7 @@ class Geometry(eqx.Module):
             raise InputError(f"Node {node} has the coordinates {given[node]}; repair the mesh.")
         known = cells is None or isinstance(cells, Cells)
         self.cells = cells if known else Cells(cells, *given.shape)  # pyright: ignore
-        self.weights = None if weights is None else _checked(as_inexact(weights), len(given))
+        self.weights = None if weights is None else _checked(_on_host(weights), len(given))
 
     def quadrature(self) -> Any:
         """Each node's weight in an integral: as it was given, or else from the cells."""
@@ -106,6 +107,12 @@ class Geometry(eqx.Module):
 def check_features(names: Sequence[str]) -> None:
     if isinstance(names, str) or set(names) - set(FEATURES):
         raise InputError(f"The features are a list of any of {', '.join(FEATURES)}; not {names!r}.")
+
+
+def _on_host(values: Numbers) -> Any:
+    """In NumPy unless they are traced, so that they are checked and nothing compiles for them."""
+    array = as_inexact(values)
+    return array if isinstance(array, Tracer) else np.asarray(array)
 
 
 def _checked(weights: Any, count: int) -> Any:

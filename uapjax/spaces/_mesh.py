@@ -68,8 +68,15 @@ class Nodes(AbstractDomain):
 
     @property
     def geometry_channels(self) -> int:
-        features = sum(self.dimensions if name == "normal" else 1 for name in self.features)
-        return self.dimensions + self.weighted + features
+        return self.dimensions + self.weighted + sum(map(len, self.feature_channels.values()))
+
+    @property
+    def feature_channels(self) -> dict[str, range]:
+        found, start = {}, self.dimensions + self.weighted
+        for name in self.features:
+            found[name] = range(start, start + (self.dimensions if name == "normal" else 1))
+            start = found[name].stop
+        return found
 
     def resized(self, *sizes: int) -> "Nodes":
         return dataclasses.replace(self, count=sizes[0])

@@ -26,11 +26,17 @@ class Sketch(NamedTuple):
         fields = quantity.space.to_field(samples)
         points = fields.reshape(len(fields), -1, fields.shape[-1])
         ends = extremes(points)
-        if quantity.space.weighted:  # their sum says what the mesh covers, and not how finely
-            volumes = np.nansum(points[..., quantity.space.mesh], axis=1)
-            ends[..., quantity.space.mesh] = volumes[:, None]
+        is_weighted = quantity.space.weighted and isinstance(trained, Nodes)
+        features = trained.feature_channels if is_weighted else {}
+        if is_weighted:  # integrals say what the mesh covers, and not how finely
+            weights = points[..., trained.dimensions]
+            volumes = np.nansum(weights, axis=1, keepdims=True)
+            ends[..., trained.dimensions] = volumes
+            for i in features.get("distance", ()):
+                ends[..., i] = np.nansum(weights / volumes * points[..., i], axis=1, keepdims=True)
         values = ends if quantity.space.mesh else _probed(fields, quantity.grid, trained)
         sizes = np.maximum(-ends[:, 0], ends[:, 1])
+        sizes[:, features.get("normal", [])] = 1  # a component may be nothing but rounding
         if isinstance(trained, Nodes) and trained.queries:  # any points in their range will do
             values, sizes = np.zeros_like(values), np.ones_like(sizes)
         encode = quantity.scaling.encode

@@ -8,13 +8,13 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from ..._errors import InputError, SampleError
-from ..._host import Samples, as_numbers
-from ..._types import Indexed
+from ..._host import Samples, Stored, as_numbers
+from ..._types import Indexed, SupportsArray
 from .._geometry import Geometry, check_features
 from .._mesh import Domain, Nodes
 from .._quadrature import lattice_size
 from ._fills import blanked
-from ._layout import Layouts, entries, spaces_of
+from ._layout import ChannelAxes, Layouts, entries, spaces_of
 from ._scaling import Scaling
 from ._space import Space
 
@@ -22,6 +22,16 @@ Arrays = list[tuple[Space[Domain], np.ndarray]]
 
 # Up to this many values that are not on the nodes are plain numbers, however smoothly they vary.
 _NUMBERS = 8
+# A normal's component counts as varying by at least this much, since less may be rounding.
+_LEAST_TILT = 0.05
+
+
+class Stated(NamedTuple):
+    """What was said of one side's quantities that are not on the nodes, as for `Pairs`."""
+
+    grid: Layouts
+    channels: ChannelAxes
+    gaps: bool | None
 
 
 class Placed(NamedTuple):
@@ -84,12 +94,13 @@ def on_nodes(
     target_points: str | None,
     features: Sequence[str] | None,
     fills: tuple[float, ...] | None,
-    grid: Layouts = None,
+    stated: tuple[Stated, Stated],
 ) -> tuple[Arrays, Arrays]:
     """The space and the array of each quantity. Those with a row for each node are on the nodes."""
     check_features(features or ())
     if target_points is not None and target_points not in inputs:
         raise InputError(f"`target_points` must name one of the inputs: {', '.join(inputs)}.")
+    inputs, targets = ({k: _indexed(u, k) for k, u in side.items()} for side in (inputs, targets))
     first, meshes = next(iter(inputs)), {}
     count = max(len(_lengths(samples)) for samples in (*inputs.values(), *targets.values()))
     if first != target_points and (ndim is not None or _is_geometry(inputs[first])):
@@ -107,11 +118,12 @@ def on_nodes(
             return space, array
         if _is_geometry(samples):
             raise InputError(f"{name!r} is a mesh: make it the first input, or `target_points`.")
-        stated = grid.get(name) if isinstance(grid, Mapping) else None
-        if mesh is not None and stated is None and mesh.holds(samples):
+        said = stated[0] if is_input else stated[1]
+        has_grid = isinstance(said.grid, Mapping) and said.grid.get(name) is not None
+        if mesh is not None and not has_grid and mesh.holds(samples):
             space, array = _on_mesh(name, samples, mesh)
         else:
-            space, array = _off_mesh(name, samples, mesh if stated is None else None, grid)
+            space, array = _off_mesh(name, samples, None if has_grid else mesh, said)
         return space, blanked(array, fills) if fills else array
 
     given = [quantity(*item, source, True) for item in inputs.items()]
@@ -124,9 +136,17 @@ def on_nodes(
     return given, wanted
 
 
+def _indexed(samples: Any, name: str) -> Any:
+    """With one sample for each index, which a table of pandas does not have."""
+    if np.isscalar(samples):
+        raise InputError(f"{name!r} is one value; give a list, with one for each sample.")
+    is_foreign = isinstance(samples, SupportsArray) and not isinstance(samples, Stored)
+    return np.asanyarray(samples) if is_foreign else samples
+
+
 def _is_geometry(samples: object) -> bool:
-    first = samples[0] if isinstance(samples, list | tuple) and samples else samples
-    return isinstance(first, Geometry)
+    is_list = isinstance(samples, list | tuple | np.ndarray) and len(samples)
+    return isinstance(samples[0] if is_list else samples, Geometry)
 
 
 def _lengths(samples: Indexed | Geometry) -> Int[np.ndarray, " samples"]:
@@ -183,7 +203,7 @@ def _on_mesh(name: str, samples: Indexed, mesh: Placed) -> tuple[Space[Domain], 
 
 
 def _off_mesh(
-    name: str, samples: Indexed, mesh: Placed | None, grid: Layouts
+    name: str, samples: Indexed, mesh: Placed | None, said: Stated
 ) -> tuple[Space[Domain], np.ndarray]:
     """Beside a mesh, anything nearly as long is more likely a mistake than a function."""
     own = _lengths(samples)
@@ -192,16 +212,24 @@ def _off_mesh(
         if len(own) != len(mesh.lengths) or not is_short:
             raise mesh.refusal(samples, name)
     array = as_numbers(samples, name)[:]
-    layout = grid.get(name) if isinstance(grid, Mapping) else grid
+    if mesh is not None and array.ndim > 2 and array.shape[-1] == mesh.nodes.count:
+        raise InputError(
+            f"{name!r} has shape {array.shape}, with the nodes last. Move them to the second axis: "
+            "(samples, nodes, channels). A function on a grid needs its `grid`, by name."
+        )
+    layout, axis = (u.get(name) if isinstance(u, Mapping) else u for u in said[:2])
     if array.ndim <= 2 and array[0].size <= _NUMBERS and layout is None:
-        return Space.of(array.shape[1:], "last", name, False, array.dtype.kind == "c"), array
-    given = entries({name: array}, None, layout, own=True)
-    return spaces_of(given, None, named=True, guess=True)[0], array
+        is_complex = array.dtype.kind == "c"
+        return Space.of(array.shape[1:], "last", name, bool(said.gaps), is_complex), array
+    given = entries({name: array}, axis, layout, own=True)
+    return spaces_of(given, said.gaps, named=True, guess=True)[0], array
 
 
 def stacked(spaces: Sequence[Space[Domain]], given: Sequence[Any]) -> list[Samples]:
     """New samples of a model's inputs as arrays; those on one mesh are padded alike."""
     meshes, arrays = {}, []
+    if any(space.mesh for space in spaces):
+        given = [_indexed(u, space.name) for space, u in zip(spaces, given, strict=True)]
     for space, samples in zip(spaces, given, strict=True):
         if not isinstance(space.grid, Nodes):
             arrays.append(space.grid.stack(samples, space.name))
@@ -236,8 +264,11 @@ def geometric_scalings(
     found = [np.array([own.mean, own.deviation]) for own in scalings]
     places = [i for i, (space, _) in enumerate(inputs) if space.geometry]
     for i in places:
-        if (weights := node_weights(inputs, inputs[i][0].grid)) is not None:
-            found[i][:, inputs[i][0].mesh] = 0, weights.sum(dtype=float) / len(weights)
+        nodes = inputs[i][0].grid
+        if isinstance(nodes, Nodes) and (weights := node_weights(inputs, nodes)) is not None:
+            found[i][:, nodes.dimensions] = 0, weights.sum(dtype=float) / len(weights)
+            normal = nodes.feature_channels.get("normal", [])
+            found[i][1, normal] = np.maximum(found[i][1, normal], _LEAST_TILT)
     if len(places) == 2 and (ndim := inputs[places[0]][0].mesh) == inputs[places[1]][0].mesh:
         means, deviations = np.stack([found[i][:, :ndim] for i in places], axis=1)
         deviation = np.sqrt(np.mean(deviations**2, axis=0) + means.var(axis=0))

@@ -22,11 +22,11 @@ from ._arguments import (
     side_of,
 )
 from ._codebook import Codebook
-from ._conforming import batch_like, conformed_side
+from ._conforming import batch_like, conformed_side, with_known_geometry
 from ._fills import Fill, check_fills, stated_fills, with_fills
 from ._groups import as_groups
 from ._layout import ChannelAxes, Layouts, entries, spaces_of
-from ._meshes import equally_weighted, geometric_scalings, node_weights, on_nodes
+from ._meshes import Stated, equally_weighted, geometric_scalings, node_weights, on_nodes, stacked
 from ._periodic import periodic_grids
 from ._product import Several, Side, each, together
 from ._quantity import Quantity, quantities
@@ -159,12 +159,26 @@ class Pairs:
           those are not the nodes. There need be no other mesh.
         - `features`: any of "boundary", "distance" and "normal", as further inputs at the nodes;
           see `Geometry.features`. By default, a mesh with cells gives the last two.
+
+        The other options are those of `Pairs`, except `embedding`, `codebook` and `outside`. Those
+        of grids, channels and gaps concern the quantities that are not on the nodes.
         """
+        for name in ("embedding", "codebook", "outside"):
+            if options.get(name) is not None:
+                raise InputError(f"Pairs on meshes take no `{name}`; leave it out.")
         names, scale = options.pop("names", ("x", "y")), options.pop("scale", None)
         fills, grid = stated_fills(options.pop("fill", None)), options.pop("grid", None)
         sides = by_name(x, names[0]), by_name(y, names[1])
         check_names(grid, "grid", [*sides[0], *sides[1]])
-        inputs, targets = on_nodes(*sides, ndim, target_points, features, fills, grid)
+        gaps, target_grid = options.pop("gaps", None), options.pop("target_grid", None)
+        check_names(target_grid, "target_grid", [*sides[1]])
+        stated = (
+            Stated(grid, options.pop("input_channels", None), gaps),
+            Stated(target_grid or grid, options.pop("target_channels", None), gaps),
+        )
+        for said, side, what in zip(stated, sides, ("input", "target"), strict=True):
+            check_names(said.channels, f"{what}_channels", [*side])
+        inputs, targets = on_nodes(*sides, ndim, target_points, features, fills, stated)
         check_counts([(space.name, samples) for space, samples in inputs + targets])
         data = cls(np.zeros(len(inputs[0][1])), np.zeros(len(inputs[0][1])), **options)
         data.domain, data.codomain = (
@@ -291,7 +305,8 @@ class Pairs:
         An array with no stated layout, or on the closed unit box, takes the model's layout and
         bounds.
         """
-        x, y = domain.take(self.x), codomain.take(self.y)
+        x = with_known_geometry(domain, self.domain, domain.take(self.x))
+        y = codomain.take(self.y)
         return self.replace(
             x=domain.give(x),
             y=codomain.give(y),
@@ -309,6 +324,7 @@ class Pairs:
         given = [*self.domain.take(x), *self.codomain.take(y)]
         scalings = [own for side in self.scalings for own in each(side)]
         known, count = self.inputs + self.targets, len(self.inputs)
+        given = stacked([space for space, _ in known], given)
         arrays = list(map(batch_like, given, known, scalings))
         check_counts([(space.name, u) for (space, _), u in zip(known, arrays, strict=True)])
         x, y = self.domain.give(arrays[:count]), self.codomain.give(arrays[count:])

@@ -86,16 +86,16 @@ class Quantity:
         """An encoded sample as a network takes it, given it with its NaN filled in."""
         if self.is_input and self.space.masked:
             outside = jnp.isnan(u).any(axis=-1, keepdims=True)
-            filled = jnp.concat([filled, _OUTSIDE * outside.astype(u.dtype)], axis=-1)
-        return jnp.where(self.grid.present(u)[..., None], filled, np.nan)
+            return jnp.concat([filled, _OUTSIDE * outside.astype(u.dtype)], axis=-1)
+        return filled
 
     def fields(self, samples: Samples) -> Samples:
-        """Many samples as a network has them, with gaps filled by interpolation."""
+        """Many samples as a network has them, with gaps on grids filled by interpolation."""
         return mapped(self._fields, samples)
 
     def _fields(self, samples: np.ndarray) -> np.ndarray:
         u = self.encode_checked(samples)
-        if self.channels == u.shape[-1] and not np.isnan(u).any():
+        if self.space.mesh or (self.channels == u.shape[-1] and not np.isnan(u).any()):
             return u
         return in_chunks(lambda part: _interpolated(self, part), u, 2**20 // u[0].size)
 

@@ -117,7 +117,8 @@ class Augmentation:
         for symmetry in self.symmetries:
             fullest = max(self.axes, key=len)
             flaws = [symmetry.flaw(own, fullest) for own in (fullest, *self.axes)]
-            flaw = "they are meshes" if grids[0].coordinates else next(filter(None, flaws), None)
+            on_meshes = any(grid.coordinates for grid in grids)
+            flaw = "they are meshes" if on_meshes else next(filter(None, flaws), None)
             if flaw:
                 raise InputError(
                     f"{type(symmetry).__name__} is not a symmetry of these grids: {flaw}. "

@@ -68,6 +68,8 @@ def task_on_pairs(
     if stages and (how.loss or how.penalty):  # the stages are measured by the default loss
         usual = losses_on(held_out, model, None)
         gauge = lambda model: float(usual(model).mean())
+    # Dropping nodes that have weights of their own would shrink the volume that the network sees.
+    is_thinned = isinstance(network, MeshNetwork) and not model.domain.factors[0].weighted
     task = Task(
         dataclasses.replace(model, bands=None, seen=None),
         samples,
@@ -76,7 +78,7 @@ def task_on_pairs(
         baseline=math.nan,
         optimiser=soap(*network.rates(count, options.budget.expected_steps())),
         chunk=model.chunk(training.domain.grid),
-        augment=thin if isinstance(network, MeshNetwork) else how.augment,
+        augment=thin if is_thinned else how.augment,
         stages=stages,
         gauge=gauge,
         data=whole,

@@ -29,7 +29,7 @@ from ...models import (
 from ...spaces import Pairs
 from .._closed_forms._operators import MOST_WORK, ClosedForm
 from .._evaluation._errors import Errors
-from .._evaluation._evaluate import errors_on
+from .._evaluation._evaluate import conformed, errors_on
 from .._loop._budget import since
 from .._loop._options import Options
 from .._loop._result import Candidate, Fit
@@ -183,7 +183,8 @@ def _follows_meshes(model: Operator, data: Pairs) -> bool:
     """Whether a closed form predicts most of these meshes, if they move."""
     if not isinstance(model.network, SharedMeshNetwork):
         return True
-    return bool(model.novelty_of(data.loaded(_MESHES)).unusual.mean() <= _MOST_MISSED)
+    some = conformed(model, data.loaded(_MESHES))
+    return bool(model.novelty_of(some).unusual.mean() <= _MOST_MISSED)
 
 
 def _standard_error(values: np.ndarray, groups: np.ndarray | None) -> float:

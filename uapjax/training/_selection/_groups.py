@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool, UInt64
 
 from ..._host import by_sample, spread
-from ...spaces import Domain, Pairs, Space
+from ...spaces import Domain, Nodes, Pairs, Space
 from ._frames import Groups, chained, consecutive
 from ._hashes import hashes_of
 from ._sketch import Sketch
@@ -158,9 +158,12 @@ def _shared(data: Pairs) -> Iterator[Groups]:
     """
     for space, samples in data.inputs:
         is_alone = len(data.inputs) == space.channels == 1
-        if is_alone or space.mesh or not space.grid.ndim or space.channels > _MOST_CHANNELS:
+        if space.geometry and isinstance(space.grid, Nodes) and not space.grid.queries:
+            found = hashes_of([samples[:][..., : space.mesh]])[:, None]
+        elif is_alone or space.mesh or not space.grid.ndim or space.channels > _MOST_CHANNELS:
             continue
-        found = by_sample(functools.partial(_by_channel, space), samples)
+        else:
+            found = by_sample(functools.partial(_by_channel, space), samples)
         for hashes in found.T:
             hashes = np.where(hashes == 0, np.arange(len(data), dtype=np.uint64), hashes)
             _, groups, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
