@@ -26,9 +26,10 @@ class Sketch(NamedTuple):
         fields = quantity.space.to_field(samples)
         points = fields.reshape(len(fields), -1, fields.shape[-1])
         ends = extremes(points)
-        is_weighted = quantity.space.weighted and isinstance(trained, Nodes)
-        features = trained.feature_channels if is_weighted else {}
-        if is_weighted:  # integrals say what the mesh covers, and not how finely
+        features = {}
+        if quantity.space.weighted and isinstance(trained, Nodes):
+            # Integrals say what the mesh covers, and not how finely.
+            features = trained.feature_channels
             weights = points[..., trained.dimensions]
             volumes = np.nansum(weights, axis=1, keepdims=True)
             ends[..., trained.dimensions] = volumes

@@ -144,7 +144,7 @@ def _indexed(samples: Any, name: str) -> Any:
     return np.asanyarray(samples) if is_foreign else samples
 
 
-def _is_geometry(samples: object) -> bool:
+def _is_geometry(samples: Any) -> bool:
     is_list = isinstance(samples, list | tuple | np.ndarray) and len(samples)
     return isinstance(samples[0] if is_list else samples, Geometry)
 
@@ -217,7 +217,8 @@ def _off_mesh(
             f"{name!r} has shape {array.shape}, with the nodes last. Move them to the second axis: "
             "(samples, nodes, channels). A function on a grid needs its `grid`, by name."
         )
-    layout, axis = (u.get(name) if isinstance(u, Mapping) else u for u in said[:2])
+    layout = said.grid.get(name) if isinstance(said.grid, Mapping) else said.grid
+    axis = said.channels.get(name) if isinstance(said.channels, Mapping) else said.channels
     if array.ndim <= 2 and array[0].size <= _NUMBERS and layout is None:
         is_complex = array.dtype.kind == "c"
         return Space.of(array.shape[1:], "last", name, bool(said.gaps), is_complex), array
