@@ -22,6 +22,8 @@ from ._simplices import (
 
 # The nearest facet is sought among this many for each of its corners, by their centres.
 _CANDIDATES = 2
+# Far from a long boundary, a search visits much of the tree, which large leaves make cheaper.
+_LEAF = 64
 # Nodes at a time, which bounds the memory.
 _PIECE = 2**12
 # A node between corners is on the boundary if it is within this share of a facet's size.
@@ -61,10 +63,11 @@ def _nearest_facets(points: Any, facets: np.ndarray) -> np.ndarray:
     found = np.full((len(points), facets.shape[1]), -1, facets.dtype)
     found[facets] = facets[:, None]
     inside = np.flatnonzero(found[:, 0] < 0)
-    tree = KDTree(corners_of(points, facets).mean(axis=1), balanced_tree=False)
+    tree = KDTree(corners_of(points, facets).mean(axis=1), _LEAF)
+    workers = -1 if len(inside) > _PIECE else 1
     for start in range(0, len(inside), _PIECE):
         some = inside[start : start + _PIECE]
-        near = facets[np.ravel(tree.query(points[some], count)[1])]
+        near = facets[np.ravel(tree.query(points[some], count, workers=workers)[1])]
         corners, origins = corners_of(points, near), corners_of(points, some.repeat(count))
         distances = length(mixed(nearest_shares(corners, origins), corners) - origins)
         best = distances.reshape(-1, count).argmin(axis=1)
