@@ -1,5 +1,5 @@
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import equinox as eqx
 import numpy as np
@@ -131,4 +131,4 @@ def _cell_weights(points: ArrayT, cells: Cells) -> ArrayT:
             block = Block(kind, nodes[start : start + _PIECE])
             shares = volumes(corners_of(points, block.simplices)).sum(axis=1) / nodes.shape[1]
             weights = weights + summed_at(block.nodes, shares, len(points))
-    return weights
+    return cast(ArrayT, weights)

@@ -4,7 +4,7 @@ Corners come as (..., corners, ndim). All results have finite gradients, even wh
 """
 
 import itertools
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -91,7 +91,7 @@ def nearest_shares(corners: ArrayT, points: ArrayT) -> ArrayT:
         gap = mixed(shares, offsets)
         square = dot(gap, gap)
         best, least = xp.where((square < least)[..., None], shares, best), xp.minimum(square, least)
-    return best
+    return cast(ArrayT, best)
 
 
 def mixed(shares: ArrayT, corners: ArrayT) -> ArrayT:

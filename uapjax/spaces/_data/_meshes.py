@@ -47,7 +47,7 @@ class Placed(NamedTuple):
         array, lengths = nodes.stack(samples, name)[:], _lengths(samples)
         if isinstance(samples, Geometry):
             array, lengths = (np.broadcast_to(a, (count, *a.shape[1:])) for a in (array, lengths))
-        return cls(nodes.resized(array.shape[1]), array, lengths)
+        return cls(nodes.resized(len(array[0])), array, lengths)
 
     @property
     def absent(self) -> Bool[np.ndarray, "samples nodes"]:

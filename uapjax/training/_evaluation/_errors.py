@@ -75,7 +75,10 @@ class Errors:
         The nodes of meshes count alike, unless `node_weights` has a row for each sample.
         """
         given = zip(space.take(prediction), space.take(target), space.factors, strict=True)
-        own = [_of_one(*both, own, node_weights if own.mesh else None) for *both, own in given]
+        own = [
+            _of_one(guess, truth, factor, node_weights if factor.mesh else None)
+            for guess, truth, factor in given
+        ]
         if len(own) == 1:
             return own[0]
         means = [e.relative_l2 for e in own if e.relative_l2 is not None]
