@@ -4,6 +4,7 @@ from .._frozen import split_parameters
 from .._host import device_mesh
 from ._closed_forms._operators import kernel_operator, linear_operator
 from ._evaluation._calibration import calibrate
+from ._evaluation._ensembles import EnsembleScores
 from ._evaluation._errors import Errors, QuantityErrors, ratios, root_mean_squares
 from ._evaluation._evaluate import conformed, evaluate, predictions
 from ._evaluation._trained_on import fingerprints, recorded
@@ -35,6 +36,7 @@ __all__ = [
     "Budget",
     "Candidate",
     "Checkpoints",
+    "EnsembleScores",
     "Errors",
     "Fit",
     "Flip",
