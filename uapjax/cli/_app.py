@@ -18,6 +18,7 @@ from ._demo import demo
 from ._evaluate import evaluate
 from ._fit import fit
 from ._generate import generate
+from ._help import GroupedCommand
 from ._predict import predict
 from ._sample import sample
 
@@ -29,7 +30,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (demo, generate, inspect, fit, evaluate, predict, sample):
-    app.command()(command)
+    app.command(cls=GroupedCommand)(command)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -6,6 +6,7 @@ from typer import Argument, Option
 import uapjax as ux
 
 from ._options import Reading, reads
+from ._settings import command_line
 
 
 @reads
@@ -21,5 +22,23 @@ def inspect(
     """Show what a data file or a model file holds, and suggest a `fit` command for data."""
     if len(files) == 1 and ux.io.is_model(files[0]):
         print(ux.load(files[0]))
+        for line in _origin(files[0]):
+            # The text comes from the file, so it must not be able to control the terminal.
+            print(line if line.isprintable() else ascii(line))
     else:
         print(ux.io.inspect(files, input=input, target=target, **reading))
+
+
+def _origin(path: Path) -> list[str]:
+    """What a model file records of how it was made, ending in the command that repeats that."""
+    settings, digests, versions = ux.io.provenance(path)
+    lines = []
+    if versions:
+        lines.append("versions: " + ", ".join(f"{name} {own}" for name, own in versions.items()))
+    for name, digest in digests.items():
+        lines.append(f"digest of {'--from' if name == 'from' else name}: {digest}")
+    if "data" in settings:
+        lines += ["to repeat the fit:", command_line(settings, path)]
+    elif settings:
+        lines.append(f"settings: {settings}")
+    return lines

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -18,25 +19,52 @@ class Job(NamedTuple):
     figure: Callable[[Any], Any]
 
 
-def operator(data: "ux.Pairs", model: str | None, calibration: float, symmetries: Any) -> Job:
+Sizes = dict[str, Any]
+"""Those of --width, --depth and --modes that were given."""
+
+
+def _sized(name: str, sizes: Sizes) -> Callable[..., Any]:
+    """The preset of this name with these sizes, each of which it must have."""
+    presets = ux.models.PRESETS
+    preset = presets.get(ux.models.spelled(name))
+    for size in sizes:
+        having = [own for own in presets if size in inspect.signature(presets[own]).parameters]
+        if ux.models.spelled(name) not in having:
+            raise ux.InputError(
+                f"The model {name!r} has no --{size}. Leave that out, or choose a --model that has "
+                f"one: {', '.join(having)}."
+            )
+    assert preset is not None
+    return functools.partial(preset, **sizes)
+
+
+def operator(
+    data: "ux.Pairs", model: Any, sizes: Sizes, calibration: float, symmetries: Any
+) -> Job:
+    if sizes:
+        model = _sized(model or ux.training.default_network(data), sizes)
     learn = functools.partial(
         ux.fit, data, model, calibration=calibration, symmetries=symmetries or ()
     )
     return Job(str(data), learn, lambda fitted: ux.plot.predictions(fitted, data.loaded()))
 
 
-def conditional(data: "ux.Pairs", model: str | None) -> Job:
+def conditional(data: "ux.Pairs", model: Any, sizes: Sizes) -> Job:
+    model = _sized(model or "spectral", sizes) if sizes else model
     learn = functools.partial(ux.diffusion.fit, data, model)
     return Job(str(data), learn, lambda fitted: conditional_figure(fitted, data))
 
 
-def law(found: "ux.io.Functions", model: str | None) -> Job:
+def law(found: "ux.io.Functions", model: Any, sizes: Sizes) -> Job:
+    model = _sized(model or "spectral", sizes) if sizes else model
     summary = f"{len(found.values)} samples of {found.space.describe(None, None)}"
     learn = functools.partial(_learned, ux.diffusion.fit, found, model=model)
     return Job(summary, learn, lambda fitted: law_figure(fitted, found.values[:64]))
 
 
-def stepper(found: "ux.io.Functions", options: dict[str, Any]) -> Job:
+def stepper(found: "ux.io.Functions", options: dict[str, Any], sizes: Sizes) -> Job:
+    if sizes:
+        options = options | {"model": _sized("attention" if found.geometry else "spectral", sizes)}
     (count, frames), arrangement = found.values.shape[:2], found.space.arrangement
     if found.lengths is not None:
         frames = f"{found.lengths.min()} to {frames}"

@@ -11,6 +11,8 @@ from typer import Argument, Option
 
 import uapjax as ux
 
+from ._help import layout_option, mesh_option
+
 Data = Annotated[
     list[Path],
     Argument(
@@ -74,13 +76,17 @@ def reads(command: Callable[..., None]) -> Callable[..., None]:
             name,
             inspect.Parameter.KEYWORD_ONLY,
             default=None,
-            annotation=Annotated[kind | None, Option(help=text)],
+            annotation=Annotated[kind | None, _option_for(name)(help=text)],
         )
         for name, (kind, text) in _READING.items()
     ]
     annotations = {parameter.name: parameter.annotation for parameter in own + shared}
     vars(run)["__signature__"], run.__annotations__ = inspect.Signature(own + shared), annotations
     return run
+
+
+def _option_for(name: str) -> Callable[..., Any]:
+    return mesh_option if name in _OF_MESHES else layout_option
 
 
 def refuse_meshes(reading: Reading, who: str) -> None:

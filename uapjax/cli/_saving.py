@@ -2,22 +2,24 @@
 
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import uapjax as ux
 
 
-def save_model(out: Path, model: object, trained_on: Sequence[Path]) -> None:
+def save_model(out: Path, model: object, **record: Any) -> None:
+    """`record` has the keywords of `ux.save`."""
     try:
-        ux.save(out, model, trained_on=trained_on)
+        ux.save(out, model, **record)
     except (OSError, ux.InputError) as error:
-        if (copy := _rescued(out.name, model, trained_on)) is not None:
+        if (copy := _rescued(out.name, model, record)) is not None:
             error.add_note(f"{out} was not written, but the model is safe in {copy}; move it.")
         raise
 
 
-def _rescued(name: str, model: object, trained_on: Sequence[Path]) -> Path | None:
+def _rescued(name: str, model: object, record: Mapping[str, Any]) -> Path | None:
     import platformdirs
 
     for place in (platformdirs.user_cache_path("uapjax"), Path(tempfile.gettempdir())):
@@ -27,7 +29,7 @@ def _rescued(name: str, model: object, trained_on: Sequence[Path]) -> Path | Non
         except OSError:
             continue
         try:
-            ux.save(folder / name, model, trained_on=trained_on)
+            ux.save(folder / name, model, **record)
         except (OSError, ux.InputError):
             shutil.rmtree(folder, ignore_errors=True)
         else:

@@ -12,6 +12,7 @@ from ._meshes._mesh_file import WRITTEN_MESHES, is_mesh_file
 from ._meshes._trajectories import read_mesh_trajectories
 from ._meshes._write import coordinates_of, write_meshes
 from ._model_files._file import check_model_output, load, save
+from ._model_files._provenance import Provenance, data_digest, provenance
 from ._precious import check_replaceable
 from ._read import read
 from ._read_functions import Inputs, read_functions, read_inputs
@@ -24,11 +25,13 @@ __all__ = [
     "DataFile",
     "Functions",
     "Inputs",
+    "Provenance",
     "check_model_output",
     "check_output",
     "check_replaceable",
     "companions",
     "coordinates_of",
+    "data_digest",
     "dated_after",
     "inspect",
     "is_mesh_file",
@@ -37,6 +40,7 @@ __all__ = [
     "load",
     "naming_files",
     "outputs_in",
+    "provenance",
     "read",
     "read_functions",
     "read_inputs",

@@ -12,6 +12,7 @@ from ._catalogue import (
     build,
     grid_preset,
     mesh_preset,
+    preset_name,
     spelled,
 )
 from ._conditioning import ConditionedLayers, Conditioning
@@ -86,6 +87,7 @@ __all__ = [
     "mesh_preset",
     "pca_net",
     "pod_deeponet",
+    "preset_name",
     "pursuit",
     "quasi_polish_network",
     "shares_domain",

@@ -40,6 +40,13 @@ def spelled(name: str) -> str:
     return name.lower().replace("_", "-")
 
 
+def preset_name(function: object) -> str | None:
+    """The name of a preset, with or without options bound; None for a function of the user's."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    return next((name for name, preset in PRESETS.items() if preset is function), None)
+
+
 def grid_preset(model: object, *others: str) -> Preset:
     """A function as it is, or the network on grids that has this name. `others` are choices too."""
     return _among([name for name in PRESETS if name not in ON_MESHES], model, others)

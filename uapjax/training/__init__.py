@@ -25,6 +25,7 @@ from ._loop._train import train
 from ._pairs._losses import Loss
 from ._pairs._objective import Batch, Supervised, batches_of, encode
 from ._pairs._symmetries import Flip, Shift, Transpose
+from ._selection._choice import default_network
 from ._selection._groups import grouped
 from ._selection._scales import suited
 from ._selection._splitting import default_share, distinct, split, split_rows
@@ -58,6 +59,7 @@ __all__ = [
     "batches_of",
     "calibrate",
     "conformed",
+    "default_network",
     "default_share",
     "device_mesh",
     "distinct",

@@ -14,6 +14,7 @@ from ._evaluation._calibration import calibrate, calibration_pairs
 from ._evaluation._errors import Errors
 from ._evaluation._evaluate import baseline, check_observed, conformed
 from ._evaluation._trained_on import recorded
+from ._loop._log import Log
 from ._loop._options import Options
 from ._loop._result import Fit
 from ._loop._resuming import as_read, resumed
@@ -126,6 +127,9 @@ def _fit(
     record = recorded(training, model.trained_on if isinstance(model, Operator) else None)
     choice = choose(model, data, training, held_out, how, options, keys[1])
     best, candidates, trained, refitted = choice
+    if options.log is not None and trained is None:
+        Log(options.log, options.log_every).start()
+        notes.append("no network was trained, so the log is empty")
     inputs, targets = best.model.quantities()
     record = recorded(data) if refitted else record
     fitted = dataclasses.replace(best.model.having_seen(seen), trained_on=record)

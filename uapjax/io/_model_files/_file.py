@@ -1,6 +1,6 @@
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +12,27 @@ import safetensors.numpy
 from ..._errors import InputError
 from .._files import PathLike, check_output, parsing, replacing, require_path
 from .._signatures import MODEL, identify, is_model
+from . import _provenance
 from ._migrations import VERSION, migrate
 from ._sources import KEY, fingerprints, metadata_of
 from ._structure import describe, rebuild
 
 
-def save(path: PathLike, model: Any, *, trained_on: Iterable[PathLike] = ()) -> None:
+def save(
+    path: PathLike,
+    model: Any,
+    *,
+    trained_on: Iterable[PathLike] = (),
+    settings: Mapping[str, object] | None = None,
+    digests: Mapping[str, str] | None = None,
+) -> None:
     """Write a model to one safetensors file, and check that it loads.
 
     An existing model is replaced atomically, and any other file is refused. The commands never
     write over the files that the model was `trained_on`.
+
+    For `provenance`, the file records the versions in use, any `settings` as JSON, and `digests` by
+    name; by default, the `data_digest` of those files.
     """
     check_model_output(path)
     arrays: dict[str, np.ndarray] = {}
@@ -29,8 +40,12 @@ def save(path: PathLike, model: Any, *, trained_on: Iterable[PathLike] = ()) -> 
     if broken := [name for name, array in arrays.items() if not np.isfinite(array).all()]:
         raise InputError(f"The model has NaN or infinite values in {broken[0]}; it was not saved.")
     metadata = {"uapjax": str(VERSION), "model": structure, "sha256": _digest(structure, arrays)}
-    if sources := fingerprints([trained_on] if isinstance(trained_on, str | Path) else trained_on):
+    files = [trained_on] if isinstance(trained_on, str | Path) else list(trained_on)
+    if sources := fingerprints(files):
         metadata[KEY] = sources
+    if digests is None:
+        digests = {"data": _provenance.data_digest(files)} if sources else {}
+    metadata[_provenance.KEY] = _provenance.provenance_text(settings or {}, digests)
     with replacing(path) as scratch:
         try:
             scratch.write_bytes(safetensors.numpy.save(arrays, metadata))

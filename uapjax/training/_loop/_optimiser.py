@@ -11,6 +11,8 @@ import optax
 from jax import lax
 from jaxtyping import Array, PyTree, Scalar
 
+from ..._errors import InputError
+
 # Below this size a preconditioner gains nothing; above it, the eigenvectors cost too much.
 _SMALLEST, _LARGEST = 9, 256
 
@@ -144,11 +146,13 @@ def anneal(warmup: float = 0.05) -> optax.GradientTransformationExtraArgs:
     """Scale updates up from zero, then linearly back to zero at the end of the budget.
 
     It reads `progress`, the share of the budget spent, so it serves budgets in seconds too. Chain
-    it after any optimiser: `optax.chain(optax.adam(1e-3), anneal())`.
+    it after any optimiser: `optax.chain(optax.adam(1e-3), anneal())`. In a loop that does not pass
+    `progress` to `update`, it changes nothing.
     """
 
     def update(updates: Any, state: Any, params: Any = None, **extra: Any) -> tuple[Any, Any]:
-        progress = extra["progress"]
+        if (progress := extra.get("progress")) is None:
+            return updates, state
         factor = jnp.clip(jnp.minimum(progress / warmup, (1 - progress) / (1 - warmup)), 0, 1)
         return jax.tree.map(lambda u: u * factor.astype(u.dtype), updates), state
 
@@ -173,11 +177,43 @@ def keep_average(decay: float) -> optax.GradientTransformation:
     return optax.GradientTransformation(lambda params: Average(jnp.zeros(()), params), update)
 
 
-def soap(rate: float = 0.02, weight_decay: float = 0.1) -> optax.GradientTransformationExtraArgs:
-    """The default optimiser: `scale_by_soap`, weight decay and `anneal`."""
-    return optax.chain(
+class _Soap(optax.GradientTransformationExtraArgs):
+    """It remembers its weight decay, so that it can be made again with another rate."""
+
+    weight_decay: float
+
+
+def soap(
+    rate: float | optax.Schedule = 0.02, weight_decay: float = 0.1
+) -> optax.GradientTransformationExtraArgs:
+    """The default optimiser: `scale_by_soap`, weight decay and `anneal`.
+
+    It is used as `optax.adamw` is, in any loop. A schedule as `rate` takes the place of `anneal`.
+
+    >>> optimiser, parameters = soap(0.1, weight_decay=0.0), jnp.ones(2)
+    >>> updates, state = optimiser.update(jnp.ones(2), optimiser.init(parameters), parameters)
+    >>> round(float(optax.apply_updates(parameters, updates)[0]), 3)
+    0.9
+    """
+    chain = optax.chain(
         scale_by_soap(),
         optax.add_decayed_weights(weight_decay),
         optax.scale_by_learning_rate(rate),
-        anneal(),
+        optax.identity() if callable(rate) else anneal(),
     )
+    optimiser = _Soap(*chain)
+    optimiser.weight_decay = weight_decay
+    return optimiser
+
+
+def at_rate(
+    optimiser: optax.GradientTransformation, rate: float | None
+) -> optax.GradientTransformation:
+    """A task's optimiser, with any `learning_rate` of the user's."""
+    if rate is None:
+        return optimiser
+    if not isinstance(optimiser, _Soap):
+        raise InputError(
+            "`learning_rate` is for a task whose optimiser is `soap`. Give a whole `optimiser`."
+        )
+    return soap(rate, optimiser.weight_decay)

@@ -19,6 +19,7 @@ from ..._errors import (
 from ..._random import require_key
 from ._budget import Allowance, Budget, Seconds
 from ._checkpoints import VERSION, Checkpoints
+from ._log import Destination, check_destination
 from ._run import Record
 
 
@@ -29,8 +30,12 @@ class Options:
     - `seconds` bounds the job from when the options are made, compilation included. `steps` makes
       it reproducible from `key`. With neither, the task has its own number of steps.
     - `optimiser`: any Optax optimiser; by default the task's, which is a `soap`.
+    - `learning_rate`: the peak rate of the task's optimiser, which is otherwise left as it is.
     - `batch_size`: the samples in a step, shared among all devices and all processes.
     - `progress`: called with each `Record`; a `ProgressBar` is one such function.
+    - `log`: a .jsonl file, or a function, that receives an entry after each `log_every` steps and
+      at each validation. An entry is a dictionary: `step`, `progress`, `seconds`, and either `loss`
+      or `validation`.
     - `checkpoints`: where the run is saved and whether it resumes; None for no checkpoints.
     - `bfloat16`: train the network in that type, with float32 parameters.
     """
@@ -39,8 +44,11 @@ class Options:
     steps: int | None = None
     key: PRNGKeyArray | None = None
     optimiser: optax.GradientTransformation | None = None
+    learning_rate: float | None = None
     batch_size: int | None = None
     progress: Callable[[Record], None] | None = None
+    log: Destination | None = None
+    log_every: int = 100
     checkpoints: Checkpoints | None = Checkpoints()
     bfloat16: bool = False
     began: float = dataclasses.field(default_factory=lambda: time.monotonic(), repr=False)
@@ -61,6 +69,13 @@ class Options:
             require_key(self.key)
         if self.optimiser is not None and not hasattr(self.optimiser, "update"):
             raise misplaced("optimiser", self.optimiser, "one such as `optax.adam(1e-3)`")
+        if self.learning_rate is not None:
+            require_positive(learning_rate=self.learning_rate)
+            if self.optimiser is not None:
+                raise InputError("An `optimiser` has its own rate; leave out `learning_rate`.")
+        if self.log is not None:
+            check_destination(self.log)
+        require_counts(log_every=self.log_every)
         if self.progress:
             require_callable("progress", self.progress, "a function, or a `ProgressBar()`", None)
         if self.checkpoints:

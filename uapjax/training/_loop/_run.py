@@ -21,6 +21,7 @@ from ._blocks import Runner
 from ._budget import Budget, Pace, since
 from ._checkpoints import Saved, Store
 from ._feeds import Feed
+from ._log import Entry, Log
 from ._preemption import preempted
 from ._stages import Stage
 from ._step import State
@@ -77,6 +78,7 @@ class Run:
     feed: Feed
     store: Store | None
     progress: Callable[[Record], None] | None
+    log: Log
     budget: Budget
     began: float
     best: PyTree
@@ -101,6 +103,9 @@ class Run:
         if sum(agreed(self.at.steps, -self.at.steps)):
             raise InputError("The processes see different checkpoints; use a folder they share.")
         at, self.saved = self.at, time.monotonic()
+        self.log.start(at.steps, self.validated_steps())
+        if not at.steps:
+            self.log.write(self.where() | {"validation": at.least})
         seconds = self.budget.remaining() * max(1 - at.share, 1e-9)
         self.pace = Pace(self.budget, at.steps, at.share, seconds)
 
@@ -120,6 +125,9 @@ class Run:
             checked = time.monotonic()
             current, error = validated(self.stages[at.stage].model, self.runner.state)
             at.history.append(self.report(error))
+            if check == 1:
+                self.log.flush(self.where())
+            self.log.write(self.where() | {"validation": error})
             at.total, self.pace.reserve = 0.0, since(checked)
             if not math.isfinite(error):
                 return "diverged"
@@ -139,13 +147,15 @@ class Run:
         """Train up to a share of the budget. False if the loss stops being finite."""
         at, pace = self.at, self.pace
         while (block := self.feed(at.steps)).steps > 0:
-            if not (shares := pace.plan(share, block.steps)).size:
+            most = self.log.steps_allowed(at.steps, block.steps)
+            if not (shares := pace.plan(share, most)).size:
                 break
             if not math.isfinite(loss := self.runner.advance(block, shares, at.steps)):
                 return False
             pace.advance(shares.size)
             at.steps, at.share, at.total = pace.steps, pace.share(), at.total + loss * shares.size
             at.seconds = time.monotonic() - self.began
+            self.log.trained(self.where(), loss, shares.size)
             self.report(None)
             self.keep(signals)
         return True
@@ -164,6 +174,9 @@ class Run:
 
     def validated_steps(self) -> int:
         return self.at.history[-1].steps if self.at.history else 0
+
+    def where(self) -> Entry:
+        return {"step": self.at.steps, "progress": self.at.share, "seconds": self.at.seconds}
 
     def report(self, validation: float | None) -> Record:
         at = self.at

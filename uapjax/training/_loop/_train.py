@@ -20,7 +20,8 @@ from ._blocks import Runner
 from ._checkpoints import Settings, Store
 from ._feeds import feed_of
 from ._identity import data_settings, model_settings, value_settings
-from ._optimiser import keep_average
+from ._log import Log
+from ._optimiser import at_rate, keep_average
 from ._options import Options
 from ._precision import in_bfloat16
 from ._preemption import honour_sigterm
@@ -66,7 +67,7 @@ def descend[Model](task: Task[Model], options: Options) -> Fit[Model, float]:
     _check_samples(task.samples)
     budget, batch_size = options.or_steps(task.steps).budget, options.batch_size or task.batch_size
     key = jax.random.key(0) if options.key is None else options.key
-    optimiser = options.optimiser or task.optimiser
+    optimiser = options.optimiser or at_rate(task.optimiser, options.learning_rate)
     optimiser = optax.chain(optimiser, keep_average(task.average)) if task.average else optimiser
     objective = in_bfloat16(task.losses) if options.bfloat16 else task.losses
     feed = feed_of(task.samples, batch_size, key, mesh)
@@ -105,8 +106,10 @@ def descend[Model](task: Task[Model], options: Options) -> Fit[Model, float]:
         return current, task.error(current)
 
     store = options.checkpoints and Store(options.checkpoints, identity, options.version)
-    position = Position(first)
-    run = Run(stages, ready, runner, feed, store, options.progress, budget, began, model, position)
+    log, position = Log(options.log, options.log_every), Position(first)
+    run = Run(
+        stages, ready, runner, feed, store, options.progress, log, budget, began, model, position
+    )
     with store or contextlib.nullcontext():
         run.resume()
         with deferred() as signals:

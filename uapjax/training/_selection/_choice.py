@@ -23,6 +23,7 @@ from ...models import (
     Preset,
     SharedMeshNetwork,
     build,
+    preset_name,
     shares_domain,
     spelled,
 )
@@ -80,6 +81,7 @@ def name_of(model: Model, data: Pairs) -> str | None:
         raise InputError(
             f"`fit` trains an `Operator`, a preset or a name, not a {type(model).__name__}."
         )
+    model = preset_name(model) or model
     if callable(model):
         return "your model"
     if model is not None and not isinstance(model, str):
@@ -98,6 +100,13 @@ def name_of(model: Model, data: Pairs) -> str | None:
     if name in CLOSED_FORMS:
         Numbering.required(data)
     return name
+
+
+def default_network(data: Pairs) -> str:
+    """The name of the network that `fit` tries on these pairs, unless it is given another."""
+    if _on_meshes(data):
+        return "attention"
+    return "spectral" if shares_domain(data) else "pca-net"
 
 
 def _on_meshes(data: Pairs) -> bool:
@@ -122,7 +131,7 @@ def choose(
     on_meshes = _on_meshes(data)
     if options.version == 1 and on_meshes and model is None:  # which had another default
         name = "mesh"
-    kind = "attention" if on_meshes else "spectral" if shares_domain(data) else "pca-net"
+    kind = default_network(data)
     name = name or (kind if how.batches or (on_meshes and how.penalty) else None)
     reported, expand = held_out, lambda pairs: pairs
     if how.augment:  # a network transforms its own batches, but bases and solves need copies
@@ -148,6 +157,13 @@ def choose(
         raise InputError(
             "Closed forms take no penalty, loss, optimiser or batches; name a network."
         )
+    if name and (options.learning_rate or options.log):
+        option = "learning_rate" if options.learning_rate else "log"
+        flag = f"--{option.replace('_', '-')} (`{option}=` in Python)"
+        raise InputError(
+            f"The model {name!r} is solved in closed form, so it takes no {flag}. Leave that "
+            "out, or name a network."
+        )
     began, total, trained = time.monotonic(), budget.remaining(), None
     work = min(MOST_WORK, max(total, 1) * _WORK_PER_SECOND)
     best, candidates = _closed_forms([name] if name else CLOSED_FORMS, training, reported, work)
@@ -159,7 +175,8 @@ def choose(
             f"The other inputs do not tell where the mesh moves, as {name!r} needs. Add the "
             "parameters of its shape, or use the 'attention' model."
         )
-    if name is None and (budget.given or not _good_enough(best.model, best.errors)):
+    wants_network = budget.given or options.learning_rate is not None
+    if name is None and (wants_network or not _good_enough(best.model, best.errors)):
         losses = losses_on(held_out, best.model, how.loss)
         power = Supervised.of(best.model, held_out, how.loss).loss.power
         to_beat = losses(best.model)

@@ -1,0 +1,79 @@
+"""What a model file says of how it was made: settings, versions and digests of the data."""
+
+import hashlib
+import importlib.metadata
+import json
+import platform
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..._errors import InputError
+from .._files import PathLike, require_path
+from ._sources import fingerprint, metadata_of
+
+KEY = "provenance"
+_PACKAGES = ("uapjax", "jax", "jaxlib", "equinox", "optax", "numpy")
+# Reading more bytes than this once more would delay every fit, so larger data is sampled.
+_MOST_HASHED = 2**28
+
+
+class Provenance(NamedTuple):
+    """How a model file was made. A file from before these were recorded has all three empty."""
+
+    settings: dict[str, Any]
+    """From `uapjax fit`, the options that were given, by name; or what was passed to `save`."""
+    digests: dict[str, str]
+    """The `data_digest` of the "data", and of any model that training started "from"."""
+    versions: dict[str, str]
+    """Those of Python and of the main libraries, when the file was written."""
+
+
+def provenance(path: PathLike) -> Provenance:
+    """Read what a model file records of how it was made."""
+    require_path(path)
+    if "uapjax" not in (metadata := metadata_of(Path(path)) or {}):
+        raise InputError(f"{path} is not a uapjax model. Give a file that `fit` or `save` wrote.")
+    if KEY not in metadata:
+        return Provenance({}, {}, {})
+    try:
+        record = json.loads(metadata[KEY])
+        return Provenance(*(dict(record[name]) for name in Provenance._fields))
+    except (ValueError, TypeError, KeyError, RecursionError) as error:
+        raise InputError(f"The record of how {path} was made is damaged.") from error
+
+
+def provenance_text(settings: Mapping[str, object], digests: Mapping[str, str]) -> str:
+    """The record for a file that is written now."""
+    versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
+    versions["python"] = platform.python_version()
+    try:
+        return json.dumps(Provenance(dict(settings), dict(digests), versions)._asdict())
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"`settings` must hold only numbers, text, lists and dictionaries. ({error})"
+        ) from error
+
+
+def data_digest(paths: Iterable[PathLike]) -> str:
+    """A digest of the content of these files and folders, in order, whatever their names.
+
+    For one file it is "sha256:" and what `sha256sum` prints. Past 256 MiB in all, only some blocks
+    of each file are read, and it starts with "sampled:".
+    """
+    files = []
+    for path in map(Path, paths):
+        files += sorted(path.rglob("*")) if path.is_dir() else [path]
+    files = [file for file in files if file.is_file()]
+    if sum(file.stat().st_size for file in files) > _MOST_HASHED:
+        kind, digests = "sampled", [fingerprint(file) for file in files]
+    else:
+        kind, digests = "sha256", [_sha256(file) for file in files]
+    if len(digests) == 1:
+        return f"{kind}:{digests[0]}"
+    return f"{kind}:{hashlib.sha256(' '.join(digests).encode()).hexdigest()}"
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
