@@ -15,7 +15,7 @@ SUITES = (
     *QUICK,
     *("long", "small", "streaming", "kills", "iterate", "constructions", "choice", "deeponet"),
     *("options", "diffusion", "physics", "tables", "many_files", "mesh_files", "geometry"),
-    *("meshes", "reduced"),
+    *("meshes", "reduced", "sphere"),
 )
 PACKAGES = ("uapjax", "jax", "torch", "neuraloperator", "pdequinox", "deepxde", "scikit-fda")
 COLUMNS = (

@@ -26,5 +26,6 @@ from .neurons import neuron as neuron
 from .spaces import Geometry as Geometry
 from .spaces import Grid as Grid
 from .spaces import Pairs as Pairs
+from .spaces import Sphere as Sphere
 from .training import evaluate as evaluate
 from .training import fit as fit

@@ -48,8 +48,8 @@ def fit(
     grid: Annotated[
         str | None,
         data_option(
-            help="closed, periodic, left or centred; or one per axis, with commas. By default, "
-            "the file's; else periodic where the data is, or closed."
+            help="closed, periodic, left or centred; or one per axis, with commas; or sphere. By "
+            "default, the file's; else periodic where the data is, or closed."
         ),
     ] = None,
     input_channels: Channels = None,

@@ -13,6 +13,7 @@ _EVOLVING = {
     "advection": "advection",
     "kuramoto-sivashinsky": "kuramoto_sivashinsky",
     "navier-stokes": "navier_stokes",
+    "barotropic": "barotropic",
 }
 _ON_MESHES = {"plate": "plate", "solid": "solid"}
 _PROBLEMS = _ON_GRIDS | _EVOLVING | _ON_MESHES
@@ -25,7 +26,7 @@ def generate(
     samples: Annotated[int, Option(help="How many pairs or trajectories.")] = 1000,
     resolution: Annotated[
         int | None,
-        Option(help="Points per axis, 64 by default; or around a plate (80) or a solid (32)."),
+        Option(help="Points per axis or latitudes (64); or around a plate (80) or a solid (32)."),
     ] = None,
     frames: Annotated[int | None, Option(help="States in each trajectory; 20 by default.")] = None,
     seed: Seed = 0,

@@ -9,7 +9,7 @@ from jaxtyping import Float
 from .._errors import InputError
 from .._host import as_numbers, check_finite, in_chunks, squared_distances
 from .._types import Indexed, Numbers
-from ..spaces import Space
+from ..spaces import Space, Sphere
 from ..spaces._gaussian import laplacian_eigenvalues
 from ._modes import all_waves, energies
 
@@ -142,7 +142,7 @@ def radial_spectrum(samples: Indexed, space: Space) -> tuple[np.ndarray, np.ndar
     energy = energies(basis, fields / unit, grid) * unit**2
     step = (
         max((2 if axis.periodic else 1) * np.pi / axis.length for axis in grid.axes)
-        if grid.ndim
+        if grid.ndim and not isinstance(grid, Sphere)
         else 1
     )
     shells = np.rint(np.sqrt(laplacian_eigenvalues(basis)) / step).astype(int).ravel()

@@ -14,7 +14,6 @@ from ..spaces import (
     AbstractBasis,
     GaussianMeasure,
     Grid,
-    Tensor,
     Where,
     basis_for,
     interpolate,
@@ -92,8 +91,8 @@ class Modes(AbstractFrozen):
         )
 
 
-def all_waves(grid: Grid) -> Tensor:
-    """Every Fourier or cosine function that the grid can hold."""
+def all_waves(grid: Grid) -> AbstractBasis:
+    """Every Fourier function, cosine or spherical harmonic that the grid can hold."""
     return basis_for(grid, [a.size // 2 + 1 if a.periodic else a.size for a in grid.axes])
 
 

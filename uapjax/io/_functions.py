@@ -11,6 +11,7 @@ from .._errors import InputError
 from .._host import mapped
 from ..spaces import Axis, Geometry, Grid, Space, blank_fills
 from ..spaces._data._rows import as_row
+from ..spaces._sphere import check_two_axes, latitudes_named
 from ._axes import axis_at, axis_within, places_on, rising, strided, time_step
 from ._coordinates import names_for
 from ._entries import Coordinates, Entry, Ids, with_axes
@@ -20,6 +21,7 @@ from ._layouts._deepxde import unflattened
 from ._remembered import as_needed
 from ._request import Request, Wanted
 from ._slabs import select
+from ._spheres import is_on_sphere, sphere_axis
 from ._tables import LONG
 
 TIMES = ("t", "time", "times")
@@ -135,13 +137,20 @@ def _lines(
     found = _coordinates(request, entry, axes)
     if apart and found[0] is None:
         found[0] = _times(request, entry.shape[axes[0]])
+    if on_sphere := is_on_sphere(request, found[apart:]):
+        check_two_axes(tuple(entry.shape[axis] for axis in axes[apart:]), name)
     for i, own in enumerate(found):
         size, stride, axis, step = entry.shape[axes[i]], strides[i], None, arrangement.time_step
         t, fell = (
             rising(own.points, size, name) if own else (None, i - apart in arrangement.falling)
         )
-        if i >= apart:
+        if on_sphere and i >= apart:
+            if i == apart and t is not None:  # a sphere's latitudes fall
+                t, fell = t[::-1], not fell
+            axis = sphere_axis(request, i - apart, size, t, stride, name)
+        elif i >= apart:
             layout = layouts[i] or (own.layout if own else "closed")
+            layout = "closed" if latitudes_named(layout) else layout
             axis = _axis(size, t, layout, stride, like and like.grid.axes[i - apart], name)
         elif t is not None:
             dates = entry.dimensions[axes[i]].values if entry.dimensions else None

@@ -13,7 +13,7 @@ import numpy as np
 
 from .._errors import InputError
 from .._host import Samples, as_numbers, mapped, parts
-from ..spaces import Axis, Domain, Product, Side, Space, Stored, single
+from ..spaces import Axis, Domain, Product, Side, Space, Sphere, Stored, single
 from ._arrays import HDF5
 from ._entries import Ids
 from ._files import PathLike, check_output, replacing
@@ -111,6 +111,8 @@ def write_described(path: PathLike, arrays: Mapping[str, tuple[np.ndarray, Side]
             axes[1] = Axis(array.shape[1], bounds=(0, step * (array.shape[1] - 1)))
         fields = {i: {key: getattr(a, key) for key in _AXIS_FIELDS} for i, a in axes.items()}
         description[name] = {"axes": fields, "time": time, "channels": space.channel_axis}
+        if isinstance(space.grid, Sphere):
+            fields[1 + time + (space.channel_axis == "first")]["latitudes"] = True
     if len(comment := MARK + json.dumps(description).encode()) >= 2**16:
         raise InputError("These grids have too many uneven coordinates; `write` them as arrays.")
     with replacing(path) as scratch:

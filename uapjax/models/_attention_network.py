@@ -12,7 +12,8 @@ from .._errors import require_positive
 from .._frozen import Frozen
 from ..composition import Stack, iterate
 from ..neurons import Dense, Layer, gelu
-from ..spaces import Nodes, Pairs, basis_for
+from ..spaces import Nodes, Pairs
+from ..spaces._families import waves_on
 from ..spaces._transform import at_each
 from ._attention_block import PIECE, AttentionBlock
 from ._conditioning import Conditioning
@@ -100,7 +101,7 @@ def attention_operator(
     (given,), (wanted,) = data.quantities
     nodes, box, keys = nodes_of(data), box_around(data), jax.random.split(key, 4)
     modes = _MODES.get(nodes.dimensions, 0) if modes is None else modes
-    basis = basis_for(box, modes) if np.any(modes) else None
+    basis = waves_on(box, modes) if np.any(modes) else None
     paths = (0, None) if nodes.queries else (slots, basis)
     block = lambda key: AttentionBlock.random(width, *paths, gate, key=key)
     frequencies = _FREQUENCY * jax.random.normal(keys[0], (_WAVES, nodes.dimensions))

@@ -7,10 +7,12 @@ from collections.abc import Callable, Sequence
 import jax
 import numpy as np
 
-from ..spaces import Axis, Grid, Pairs, single
+from ..spaces import Axis, Grid, Pairs, Sphere, single
 from ..spaces._local import coarsening
+from ..spaces._regridding import regridding
 
 _SIZES = (16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
+_LATITUDES = (12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 _SAMPLES, _VALUES = 32, 2**20
 # Below this many points a step costs no less. And above this many, an axis is too long to restrict.
 _FEWEST, _LONGEST = 64, 2**23
@@ -31,19 +33,45 @@ def hidden_grids(
         return [(None, 0.0)]
     with jax.ensure_compile_time_eval():
         y = _varying(data, int(np.clip(_VALUES // grid.size, 4, _SAMPLES)))
+    allowed, found = tolerance * float(np.std(y, axis=0).mean()), {}
+    if isinstance(grid, Sphere):
+        found = _hidden_spheres(y, grid, inputs, allowed, modes[0] if modes else 0)
+        return [*found.items(), *[(None, 0.0)] * (grid.size <= inputs.size)]
     fewest = _FEWEST ** (1 / grid.ndim)
     ladders = [
         _ladder(inputs.axes[i], axis, least, np.moveaxis(y, i + 1, 0).reshape(axis.size, -1))
         for i, axis in enumerate(grid.axes)
         for least in [max((modes[i] if modes else 0) * (1 + axis.periodic), fewest)]
     ]
-    allowed, found = tolerance * float(np.std(y, axis=0).mean()), {}
     for _ in range(12):
         axes, errors = zip(*(ladder(allowed) for ladder in ladders), strict=True)
         hidden, allowed = Grid(*axes), allowed / 1.5
         if 2 * hidden.size <= inputs.size or grid.size > inputs.size:
             found[hidden] = math.hypot(*errors)
     return [*found.items(), *[(None, 0.0)] * (grid.size <= inputs.size)]
+
+
+def _hidden_spheres(
+    y: np.ndarray, sphere: Sphere, inputs: Grid, allowed: float, degrees: int
+) -> dict[Grid, float]:
+    """Gaussian spheres that hold these degrees, and lose at most `allowed` of the targets `y`."""
+
+    def moved(u: np.ndarray, old: Sphere, new: Sphere) -> np.ndarray:
+        even, odd = (rows @ u @ columns.T for rows, columns in regridding(old, new, smooth=True))
+        return even + odd
+
+    y, shares, found = np.moveaxis(y, -1, 1), sphere.weights / sphere.weights.sum(), {}
+    for size in _LATITUDES:
+        coarse = Sphere(size, 2 * size, layout="gaussian")
+        if size >= degrees and 2 * coarse.size <= max(inputs.size, sphere.size):
+            lost = y - moved(moved(y, sphere, coarse), coarse, sphere)
+            error = math.sqrt(np.sum(shares * np.mean(lost**2, axis=(0, 1))))
+            # On a box each of two axes may lose as much.
+            if error <= math.sqrt(2) * allowed:
+                found[coarse] = error
+    if sphere.size > inputs.size:
+        found[sphere] = 0.0
+    return found
 
 
 def _varying(data: Pairs, count: int) -> np.ndarray:

@@ -8,7 +8,8 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from .._errors import InputError
 from ..composition import Stack, iterate
 from ..neurons import Layer, gelu
-from ..spaces import Grid, Nodes, Pairs, basis_for
+from ..spaces import Grid, Nodes, Pairs
+from ..spaces._families import waves_on
 from ._conditioning import Conditioning
 from ._networks import AbstractNetwork
 from ._node_packing import NOWHERE_ELSE
@@ -81,7 +82,7 @@ def mesh_operator(
     """The spectral operator's blocks for `Pairs.of_meshes`, with cosines on a box around all."""
     (given,), (wanted,) = data.quantities
     box = box_around(data)
-    basis = basis_for(box, _MODES.get(box.ndim, 3) if modes is None else modes)
+    basis = waves_on(box, _MODES.get(box.ndim, 3) if modes is None else modes)
     keys = jax.random.split(key, 3)
     network = MeshNetwork(
         lift=Layer.dense(given.channels, width, activation, key=keys[1]),

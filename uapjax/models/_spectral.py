@@ -13,13 +13,16 @@ from ..neurons import (
     Dense,
     FactoredMultiplier,
     Gated,
+    Geography,
     Identity,
     Layer,
     Multiplier,
     Residual,
+    SphericalFilter,
     gelu,
 )
-from ..spaces import Grid, Pairs, Tensor, basis_for, each, single
+from ..spaces import Grid, Pairs, Sphere, SphericalHarmonics, Tensor, basis_for, each, single
+from ..spaces._families import waves_on
 from ..spaces._grid import per_axis
 from ._conditioning import Conditioning
 from ._hidden import hidden_grids, tolerance_for
@@ -29,6 +32,9 @@ from ._preset import preset
 
 # Frequencies per axis, by dimension; and the most on a hidden grid, where they cost less.
 _MODES, _HIDDEN_MODES = {1: 32, 2: 16, 3: 8}, {1: 64, 2: 32, 3: 12}
+# The most degrees on a sphere, and the learned functions of place that its network has.
+_DEGREES = 32
+_GEOGRAPHY = 4
 
 
 @preset(on_fields=True, only_draws=True)
@@ -52,6 +58,8 @@ def spectral_operator(
     that saves half of the points, and training moves it to finer ones. The default tolerance suits
     a run of `steps`, which `fit` fills in; without them it is 0.01. `activation` serves the lift
     and the head.
+
+    On a `Sphere`, K is a `SphericalFilter`, `modes` counts degrees, and the lift has a `Geography`.
     """
     grid, counts = _grid_and_modes(data, modes)
     grids = [(hidden, 0.0)]
@@ -59,14 +67,21 @@ def spectral_operator(
         tolerance = tolerance_for(steps) if tolerance is None else tolerance
         grids = hidden_grids(data, tolerance, None if modes is None else counts)
     hidden, space = grids[0][0], data.domain.factors[0]
-    if modes is None and hidden:
+    if modes is None and isinstance(grid, Sphere):
+        counts = [min(_DEGREES, grid.degrees)] * 2
+    elif modes is None and hidden:
         held = [a.size // 2 if a.periodic else 3 * a.size // 4 for a in hidden.axes]
         counts = list(
             map(min, held, _resolved(grid), [_HIDDEN_MODES.get(grid.ndim, 6)] * grid.ndim)
         )
     keys, varying = jax.random.split(key, 4), space.channels - space.constants
+    on_sphere = isinstance(grid, Sphere)
+    lifted = _lifted(data) + varying + (_GEOGRAPHY if on_sphere else 0)
+    lift = Layer.dense(lifted, width, activation, key=keys[1])
+    if on_sphere:
+        lift = Chain(Geography(jnp.zeros((counts[0] ** 2, _GEOGRAPHY))), lift)
     network = FieldNetwork(
-        lift=Layer.dense(_lifted(data) + varying, width, activation, key=keys[1]),
+        lift=lift,
         blocks=residual_blocks(basis_for(grid, counts), width, depth, gate, keys[3]),
         last=Dense.random(width, width, key=keys[2]),
         head=pointwise_head(width, data.codomain.factors[0].channels, activation, keys[0]),
@@ -95,13 +110,20 @@ def pointwise_head(
 
 
 def residual_blocks(
-    basis: Tensor, width: int, depth: int, gate: Callable[[Array], Array], key: PRNGKeyArray
+    basis: Tensor | SphericalHarmonics,
+    width: int,
+    depth: int,
+    gate: Callable[[Array], Array],
+    key: PRNGKeyArray,
 ) -> Stack:
     require_positive(width=width, depth=depth)
 
     def block(key: PRNGKeyArray) -> Residual:
         keys = jax.random.split(key, 3)
-        K = FactoredMultiplier.random(basis, width, 2 * width, key=keys[0])
+        if isinstance(basis, SphericalHarmonics):
+            K = SphericalFilter.random(basis.size, width, 2 * width, key=keys[0])
+        else:
+            K = FactoredMultiplier.random(basis, width, 2 * width, key=keys[0])
         W = Dense.random(width, 2 * width, key=keys[1])
         V = Dense.random(width, width, key=keys[2], gain=0.5)
         half_open = np.repeat([0, 0.5], width)
@@ -128,7 +150,10 @@ def fno(
     require_positive(width=width, depth=depth)
     if depth < 2:
         raise InputError("An FNO needs a depth of at least 2.")
-    basis = basis_for(*_grid_and_modes(data, modes))
+    grid, counts = _grid_and_modes(data, modes)
+    if isinstance(grid, Sphere):
+        raise InputError("An FNO needs a flat grid. On the sphere, use the model 'spectral'.")
+    basis = waves_on(grid, counts)
     keys = jax.random.split(key, 3 + depth)
     network = FieldNetwork(
         lift=Layer.dense(_lifted(data), width, key=keys[0]),

@@ -15,6 +15,7 @@ from ._layers import Chain, Layer, Parallel, Residual, mlp
 from ._multipliers import FactoredMultiplier, Multiplier
 from ._neuron import Neurons, neuron
 from ._operators import AbstractLinear, Dense, Diagonal, Identity, LowRank, Product, Sparse, Sum
+from ._spherical import Geography, SphericalFilter
 from ._stencil import Stencil
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "FactoredMultiplier",
     "FiniteRank",
     "Gated",
+    "Geography",
     "Identity",
     "Layer",
     "LowRank",
@@ -38,6 +40,7 @@ __all__ = [
     "RankOne",
     "Residual",
     "Sparse",
+    "SphericalFilter",
     "Stencil",
     "Sum",
     "as_activation",

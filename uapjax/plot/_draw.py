@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, Self
 import matplotlib.figure
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import MultipleLocator
 
 from .._errors import InputError
-from ..spaces import Domain, Grid, Space
+from ..spaces import Domain, Grid, Space, Sphere
 
 # A slice of a 3-D mesh shows this share of its nodes.
 _SLAB = 0.2
@@ -105,6 +106,8 @@ def draw(axes: Axes, title: str, view: View, **colours: Any) -> None:
         if "vmin" in colours:
             axes.update_datalim([(view.line[0][0], colours[end]) for end in ("vmin", "vmax")])
             axes.autoscale_view()
+    elif isinstance(view.where, Sphere):
+        _map(axes, view.values, view.where, colours)
     elif isinstance(view.where, Grid):
         title += _image(axes, view.values, view.where, colours)
     else:
@@ -129,6 +132,17 @@ def _image(axes: Axes, u: np.ndarray, grid: Grid, colours: dict[str, Any]) -> st
     axes.set_facecolor("0.8")  # so that NaN is not taken for a white value
     _frame(axes, image, second.length / first.length)
     return _slice([axis.points[axis.size // 2] for axis in later], "=")
+
+
+def _map(axes: Axes, u: np.ndarray, sphere: Sphere, colours: dict[str, Any]) -> None:
+    """Longitude across, and north up."""
+    rows, columns = (axis.points for axis in sphere.axes)
+    image = axes.pcolormesh(columns, rows, u, rasterized=True, **colours)
+    axes.set(facecolor="0.8", ylim=(-90, 90), yticks=[-60, 0, 60])
+    axes.xaxis.set_major_locator(MultipleLocator(90))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter("{x:g}°")
+    _frame(axes, image, 0.5)
 
 
 def _nodes(axes: Axes, u: np.ndarray, points: np.ndarray, colours: dict[str, Any]) -> str:

@@ -1,5 +1,6 @@
 """Generated data sets."""
 
+from ._barotropic import barotropic, solve_barotropic
 from ._darcy import darcy, solve_darcy
 from ._evolution import advection, burgers, kuramoto_sivashinsky, navier_stokes
 from ._options import filipovic_basis, forward_options, option_price
@@ -12,6 +13,7 @@ __all__ = [
     "Simulations",
     "Trajectories",
     "advection",
+    "barotropic",
     "burgers",
     "darcy",
     "filipovic_basis",
@@ -26,6 +28,7 @@ __all__ = [
     "solid_cells",
     "solid_points",
     "solid_radii",
+    "solve_barotropic",
     "solve_darcy",
     "solve_plate",
     "solve_solid",

@@ -19,11 +19,14 @@ from ._gaps import fill_gaps
 from ._gaussian import GaussianMeasure
 from ._geometry import Geometry
 from ._grid import Axis, Grid
+from ._harmonics import SphericalHarmonics
+from ._latitudes import Latitudes
 from ._local import derivative, interpolate, restrict
 from ._mesh import Domain, Mesh, Nodes
 from ._norms import AbstractNorm, Lp, Sobolev, Sup, bochner_norm
 from ._pod import POD
 from ._scattered import interpolate_scattered
+from ._sphere import Sphere
 
 __all__ = [
     "POD",
@@ -42,6 +45,7 @@ __all__ = [
     "GaussianMeasure",
     "Geometry",
     "Grid",
+    "Latitudes",
     "Legendre",
     "Lp",
     "Mesh",
@@ -57,6 +61,8 @@ __all__ = [
     "Sine",
     "Sobolev",
     "Space",
+    "Sphere",
+    "SphericalHarmonics",
     "Stored",
     "Sup",
     "Tensor",

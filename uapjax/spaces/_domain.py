@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class AbstractDomain(abc.ABC):
-    """Where a quantity has its values: a `Grid`, `Nodes`, or `Grid()` for plain numbers.
+    """Where a quantity has its values: a `Grid` or `Sphere`, `Nodes`, or `Grid()` for numbers.
 
     A domain is static, and says how an array's axes are read. Interpolation, restriction, bases
     and the filling of gaps work along its `axes`, of which only a grid has any.

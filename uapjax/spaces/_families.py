@@ -14,6 +14,8 @@ from .._errors import InputError
 from .._types import ArrayT
 from ._basis import AbstractIntervalBasis, Tensor
 from ._grid import Grid, per_axis
+from ._harmonics import SphericalHarmonics
+from ._sphere import Sphere
 
 
 class AbstractWaves(AbstractIntervalBasis):
@@ -89,15 +91,25 @@ class BSpline(AbstractIntervalBasis):
         return b
 
 
-def basis_for(grid: Grid, modes: int | Sequence[int] | Int[np.ndarray, " ndim"]) -> Tensor:
+ModeCounts = int | Sequence[int] | Int[np.ndarray, " ndim"]
+
+
+def basis_for(grid: Grid, modes: ModeCounts) -> Tensor | SphericalHarmonics:
     """The basis that suits a grid: Fourier on its periodic axes and cosine on the others.
 
     `modes` counts the frequencies on each axis, zero included. A Fourier axis has a cosine and a
-    sine for each positive one.
+    sine for each positive one. A sphere has its harmonics, of as many degrees as the first count.
 
     >>> basis_for(Grid(32, 32, layout="periodic,closed"), 4).shape
     (7, 4)
     """
+    if isinstance(grid, Sphere):
+        return SphericalHarmonics(per_axis(np.ravel(modes).tolist(), 2, "mode counts")[0])
+    return waves_on(grid, modes)
+
+
+def waves_on(grid: Grid, modes: ModeCounts) -> Tensor:
+    """`basis_for` on a box."""
     counts = per_axis(np.ravel(modes).tolist(), grid.ndim, "mode counts")
     return Tensor(
         *(

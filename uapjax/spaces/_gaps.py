@@ -37,6 +37,6 @@ def _fill(u: Array, axis: Axis) -> Array:
     unit = (axis.points - axis.bounds[0]) / axis.length
     t = jnp.asarray(np.r_[unit - 1, unit, unit + 1], u.dtype)
     span = t[after + n] - t[before + n]
-    share = (t[index + n] - t[before + n]) / jnp.where(span > 0, span, jnp.inf)
+    share = (t[index + n] - t[before + n]) / jnp.where(span != 0, span, jnp.inf)
     left, right = (jnp.take_along_axis(jnp.where(seen, u, 0), i % n, 0) for i in (before, after))
     return jnp.where(last >= 0, left + share * (right - left), jnp.nan)

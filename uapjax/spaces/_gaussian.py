@@ -12,6 +12,7 @@ from .._errors import InputError, require_positive
 from .._frozen import AbstractFrozen
 from ._basis import AbstractBasis, Tensor, Where
 from ._families import AbstractWaves
+from ._harmonics import SphericalHarmonics
 from ._transform import as_float
 
 
@@ -47,7 +48,8 @@ class GaussianMeasure(AbstractFrozen):
         """
         require_positive(length=length, smoothness=smoothness)
         k2 = laplacian_eigenvalues(basis)
-        spectrum = (1 + length**2 * k2 / (2 * smoothness)) ** -(smoothness + k2.ndim / 2)
+        ndim = 2 if isinstance(basis, SphericalHarmonics) else k2.ndim
+        spectrum = (1 + length**2 * k2 / (2 * smoothness)) ** -(smoothness + ndim / 2)
         return cls(basis, _normalised(spectrum, basis, deviation))
 
     @classmethod
@@ -66,7 +68,12 @@ class GaussianMeasure(AbstractFrozen):
 
 
 def laplacian_eigenvalues(basis: AbstractBasis) -> Float[np.ndarray, "*modes"]:
-    """|k|² for each function of a Fourier, cosine or sine basis, or of a product of them."""
+    """|k|² for each function of a Fourier, cosine or sine basis, or of a product of them.
+
+    For spherical harmonics it is l (l + 1).
+    """
+    if isinstance(basis, SphericalHarmonics):
+        return basis.degrees * (basis.degrees + 1.0)
     squares = [factor.wavenumbers**2 for factor in _waves(basis)]
     return functools.reduce(np.add.outer, squares, np.zeros(()))
 
@@ -76,12 +83,13 @@ def _waves(basis: AbstractBasis) -> list[AbstractWaves]:
     waves = [factor for factor in factors if isinstance(factor, AbstractWaves)]
     if len(waves) < len(factors):
         raise InputError(
-            "This covariance needs a Fourier, cosine or sine basis. For any other, give the "
-            "variances: GaussianMeasure(basis, variances)."
+            "This covariance needs a Fourier, cosine or sine basis, or spherical harmonics. For "
+            "any other, give the variances: GaussianMeasure(basis, variances)."
         )
     return waves
 
 
 def _normalised(spectrum: np.ndarray, basis: AbstractBasis, deviation: float) -> np.ndarray:
-    volume = math.prod(factor.length for factor in _waves(basis))
+    on_sphere = isinstance(basis, SphericalHarmonics)
+    volume = 4 * math.pi if on_sphere else math.prod(factor.length for factor in _waves(basis))
     return spectrum * (deviation**2 * volume / spectrum.sum())

@@ -3,7 +3,7 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import Self
+from typing import Self, cast
 
 import jax
 import numpy as np
@@ -42,7 +42,10 @@ class Axis:
     def __post_init__(self) -> None:
         object.__setattr__(self, "bounds", as_bounds(self.bounds))
         if self.layout not in LAYOUTS:
-            raise InputError(f"Unknown grid layout {self.layout!r}; use {', '.join(LAYOUTS)}.")
+            raise InputError(
+                f"Unknown grid layout {self.layout!r}; use {', '.join(LAYOUTS)}. For the globe, "
+                "give 'sphere' alone as the grid, or a `ux.Sphere`."
+            )
         if self.size < 2:
             raise InputError(f"A grid axis needs at least 2 points, not {self.size}.")
 
@@ -117,6 +120,13 @@ class Grid(AbstractDomain):
     """
 
     axes: tuple[Axis, ...]
+
+    def __new__(cls, *axes: object, **options: object) -> Self:
+        """A grid that is put together from a sphere's two axes is a `Sphere` again."""
+        from ._sphere import Latitudes, Sphere  # which build on this module
+
+        is_sphere = len(axes) == 2 and isinstance(axes[0], Latitudes)
+        return cast(Self, object.__new__(Sphere if is_sphere else cls))
 
     def __init__(
         self, *axes: int | Axis, layout: str | Sequence[str] = "closed", bounds: Numbers = (0, 1)

@@ -13,6 +13,8 @@ from jaxtyping import Array, Float, Int
 from .._errors import InputError
 from .._types import ArrayT, Numbers
 from ._grid import Axis, Grid
+from ._regridding import interpolant, regridded
+from ._sphere import Sphere
 from ._transform import BLOCK, along, as_float, at_each
 
 # A stencil is applied as a dense matrix while its axis has at most this many points, and the
@@ -28,10 +30,11 @@ def _neighbours(
 ) -> tuple[Int[ArrayT, "n near"], Float[ArrayT, "n near"]]:
     """The `count` grid points around each coordinate, and their offsets from it."""
     xp = t.__array_namespace__()
-    points, count = xp.asarray(axis.points), min(count, axis.size)
+    points, count = axis.points, min(count, axis.size)
+    direction, points = 1 if points[0] < points[-1] else -1, xp.asarray(points)  # latitudes fall
     if axis.periodic:
         t = (t - axis.bounds[0]) % axis.length + axis.bounds[0]
-    first = xp.searchsorted(points, t) - count // 2
+    first = xp.searchsorted(direction * points, direction * t) - count // 2
     if not axis.periodic:
         first = xp.clip(first, 0, axis.size - count)
     turns, index = xp.divmod(first[:, None] + xp.arange(count)[None], axis.size)
@@ -123,9 +126,13 @@ def interpolate(u: Numbers, grid: Grid, where: Grid | Annotated[Numbers, "n ndim
     u = as_float(u)
     grid.check(u.shape)
     if isinstance(where, Grid):
+        if isinstance(grid, Sphere) or isinstance(where, Sphere):
+            return regridded(u, grid, where, smooth=False)
         for i, (axis, new) in reversed(list(enumerate(_paired_axes(grid, where)))):
             u = u if axis == new else interpolate_axis(u, grid, i, new.points)
         return u
+    if isinstance(grid, Sphere):
+        return at_each(interpolant(u, grid), points_in(grid, where))
     return at_each(functools.partial(_at_points, u, grid), points_in(grid, where))
 
 
@@ -178,6 +185,8 @@ def restrict(u: Numbers, grid: Grid, onto: Grid) -> Array:
     """
     u = as_float(u)
     grid.check(u.shape)
+    if isinstance(grid, Sphere) or isinstance(onto, Sphere):
+        return regridded(u, grid, onto, smooth=True)
     for i, (axis, new) in enumerate(_paired_axes(grid, onto)):
         if axis.size > 2 * (most := max(_LONG_POINTS, 8 * new.size)):
             u, axis = _averaged(u, axis, i, -(-axis.size // most))

@@ -15,7 +15,9 @@ from .._errors import InputError
 from .._types import Numbers
 from ._domain import AbstractDomain
 from ._grid import Grid
+from ._harmonics import surface_gradient
 from ._local import derivative
+from ._sphere import Sphere
 from ._transform import as_float
 
 
@@ -64,6 +66,11 @@ class Sobolev(AbstractNorm):
 
     def jet(self, u: Numbers, grid: Grid) -> Float[Array, "... derivatives"]:
         """u and its derivatives, stacked on a new last axis."""
+        if isinstance(grid, Sphere):
+            levels = [[as_float(u)]]
+            for _ in range(self.order):
+                levels.append([part for v in levels[-1] for part in surface_gradient(v, grid)])
+            return jnp.stack(list(itertools.chain(*levels)), axis=-1)
         parts = []
         for order in range(self.order + 1):
             for axes in itertools.combinations_with_replacement(range(grid.ndim), order):

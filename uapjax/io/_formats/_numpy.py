@@ -14,7 +14,7 @@ from typing import IO, Any
 import numpy as np
 
 from ..._errors import InputError
-from ...spaces import Axis
+from ...spaces import Axis, Latitudes
 from .._entries import Contents, Coordinates, Entry, check_declared, ready
 from .._layouts._deepxde import deepxde, deepxde_splits
 from .._slabs import SMALL, in_place
@@ -58,6 +58,11 @@ def _entry(array: Entry, description: dict[str, Any] | None) -> Entry:
         return array
     axes = {}
     for i, own in description["axes"].items():
+        if own.get("latitudes"):
+            axes[int(i)] = Coordinates(
+                Latitudes(array.shape[int(i)], own["layout"]).points, "sphere"
+            )
+            continue
         uneven = own["uneven"] and tuple(own["uneven"])
         axis = Axis(array.shape[int(i)], own["layout"], tuple(own["bounds"]), uneven)
         axes[int(i)] = Coordinates(axis.points, axis.layout)

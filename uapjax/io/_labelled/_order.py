@@ -7,6 +7,7 @@ from ..._errors import InputError
 from ...spaces import Arrangement, Space
 from .._entries import Coordinates, Dimension, Entry, with_axes
 from .._request import Request
+from .._spheres import asks_for_sphere
 from ._dates import are_dates, as_numbers, first_date, in_coarsest_unit
 from ._labels import Labels
 from ._roles import first_with, usual_axes
@@ -196,6 +197,8 @@ def _in_the_known_order(
     known = request.arrangement.dimensions
     if all(dimensions[axis].name in known for axis in grid):
         return sorted(grid, key=lambda axis: known.index(dimensions[axis].name))
+    if asks_for_sphere(request):
+        return sorted(grid, key=lambda axis: dimensions[axis].name.lower().startswith("lon"))
     return grid
 
 

@@ -12,7 +12,16 @@ import numpy as np
 from ..._errors import InputError
 from ..._frozen import AbstractFrozen
 from ...models import Operator
-from ...spaces import AbstractIntervalBasis, Axis, Grid, Nodes, Scale, Space, each
+from ...spaces import (
+    AbstractIntervalBasis,
+    Axis,
+    Grid,
+    Nodes,
+    Scale,
+    Space,
+    SphericalHarmonics,
+    each,
+)
 
 _MOST_FUNCTIONS, _MOST_COUNTED = 2**16, 2**28
 
@@ -25,12 +34,12 @@ def check_part(part: Any) -> None:
         value = value.item() if isinstance(value, np.generic) else value
         if not _fits(value, field.type):
             raise InputError(f"The {field.name!r} of a {name} cannot be a {type(value).__name__}.")
-        basis = isinstance(part, AbstractIntervalBasis)
+        basis = isinstance(part, AbstractIntervalBasis | SphericalHarmonics)
         limit = _MOST_FUNCTIONS if basis else _MOST_COUNTED
         if isinstance(value, int) and field.type is not float and abs(value) > limit:
             raise InputError(f"The {field.name!r} of a {name} is past the limit of {limit:,}.")
     if isinstance(part, Grid):
-        Grid(*part.axes)
+        type(part)(*part.axes)
     elif isinstance(part, Axis | Nodes | Scale | Space):
         part.__post_init__()
     elif isinstance(part, Operator):

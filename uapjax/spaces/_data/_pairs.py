@@ -44,10 +44,10 @@ class Pairs:
     `target_channels` says that the "first" or "last" of them holds channels. A row of unrelated
     numbers is recognised as such. An array may be `Stored`, and then it stays in its file.
 
-    - `grid`: a `Grid`, or a layout (one word, or one per axis with commas). It serves the targets
-      too unless `target_grid` is given; an array with fewer axes takes the last ones. These two and
-      the channel options may also be dictionaries by name. With neither, an axis is "periodic" if
-      the samples run on smoothly from its end to its start, and otherwise "closed".
+    - `grid`: a `Grid`, a layout (one word, or one per axis with commas), or "sphere". It serves the
+      targets too unless `target_grid` is given; an array with fewer axes takes the last ones. These
+      two and the channel options may also be dictionaries by name. With neither, an axis is
+      "periodic" if the samples run on smoothly from its end to its start, and else "closed".
     - `gaps`: whether NaN means not observed. By default it does in curves, and nowhere else.
     - `outside`: whether NaN marks places outside the domain. By default it does where inputs and
       targets share it. It may also be a mask, for all samples or for each, that is true there.

@@ -11,6 +11,7 @@ from ..._host import require_memory
 from ..._types import ArrayT, Numbers
 from .._grid import A_GRID, Grid, per_axis
 from .._mesh import Domain, Nodes
+from .._sphere import Sphere, check_two_axes, latitudes_named
 from ._codebook import Codebook
 
 # The most bytes that computing outputs takes: for each value, and for each point of an axis.
@@ -158,6 +159,11 @@ class Space(Generic[_Domain]):  # noqa: UP046
         sizes = self.grid.shape
         if not sizes:
             return self.on(Grid())
+        if isinstance(grid, str) and (layout := latitudes_named(grid)):
+            if len(sizes) == 1 < ndim:  # a curve beside fields
+                return self.on(Grid(*sizes))
+            check_two_axes(sizes, self.name)
+            return self.on(Sphere(*sizes, layout=layout))
         if isinstance(grid, str):
             layouts = per_axis(grid.split(","), ndim, "layouts")
             return self.on(Grid(*sizes, layout=layouts[-len(sizes) :]))
