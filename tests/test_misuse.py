@@ -78,7 +78,7 @@ MISUSE = {
         lambda g: ux.diffusion.fit(g.x, g.y),
     ],
     r"Loss\(norm\)": [
-        lambda g: g.fit(loss=lambda a, b: a - b),
+        lambda g: g.fit(loss=lambda error: error),
         lambda g: g.fit(loss="mse"),
         lambda g: g.fit(loss=ux.spaces.Sobolev(1)),
     ],

@@ -145,3 +145,20 @@ def test_a_notebook_shows_summaries(heat):
     for thing in (result, result.model, heat(20, 16)):
         assert repr(thing) == str(thing)
     assert "trained parameters" in repr(jax.tree.map(lambda leaf: 0, result.model))
+
+
+def test_a_report_shows_the_best_median_and_worst_validation_samples(heat, rng):
+    data = heat(40)
+    data = ux.Pairs(data.x, data.y + 0.1 * rng.normal(size=data.y.shape), "periodic")
+    result = ux.fit(data, "linear")
+    model, held_out = result.held_out
+    assert ux.evaluate(model, held_out).rmse > ux.evaluate(result.model, held_out).rmse
+    norms = [
+        np.linalg.norm(u, axis=1) for u in (model.predict(held_out.x) - held_out.y, held_out.y)
+    ]
+    errors, figure = np.sort(norms[0] / norms[1]), ux.plot.report(result)
+    labels = [axes.get_ylabel().split() for axes in figure.axes if "L2" in axes.get_ylabel()]
+    expected = {"best": errors[0], "median": errors[4], "worst": errors[7]}
+    assert {words[0]: float(words[-1]) for words in labels} == pytest.approx(expected, rel=0.01)
+    (bar,) = figure.axes[-1].patches
+    assert bar.get_width() == result.validation.by_quantity["y"].over_spread

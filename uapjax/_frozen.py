@@ -60,3 +60,18 @@ def split_parameters(model: PyTree) -> tuple[PyTree, PyTree]:
     return eqx.partition(
         model, eqx.is_inexact_array, is_leaf=lambda part: isinstance(part, AbstractFrozen)
     )
+
+
+def trainable(model: PyTree) -> PyTree:
+    """The model's structure, with True for each array that training changes and False elsewhere.
+
+    It is a filter for `eqx.filter` and `eqx.partition`.
+    """
+    is_frozen = lambda part: isinstance(part, AbstractFrozen)
+
+    def marked(part: PyTree) -> PyTree:
+        if is_frozen(part):
+            return jax.tree.map(lambda _: False, part)
+        return eqx.is_inexact_array(part)
+
+    return jax.tree.map(marked, model, is_leaf=is_frozen)

@@ -240,7 +240,7 @@ def fit(
             save_model(out, result.model, trained_on=inputs, settings=settings, digests=digests)
     if first:
         print(f"{result}\nwrote {out}")
-        _options.draw(plot, lambda: job.figure(result.model))
+        _options.draw(plot, lambda: ux.plot.report(result, job.figure and job.figure(result.model)))
 
 
 def _require_positive(**options: float | None) -> None:

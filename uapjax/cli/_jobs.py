@@ -12,11 +12,11 @@ from ._evaluate import conditional_figure, law_figure, rollout_figure
 
 
 class Job(NamedTuple):
-    """What was read, the function that learns from it, and the picture of its model."""
+    """What was read, the function that learns from it, and any picture for its report."""
 
     summary: str
     learn: Callable[..., Any]
-    figure: Callable[[Any], Any]
+    figure: Callable[[Any], Any] | None = None
 
 
 Sizes = dict[str, Any]
@@ -46,7 +46,7 @@ def operator(
     learn = functools.partial(
         ux.fit, data, model, calibration=calibration, symmetries=symmetries or ()
     )
-    return Job(str(data), learn, lambda fitted: ux.plot.predictions(fitted, data.loaded()))
+    return Job(str(data), learn)
 
 
 def conditional(data: "ux.Pairs", model: Any, sizes: Sizes) -> Job:

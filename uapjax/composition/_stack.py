@@ -6,18 +6,29 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import ArrayLike, PyTree
 
+from ..neurons import AdaptedLayer, as_layer
+
+
+def _stackable(layer: PyTree) -> PyTree:
+    """The layer with any functions and flags, which cannot be stacked, out of its leaves."""
+    leaves = jax.tree.leaves(layer := as_layer(layer))
+    if all(eqx.is_array_like(leaf) and not isinstance(leaf, bool) for leaf in leaves):
+        return layer
+    return AdaptedLayer(layer)
+
 
 class Stack(eqx.Module):
     """Layers of one structure, each with its own parameters, for `iterate` to apply in order.
 
     `layers` is one layer whose arrays have an extra leading axis, as `jax.vmap` over keys makes.
+    It may be or hold one of Equinox's layers; see `AdaptedLayer`.
     """
 
-    layers: PyTree
+    layers: PyTree = eqx.field(converter=_stackable)
 
     @classmethod
     def of(cls, layers: Sequence[Callable[..., PyTree]]) -> Self:
-        return cls(jax.tree.map(lambda *leaves: jnp.stack(leaves), *layers))
+        return cls(jax.tree.map(lambda *leaves: jnp.stack(leaves), *map(_stackable, layers)))
 
     def __len__(self) -> int:
         return len(jax.tree.leaves(self.layers)[0])

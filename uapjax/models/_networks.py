@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, PyTree
 from ..composition import Stack, iterate
 from ..embeddings import AbstractEmbedding
 from ..heads import AbstractHead
-from ..neurons import Neurons
+from ..neurons import Neurons, as_layer
 from ..spaces import Domain, Grid, Several, Where, each, interpolate, restrict
 from ._batching import for_batches
 from ._conditioning import Conditioning
@@ -147,10 +147,10 @@ class FieldNetwork(AbstractNetwork):
     `finer` lists the hidden grids that training may move to, as for `refinements`.
     """
 
-    lift: Callable[..., Array]
+    lift: Callable[..., Array] = eqx.field(converter=as_layer)
     blocks: Stack
-    last: Callable[..., Array]
-    head: Callable[..., Array]
+    last: Callable[..., Array] = eqx.field(converter=as_layer)
+    head: Callable[..., Array] = eqx.field(converter=as_layer)
     hidden: Grid | None = None
     positional: bool = eqx.field(static=True, default=True)
     roughness: bool = eqx.field(static=True, default=False)

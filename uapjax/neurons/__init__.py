@@ -10,6 +10,7 @@ from ._activations import (
     gelu,
     ramp,
 )
+from ._adapted import AdaptedLayer, as_layer
 from ._check import ActivationReport, check_activation
 from ._layers import Chain, Layer, Parallel, Residual, mlp
 from ._multipliers import FactoredMultiplier, Multiplier
@@ -22,6 +23,7 @@ __all__ = [
     "AbstractLinear",
     "AbstractSeparating",
     "ActivationReport",
+    "AdaptedLayer",
     "Chain",
     "Dense",
     "Diagonal",
@@ -44,6 +46,7 @@ __all__ = [
     "Stencil",
     "Sum",
     "as_activation",
+    "as_layer",
     "check_activation",
     "gelu",
     "mlp",

@@ -11,6 +11,7 @@ from .._errors import require_positive
 from .._types import Activation, LayerLike
 from ..spaces._transform import as_float
 from ._activations import as_activation, gelu
+from ._adapted import as_layer
 from ._operators import (
     AbstractLinear,
     Dense,
@@ -55,7 +56,7 @@ class Chain(eqx.Module):
     layers: tuple[LayerLike, ...]
 
     def __init__(self, *layers: LayerLike) -> None:
-        self.layers = layers
+        self.layers = tuple(map(as_layer, layers))
 
     def __call__(self, x: Array, grid: LayerDomain = None) -> Array:
         for layer in self.layers:
@@ -88,7 +89,7 @@ def mlp(
 class Residual(eqx.Module):
     """x ↦ x + layer(x)."""
 
-    layer: LayerLike
+    layer: LayerLike = eqx.field(converter=as_layer)
 
     def __call__(self, x: Array, grid: LayerDomain = None) -> Array:
         return x + self.layer(x, grid)

@@ -6,6 +6,7 @@ A function of three or more variables is drawn on a slice through the middle of 
 from ._bands import bands
 from ._curves import orbits, spectra, training
 from ._predictions import outputs, predictions
+from ._report import report
 from ._rollouts import rollout
 from ._samples import samples
 
@@ -14,6 +15,7 @@ __all__ = [
     "orbits",
     "outputs",
     "predictions",
+    "report",
     "rollout",
     "samples",
     "spectra",

@@ -19,12 +19,16 @@ def training(history: Sequence[Record]) -> Figure:
     if not len(history):
         raise InputError("There is no training history; a closed-form model takes no steps.")
     figure, [[axes]] = panels(1, 1, 5.5)
+    draw_training(history, axes)
+    return figure
+
+
+def draw_training(history: Sequence[Record], axes: Axes) -> None:
     axes.plot(*np.transpose([(r.steps, r.loss) for r in history]), ".-", label="training")
     if checks := [(r.steps, r.validation) for r in history if r.validation is not None]:
         axes.plot(*np.transpose(checks), "o-", label="validation")
     axes.set(xlabel="step", ylabel="loss", yscale=scale_for([r.loss for r in history]))
     axes.legend()
-    return figure
 
 
 def spectra(functions: Mapping[str, Any], space: Space) -> Figure:

@@ -39,7 +39,7 @@ def predictions(
         space, guess = side.factors[own.factor], [arrays[own.factor] for arrays in guesses]
         if space.grid.ndim:
             for pairs, y in zip(sets, guess, strict=True):
-                rows += _compared(pairs[:count], y[:count], own)
+                rows += compared(pairs[:count], y[:count], own)
             continue
         truth = [pairs.targets[own.factor][1] for pairs in sets]
         u, v = (space.to_field(np.concatenate(arrays)) for arrays in (guess, truth))
@@ -49,7 +49,7 @@ def predictions(
     return figure_of(rows)
 
 
-def _compared(pairs: Pairs, guesses: np.ndarray, channel: Channel) -> list[Row]:
+def compared(pairs: Pairs, guesses: np.ndarray, channel: Channel) -> list[Row]:
     (space, truths), rows = pairs.targets[channel.factor], []
     for sample, *ys in zip(Sample.each(pairs.domain, pairs.x), truths[:], guesses, strict=True):
         truth, guess = (sample.view(y, space, channel.place) for y in ys)

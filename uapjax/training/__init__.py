@@ -1,6 +1,6 @@
 """Tasks and the loop that trains them, losses, optimisers, closed-form solves and `fit`."""
 
-from .._frozen import split_parameters
+from .._frozen import split_parameters, trainable
 from .._host import device_mesh
 from ._closed_forms._operators import kernel_operator, linear_operator
 from ._evaluation._calibration import calibrate
@@ -11,11 +11,12 @@ from ._evaluation._trained_on import fingerprints, recorded
 from ._fit import fit
 from ._loop._budget import Allowance, Budget
 from ._loop._checkpoints import Checkpoints
+from ._loop._keys import with_keys
 from ._loop._optimiser import anneal, scale_by_soap, soap
 from ._loop._options import Options
 from ._loop._precision import in_bfloat16
 from ._loop._progress import ProgressBar
-from ._loop._result import Candidate, Fit
+from ._loop._result import Candidate, Fit, HeldOut
 from ._loop._resuming import as_read, planned_steps, resumed
 from ._loop._run import Record
 from ._loop._stages import Stage, stages_of
@@ -41,6 +42,7 @@ __all__ = [
     "Errors",
     "Fit",
     "Flip",
+    "HeldOut",
     "Loss",
     "Objective",
     "Options",
@@ -87,5 +89,7 @@ __all__ = [
     "step",
     "suited",
     "train",
+    "trainable",
     "transfer",
+    "with_keys",
 ]

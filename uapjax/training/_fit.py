@@ -16,11 +16,12 @@ from ._evaluation._evaluate import baseline, check_observed, conformed
 from ._evaluation._trained_on import recorded
 from ._loop._log import Log
 from ._loop._options import Options
-from ._loop._result import Fit
+from ._loop._result import Fit, HeldOut
 from ._loop._resuming import as_read, resumed
 from ._loop._train import warn_of_training
 from ._pairs._batches import Batches
 from ._pairs._losses import Loss
+from ._pairs._own_loss import LossFunction
 from ._pairs._symmetries import AbstractSymmetry, Augmentation
 from ._pairs._task import Supervision
 from ._selection._choice import CLOSED_FORMS, Model, choose, name_of
@@ -42,7 +43,7 @@ def fit(
     validation: float | Pairs | None = None,
     calibration: float = 0.0,
     symmetries: Sequence[AbstractSymmetry | str] = (),
-    loss: Loss | None = None,
+    loss: Loss | LossFunction | None = None,
     penalty: Callable[[Operator], Scalar] | None = None,
     batches: Iterable[Mapping | Sequence] | None = None,
     **options: Any,
@@ -57,7 +58,8 @@ def fit(
       your own are not trained on.
     - `calibration`: a further share to hold out for error bands.
     - `symmetries`: such as `Transpose()` or "flip:0". They double the default steps.
-    - `loss`: by default relative L² for functions, and squared error for numbers.
+    - `loss`: a `Loss`, or any function of one sample's prediction and target, in the data's units.
+      By default it is relative L² for functions, and squared error for numbers.
     - `penalty`: a function of the model, added to the loss in training and in validation.
     - `batches`: a loader of (x, y) to train on. `data` is then a sample of it, for the spaces, the
       statistics and validation; the pairs held out are dropped from the batches.
@@ -126,12 +128,12 @@ def _fit(
     held_out = held_out.loaded(most_held_out(data) if validation is None else None)
     record = recorded(training, model.trained_on if isinstance(model, Operator) else None)
     choice = choose(model, data, training, held_out, how, options, keys[1])
-    best, candidates, trained, refitted = choice
+    best, candidates, trained, before_refit = choice
     if options.log is not None and trained is None:
         Log(options.log, options.log_every).start()
         notes.append("no network was trained, so the log is empty")
     inputs, targets = best.model.quantities()
-    record = recorded(data) if refitted else record
+    record = recorded(data) if before_refit else record
     fitted = dataclasses.replace(best.model.having_seen(seen), trained_on=record)
     result = Fit(
         calibrate(fitted, calibrating) if calibration else fitted,
@@ -143,6 +145,7 @@ def _fit(
         name=best.name,
         baseline_name="the mean",
         candidates=candidates,
+        held_out=HeldOut(before_refit or best.model, conformed(best.model, held_out)),
         notes=notes + [own.scale_note for own in inputs + targets if own.scaling.scales],
     )
     warn_of_training(result, options, "Lower the learning rate.")

@@ -15,6 +15,7 @@ from jaxtyping import Array, PRNGKeyArray, PyTree, Scalar
 
 from ..._host import RUN_ONCE, accelerated
 from ._feeds import Block
+from ._keys import needs_keys, with_key_for_each_sample
 from ._optimiser import left_to_caller, renewals, renewed
 from ._step import Objective, State, start, step
 
@@ -66,6 +67,8 @@ class Runner:
         key: PRNGKeyArray,
         mesh: Mesh | None,
     ) -> None:
+        is_random = needs_keys(model)
+        objective = with_key_for_each_sample(objective) if is_random else objective
         arrays, static = eqx.partition(model, eqx.is_array)
         self.everywhere, self.queued = mesh and NamedSharding(mesh, PartitionSpec()), accelerated()
         state = jax.jit(lambda arrays: start(arrays, optimiser), compiler_options=RUN_ONCE)(arrays)
@@ -78,6 +81,9 @@ class Runner:
             batch = jax.tree.map(lambda a: a[plan.order[i]][:batch_size], plan.samples)
             if augment:
                 batch = augment(state.model, batch, jax.random.fold_in(key, plan.done + i))
+            if is_random:
+                own = jax.random.fold_in(jax.random.split(key)[0], plan.done + i)
+                batch = batch, jax.random.split(own, len(jax.tree.leaves(batch)[0]))
             options: dict[str, Any] = {"optimiser": optimiser, "chunk": chunk, "mesh": mesh}
             state, loss = step(state, batch, plan.shares[i], objective=objective, **options)
             return _Carry(eqx.filter(state, eqx.is_array), i + 1, carry.total + loss)

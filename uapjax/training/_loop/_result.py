@@ -6,6 +6,7 @@ from typing_extensions import TypeVar
 
 from ..._errors import ArgumentError, InputError
 from ...models import Operator
+from ...spaces import Pairs
 from .._evaluation._errors import Errors
 from ._run import Record
 
@@ -25,6 +26,13 @@ class Candidate(NamedTuple):
     errors: Errors
     seconds: float
     note: str
+
+
+class HeldOut(NamedTuple):
+    """The validation pairs, and the chosen model as it was before any refit to all the samples."""
+
+    model: Operator
+    data: Pairs
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +56,7 @@ class Fit(Generic[Model, Score]):
     measure: str = "validation error"
     baseline_name: str = "the baseline"
     candidates: Sequence[Candidate] = ()
+    held_out: HeldOut | None = None
     notes: Sequence[str] = ()
     figures: Mapping[str, float] = dataclasses.field(default_factory=dict)
 

@@ -7,12 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from ..._errors import InputError
+from ..._errors import InputError, misplaced, require_callable
 from ..._host import RUN_ONCE, mapped
 from ...models import Operator
-from ...spaces import Domain, Nodes, Pairs, Quantity, Several, Sobolev, each, together
+from ...spaces import AbstractNorm, Domain, Nodes, Pairs, Quantity, Several, Sobolev, each, together
 from .._evaluation._evaluate import conformed
 from ._losses import Loss
+from ._own_loss import LossFunction, OwnLoss
 
 
 class Batch(NamedTuple):
@@ -68,22 +69,27 @@ class Supervised(eqx.Module):
 
     It is the mean of a loss for each target. Each channel is measured in its own deviation, so none
     is lost beside a larger one, and errors are formed between centred values, so float32 loses
-    nothing to a large offset. Targets that are NaN are left out.
+    nothing to a large offset. Targets that are NaN are left out. A function of the user's, `own`,
+    takes the place of all this.
     """
 
     terms: tuple[Term, ...]
     grid: Several[Domain]
     onto: Several[Domain]
+    own: OwnLoss | None = None
 
     @classmethod
-    def of(cls, model: Operator, data: Pairs, loss: Loss | None = None) -> Self:
+    def of(cls, model: Operator, data: Pairs, loss: Loss | LossFunction | None = None) -> Self:
         """The objective on the grids of `data`."""
+        data, own = conformed(model, data), None
+        if isinstance(loss, AbstractNorm):
+            raise InputError("`loss` cannot be a norm itself; give `ux.training.Loss(norm)`.")
         if loss is not None and not isinstance(loss, Loss):
-            raise InputError(
-                f"`loss` must be a `ux.training.Loss`, not a {type(loss).__name__}. Give it a norm "
-                "of your own, as in `Loss(norm)`; for any other objective, train a `Task`."
-            )
-        data = conformed(model, data)
+            expected = "a `ux.training.Loss(norm)`, or a function `(prediction, target)`"
+            if isinstance(loss, type):
+                raise misplaced("loss", loss, expected)
+            require_callable("loss", loss, expected, None, None)
+            own, loss = OwnLoss(loss, data.codomain, model.target_scaling), None
         if loss and isinstance(loss.norm, Sobolev):
             for space, y in data.loaded().targets:
                 if space.mesh or np.isnan(y[:]).any():
@@ -92,7 +98,7 @@ class Supervised(eqx.Module):
                     )
         targets = model.quantities(data.domain, data.codomain)[1]
         terms = tuple(Term.of(quantity, loss, len(targets) == 1) for quantity in targets)
-        return cls(terms, data.domain.grid, data.codomain.grid)
+        return cls(terms, data.domain.grid, data.codomain.grid, own)
 
     @property
     def loss(self) -> Loss:
@@ -104,6 +110,8 @@ class Supervised(eqx.Module):
         return self.compare(prediction, batch)
 
     def compare(self, prediction: Several[Array], batch: Batch) -> Float[Array, " batch"]:
+        if self.own is not None:
+            return batch.weights * self.own(prediction, batch.y)
         given = zip(self.terms, each(prediction), each(batch.y), strict=True)
         losses = [term(guess, y, self._counts(term.onto, batch.x)) for term, guess, y in given]
         return batch.weights * sum(losses[1:], losses[0]) / len(losses)
@@ -123,7 +131,9 @@ def encode(model: Operator, data: Pairs) -> Batch:
     return jax.device_put(jax.tree.map(np.asarray, batches_of(model, data)))
 
 
-def losses_on(data: Pairs, like: Operator, loss: Loss | None) -> Callable[[Operator], np.ndarray]:
+def losses_on(
+    data: Pairs, like: Operator, loss: Loss | LossFunction | None
+) -> Callable[[Operator], np.ndarray]:
     """The loss of each sample, for any model with the scaling of `like`.
 
     It runs through the compiled code that `predict` uses.

@@ -21,6 +21,7 @@ from ._batches import Batches
 from ._losses import Loss
 from ._nodes import Draws, has_large_meshes, thin
 from ._objective import Supervised, batches_of, losses_on
+from ._own_loss import LossFunction
 from ._symmetries import Augmentation
 
 # With no budget, a network trains for this many epochs, clipped to between these numbers of steps.
@@ -32,7 +33,7 @@ _FEWEST_STEPS, _MOST_STEPS = 1500, 20_000
 class Supervision:
     """The arguments of `fit` that say what a network is to learn from the pairs."""
 
-    loss: Loss | None = None
+    loss: Loss | LossFunction | None = None
     penalty: Callable[[Operator], Scalar] | None = None
     augment: Augmentation | None = None
     batches: Batches | None = None
@@ -84,7 +85,14 @@ def task_on_pairs(
         data=whole,
         settings={
             "symmetries": how.augment and how.augment.describe(),
-            "loss": how.loss and [type(how.loss.norm).__name__, how.loss.relative, how.loss.power],
+            "loss": _described(how.loss),
         },
     )
     return task, options
+
+
+def _described(loss: Loss | LossFunction | None) -> list | str | None:
+    """As a checkpoint knows it. The first validation loss tells functions of one name apart."""
+    if isinstance(loss, Loss):
+        return [type(loss.norm).__name__, loss.relative, loss.power]
+    return None if loss is None else getattr(loss, "__name__", type(loss).__name__)

@@ -69,8 +69,8 @@ class Choice(NamedTuple):
     candidates: list[Candidate]
     training: Fit[Operator, float] | None
     """That of the network, if one was trained, whether or not it won."""
-    refitted: bool = False
-    """Whether the best has been fitted to the validation samples too."""
+    before_refit: Operator | None = None
+    """If the best has been fitted to the validation samples too, what it was without them."""
 
 
 def name_of(model: Model, data: Pairs) -> str | None:
@@ -178,13 +178,12 @@ def choose(
     wants_network = budget.given or options.learning_rate is not None
     if name is None and (wants_network or not _good_enough(best.model, best.errors)):
         losses = losses_on(held_out, best.model, how.loss)
-        power = Supervised.of(best.model, held_out, how.loss).loss.power
-        to_beat = losses(best.model)
+        objective, to_beat = Supervised.of(best.model, held_out, how.loss), losses(best.model)
+        give_up = float(to_beat.mean()) * _GIVE_UP_RATIO**objective.loss.power
         shorter = options.sparing(refit_seconds if refit_seconds < 0.08 * total else 0)
         if len(reported) >= _FEWEST and shorter.budget.remaining() > 0:
-            found, _, trained, _ = network(
-                kind, shorter, float(to_beat.mean()) * _GIVE_UP_RATIO**power
-            )
+            # A loss of the user's may be negative, so that a multiple of it means nothing.
+            found, _, trained, _ = network(kind, shorter, math.inf if objective.own else give_up)
             candidates.append(found)
             gains = to_beat - losses(found.model)
             # The closed form will see more samples, so a network must win by two standard errors.
@@ -192,8 +191,9 @@ def choose(
                 return Choice(found, candidates, trained)
     if budget.remaining() <= refit_seconds / 2:
         return Choice(best, candidates, trained)
-    best, on_all = refitted(best, data, plain, reported, expand, work)
-    return Choice(best, [best if c.name == best.name else c for c in candidates], trained, on_all)
+    last, on_all = refitted(best, data, plain, reported, expand, work)
+    candidates = [last if own.name == last.name else own for own in candidates]
+    return Choice(last, candidates, trained, best.model if on_all else None)
 
 
 def _follows_meshes(model: Operator, data: Pairs) -> bool:
