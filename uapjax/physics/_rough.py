@@ -15,7 +15,7 @@ from .._host import RUN_ONCE, as_floats
 from .._types import Indexed
 from ..spaces import Grid, Pairs, single
 from ..training import Budget
-from ._boundary import Boundary, Dirichlet
+from ._boundary import Boundary
 from ._system import Equation, System, floored, weights_for
 from ._waves import minimise, smooth
 
@@ -97,10 +97,8 @@ def solve_some(system: System, data: Pairs, budget: Budget) -> Pairs:
 
 
 def _level(system: System, x: np.ndarray) -> Float[np.ndarray, " channels"]:
-    """The constant that is nearest to the Dirichlet values: the first guess."""
-    space = system.codomain
-    held = tuple(c for c in system.conditions if isinstance(c, Dirichlet))
-    errors = System(system.equation, held, system.domain, space).boundary_errors
+    """The constant that is nearest to meeting the boundary conditions: the first guess."""
+    space, errors = system.codomain, system.boundary_errors
     field = lambda value: jnp.full((*space.grid.shape, space.channels), value)
     zero = lambda x: jax.jvp(lambda u: errors(x, u), (field(0.0),), (field(1.0),))
     error, slope = (np.asarray(a, float) for a in _once(zero, x))

@@ -7,18 +7,18 @@ equation's own order and in the output's units, which is close to the L² norm o
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
-from typing import Self
+from collections.abc import Callable
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Scalar
 
-from .._errors import InputError
+from .._errors import InputError, require_callable
 from ..spaces import Grid, Pairs, Space, single
 from ..spaces._transform import along_each
-from ._boundary import AbstractCondition, Boundary, Dirichlet
+from ._boundary import AbstractCondition, Boundary, Dirichlet, conditions_of
 from ._waves import Waves, waves
 
 Equation = Callable[[Array, Array, Grid], Array]
@@ -41,12 +41,8 @@ class System:
 
     @classmethod
     def of(cls, equation: Equation, boundary: Boundary, data: Pairs) -> Self:
-        conditions = tuple(boundary) if isinstance(boundary, Sequence) else (boundary,)
-        if not callable(equation) or not all(isinstance(c, AbstractCondition) for c in conditions):
-            raise InputError(
-                "Give the equation as a function (x, u, grid), and the boundary as a `Dirichlet` "
-                "or `Neumann` condition, or a list of them."
-            )
+        require_callable("equation", equation, "a function `(x, u, grid)`", None, None, None)
+        conditions = conditions_of(boundary)
         domain, space = (single(side, "An equation") for side in (data.domain, data.codomain))
         if any(side.complex or side.masked for side in (domain, space)):
             raise InputError(
@@ -83,12 +79,7 @@ class System:
     def residual(self, x: Array, u: Array) -> Float[Array, "*grid channels"]:
         space = self.codomain
         residual = self.equation(self.domain.from_field(x), space.from_field(u), space.grid)
-        if getattr(residual, "shape", None) != space.shape:
-            raise InputError(
-                f"The equation must return an array of the output's shape {space.shape}, with one "
-                f"equation per channel, not {getattr(residual, 'shape', type(residual))}."
-            )
-        return space.to_field(residual)
+        return space.to_field(as_residual(residual, space))
 
     def boundary_errors(self, x: Array, u: Array) -> Float[Array, "points channels"]:
         x = self.domain.from_field(x)
@@ -125,6 +116,16 @@ class System:
             excess = [np.interp(line.like, [0, *some], part) for part in (measured - slowest).T]
             total = total[..., None, :] + np.stack(excess, axis=-1)
         return total.reshape(*total.shape[:-1], u.shape[-1], u.shape[-1])
+
+
+def as_residual(result: Any, space: Space) -> Array:
+    """What an equation returned, if it has the output's shape."""
+    if getattr(result, "shape", None) != space.shape:
+        raise InputError(
+            f"The equation must return an array of the output's shape {space.shape}, with one "
+            f"equation per channel, not {getattr(result, 'shape', type(result))}."
+        )
+    return jnp.asarray(result)
 
 
 def floored(gains: Float[np.ndarray, "*waves"]) -> Float[np.ndarray, "*waves"]:
