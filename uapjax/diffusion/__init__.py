@@ -1,7 +1,10 @@
 """Denoising diffusion operators: laws of functions, sampled at any resolution."""
 
 from ..training import Fit
-from ._denoisers import AbstractDenoiser, BochnerDenoiser, FieldDenoiser
+from ._bochner import BochnerDenoiser
+from ._denoisers import AbstractDenoiser
+from ._field import FieldDenoiser
+from ._jumps import Jumps
 from ._evaluate import Forecasts, evaluate
 from ._fit import as_pairs, fit
 from ._guidance import AbstractEvidence, Likelihood, LinearEvidence
@@ -22,6 +25,7 @@ __all__ = [
     "Flow",
     "Forecasts",
     "Judgement",
+    "Jumps",
     "Langevin",
     "Likelihood",
     "LinearEvidence",

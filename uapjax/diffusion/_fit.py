@@ -3,23 +3,26 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import equinox as eqx
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
 from .._errors import InputError, require_kind
-from .._host import in_chunks, mapped, parts
+from .._host import in_chunks, mapped, parts, rows_of, spread
 from .._random import host_generator
 from .._types import Indexed, Numbers
 from ..models import Operator, Seen, build, grid_preset, shares_domain
-from ..spaces import Fill, GaussianMeasure, Grid, Pairs, Quantity, single
-from ..training import Fit, Options, Task, as_read, distinct, grouped, resumed, soap, split, train
-from ._denoisers import AbstractDenoiser, BochnerDenoiser, FieldDenoiser
+from ..spaces import Codebook, Fill, GaussianMeasure, Grid, Pairs, Quantity, single, together
+from ..spaces._data._quantity import quantities
+from ..training import Fit, Options, Task, as_read, distinct, grouped, resumed, soap, split
+from ._bochner import BochnerDenoiser
+from ._denoisers import AbstractDenoiser
+from ._field import FieldDenoiser
+from ._given import Labels, as_grid, named, with_classes
 from ._model import Diffusion
 from ._modes import Modes
-from ._process import HIGHEST, LOWEST, Process
+from ._objective import Noisy, add_noise, compiled_losses, gaussian_losses, losses
+from ._phases import train_and_distil
 
 # The decay of the moving average of the parameters.
 _AVERAGE = 0.998
@@ -27,6 +30,8 @@ _AVERAGE = 0.998
 _HELD_OUT, _MOST_HELD_OUT = 0.1, 512
 # A sample with this many times the mean weight is never held out.
 _HEAVY = 10
+# The jumps are learned for inputs that have at most this many values in all.
+_MOST_GIVEN = 2**24
 
 
 class _Defaults(NamedTuple):
@@ -41,15 +46,6 @@ _ON_COORDINATES = _Defaults(batch_size=128, steps=8000, rate=0.004, draws=8192)
 _ON_FIELDS = _Defaults(batch_size=8, steps=4000, rate=0.01, draws=512)
 
 
-class Noisy(NamedTuple):
-    """A batch: coefficients, any given inputs, and the noise that is added for this step."""
-
-    u: Float[Array, "batch *modes"]
-    given: Any
-    normal: Any = None
-    sigma: Any = None
-
-
 def fit(
     data: Pairs | Indexed,
     model: str | Callable[..., Operator] | None = None,
@@ -59,6 +55,7 @@ def fit(
     name: str = "x",
     groups: Numbers | None = None,
     fill: Fill = None,
+    classes: Labels | None = None,
     noise: GaussianMeasure | None = None,
     **options: Any,
 ) -> Fit[Diffusion, float]:
@@ -68,11 +65,14 @@ def fit(
       "spectral" (the default for fields), or any other network preset of `uapjax.fit`.
     - `grid`, `channels`, `name`, `groups` and `fill` describe an array, as for `Pairs`. Of
       groups, only neighbouring frames are found unasked: a tight cluster may be a mode of the law.
+    - `classes`: a label for each sample, or a dictionary of such, to condition on as well.
     - `noise`: by default fitted to the data; see `Modes`.
     - `options`: `seconds`, `steps`, `key` and the other `training.Options`.
 
-    The result has averaged weights, from the point in training where they did best on a tenth of
-    the samples. Its `baseline` is the denoising loss of the fitted Gaussian.
+    The denoiser has averaged weights, from the point in training where they did best on a tenth of
+    the samples. The result's `validation` is their denoising loss there, and its `baseline` that of
+    the fitted Gaussian. The end of a budget of 1000 steps or 20 seconds or more goes to learning
+    to sample in few evaluations.
     """
     settings, conditional = Options.of(options), isinstance(data, Pairs)
     require_kind("noise", noise, GaussianMeasure | None, "a `GaussianMeasure`")
@@ -84,33 +84,46 @@ def fit(
         pairs = data
     else:
         pairs = as_pairs(data, grid, channels, name, groups=groups, fill=fill)
-    learn = lambda options: _fit(as_read(pairs, options), model, conditional, noise, options)
+    books = {name: Codebook.of_labels(labels) for name, labels in named(classes).items()}
+    if books:
+        codes = {name: books[name].encode(labels) for name, labels in named(classes).items()}
+        pairs, conditional = with_classes(pairs, codes, keep_inputs=conditional), True
+
+    def learn(options: Options) -> Fit[Diffusion, float]:
+        return _fit(as_read(pairs, options), model, conditional, books, noise, options)
+
     return resumed(learn, settings)
 
 
 def _fit(
-    data: Pairs, model: object, conditional: bool, noise: GaussianMeasure | None, options: Options
+    data: Pairs,
+    model: object,
+    conditional: bool,
+    classes: dict[str, Codebook],
+    noise: GaussianMeasure | None,
+    options: Options,
 ) -> Fit[Diffusion, float]:
     keys, data = options.keys(4), distinct(data)
     _check(data)
     data, notes = grouped(data, repeats=False)
     training, held_out = _split(data, keys[0])
     count = len(held_out := held_out.loaded(_HEAVY * _MOST_HELD_OUT))
-    start = _build(model, training, conditional, noise, keys[1])
+    start = _build(model, training, conditional, noise, keys[1], options.version)
+    start = dataclasses.replace(start, classes=classes)
     defaults = _ON_FIELDS if isinstance(start.denoiser, FieldDenoiser) else _ON_COORDINATES
     repeated = _encode(start, held_out[np.arange(max(defaults.draws, count)) % count])
     fixed = jax.tree.map(np.asarray, add_noise(start, repeated, keys[2]))
-    chunk = start.denoiser.chunk(start.modes)
+    chunk, samples = start.denoiser.chunk(start.modes), _encode(start, training)
 
     def validate(model: Diffusion) -> float:
-        return float(in_chunks(lambda part: _compiled_losses(model, part), fixed, chunk).mean())
+        return float(in_chunks(lambda part: compiled_losses(model, part), fixed, chunk).mean())
 
     task = Task(
         start,
-        _encode(start, training),
+        samples,
         losses,
         validate,
-        float(jax.jit(lambda batch: _error(start, batch, lambda w: 0).mean())(fixed)),
+        float(jax.jit(lambda batch: gaussian_losses(start, batch).mean())(fixed)),
         baseline_name="a Gaussian",
         optimiser=soap(defaults.rate, weight_decay=0.03),
         batch_size=defaults.batch_size,
@@ -121,20 +134,32 @@ def _fit(
         data=data,
         if_poor=None,
     )
-    result = train(task, options.with_key(keys[3]))
-    fitted = result.model
-    if (given := fitted.given) is not None:
-        fitted = dataclasses.replace(fitted, seen=Seen.of(data.loaded().x, given, given.grid))
+    size = sum(u[0].size for u in jax.tree.leaves(fixed.given)) or 1
+    some = host_generator(keys[2]).permutation(spread(len(training), _MOST_GIVEN // size + 1))
+    given = rows_of(samples.given, some), fixed.given
+    key = jax.random.fold_in(keys[3], 2**31 - 1)
+    result = train_and_distil(task, options.with_key(keys[3]), given, key)
+    fitted = _having_seen(result.model, data) if conditional else result.model
+    notes = [*notes, f"a sample takes {fitted.evaluations} evaluations by default"]
     return dataclasses.replace(result, model=fitted, measure="validation loss", notes=notes)
 
 
+def _having_seen(model: Diffusion, data: Pairs) -> Diffusion:
+    """A class that training had is never unusual, however rare."""
+    seen = [
+        None if space.name in model.classes else Seen.of(samples, quantity, quantity.grid)
+        for quantity, (space, samples) in zip(_given(model), data.loaded().inputs, strict=True)
+    ]
+    return dataclasses.replace(model, seen=together(seen))
+
+
 def _check(data: Pairs) -> None:
-    for side in (data.domain, data.codomain):
-        single(side, "A diffusion model")
-    coded = data.codebook or data.embedding
-    if len(data) < 4 or coded or any(np.isnan(part).any() for part in parts(data.y)):
+    for space in data.domain.factors:
+        single(space, "A diffusion model")
+    single(data.codomain, "A diffusion model")
+    if len(data) < 4 or data.codebook or any(np.isnan(part).any() for part in parts(data.y)):
         raise InputError("A law is learned from four or more functions on one grid, without gaps.")
-    if data.scales[1]:
+    if data.scales[-1]:
         raise InputError("A law is learned on the linear scale; leave out the target's `scale`.")
 
 
@@ -162,54 +187,48 @@ def _split(data: Pairs, key: PRNGKeyArray) -> tuple[Pairs, Pairs]:
     return repeated(training), repeated(held_out)
 
 
-def add_noise(model: Diffusion, batch: Noisy, key: PRNGKeyArray) -> Noisy:
-    """Levels are log-normal, most of them where the leading modes are decided."""
-    keys = jax.random.split(key)
-    sigma = jnp.exp(1.8 * jax.random.normal(keys[0], (len(batch.u),)) - 0.9)
-    normal = jax.random.normal(keys[1], batch.u.shape)
-    return batch._replace(normal=normal, sigma=jnp.clip(sigma, LOWEST, HIGHEST))
-
-
-def losses(model: Diffusion, batch: Noisy) -> Float[Array, " batch"]:
-    """The denoising loss, with modes weighed by c: an L² norm, which is finite on every grid."""
-    return _error(model, batch, lambda w: model.denoiser(w, batch.sigma, batch.given, model.modes))
-
-
-_compiled_losses = eqx.filter_jit(losses)
-
-
-def _error(model: Diffusion, batch: Noisy, predict: Callable[[Array], Array | int]) -> Array:
-    process = Process.gaussian(model.modes.variances, model.modes.noise)
-    angle = process.angle(jnp.expand_dims(batch.sigma, range(1, batch.u.ndim)))
-    u, cos, sin = batch.u / jnp.sqrt(process.variances), jnp.cos(angle), jnp.sin(angle)
-    error = predict(cos * u + sin * batch.normal) - (cos * batch.normal - sin * u)
-    return jnp.sum((process.noise * error**2).reshape(len(u), -1), axis=1) / process.noise.sum()
-
-
 def _build(
-    model: object, data: Pairs, conditional: bool, noise: GaussianMeasure | None, key: PRNGKeyArray
+    model: object,
+    data: Pairs,
+    conditional: bool,
+    noise: GaussianMeasure | None,
+    key: PRNGKeyArray,
+    version: int = 2,
 ) -> Diffusion:
-    (x,), (y,) = data.quantities
-    domain, space = (single(side, "A diffusion model") for side in (x.space, y.space))
-    modes = Modes.of(data.target_fields()[0], space.grid, noise)
-    given = (data.input_fields()[0], domain.grid) if conditional else None
-    on_fields = space.grid.ndim > 1 and shares_domain(data)
+    """`version` is the format of the checkpoint that the run goes on from, if it does."""
+    space = single(data.codomain, "A diffusion model")
+    modes, given = Modes.of(data.target_fields()[0], space.grid, noise), []
+    if conditional:
+        grids = [as_grid(own.grid) for own in data.domain.factors]
+        given = list(zip(data.input_fields(), grids, strict=True))
+    on_fields = space.grid.ndim > 1 and (version > 1 or shares_domain(data))
     model = model or ("spectral" if on_fields else "bochner")
     denoiser: AbstractDenoiser
     if model in ("bochner", "frechet"):
-        denoiser = BochnerDenoiser.random(modes, given, key=key, neurons=model == "frechet")
+        make = BochnerDenoiser.random if version > 1 else BochnerDenoiser.of_slopes
+        denoiser = make(modes, given, key=key, neurons=model == "frechet")
     else:
         preset = grid_preset(model, "bochner")
-        if not shares_domain(data):
-            raise InputError("This denoiser needs inputs and targets on one domain; use 'bochner'.")
+        if not space.grid.ndim:
+            raise InputError(f"This denoiser needs a field, but {space.name!r} is {space}; use 'bochner'.")
         denoiser = FieldDenoiser.of(lambda pairs: build(preset, pairs, key), modes, given, key=key)
+    scalings = data.scalings[0], data.quantities[1][0].scaling
     if not conditional:
-        return Diffusion(denoiser, modes, space, y.scaling)
-    return Diffusion(denoiser, modes, space, y.scaling, domain, x.scaling)
+        return Diffusion(denoiser, modes, space, scalings[1])
+    return Diffusion(
+        denoiser, modes, space, scalings[1], data.domain, scalings[0], embedding=data.embedding
+    )
+
+
+def _given(model: Diffusion) -> list[Quantity]:
+    return quantities(model.inputs.side, model.inputs.scalings, is_input=True)
 
 
 def _encode(model: Diffusion, data: Pairs) -> Noisy:
     fields = Quantity(model.space, model.scaling, is_input=False).fields(data.y)
     analyse = jax.jit(jax.vmap(lambda u: model.modes.analyse(u, model.space.grid)))
-    given = model.given and model.given.fields(data.x)
-    return Noisy(mapped(lambda u: in_chunks(analyse, u, 2**20 // u[0].size), fields), given)
+    u = mapped(lambda u: in_chunks(analyse, u, 2**20 // u[0].size), fields)
+    if model.given_space is None:
+        return Noisy(u, None)
+    inputs = zip(_given(model), data.inputs, strict=True)
+    return Noisy(u, together([quantity.fields(samples) for quantity, (_, samples) in inputs]))

@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Callable
+from typing import Self
 
 import equinox as eqx
 import jax
@@ -13,6 +14,9 @@ from .._errors import require_positive
 from .._types import Keys
 from ..composition import iterate
 from ._process import HIGHEST, LOWEST, Coefficients, Process
+
+# With this many evaluations, `Flow` errs less than a trained denoiser does.
+MANY = 32
 
 
 class AbstractSampler(eqx.Module):
@@ -38,6 +42,11 @@ def _normal(process: Process, keys: Keys, i: Array | int) -> Coefficients:
     return jax.vmap(lambda key: jax.random.normal(jax.random.fold_in(key, i), shape))(keys)
 
 
+def first_noise(process: Process, keys: Keys) -> Coefficients:
+    """The standard normal w that each key starts from, however many evaluations follow."""
+    return _normal(process, keys, 0)
+
+
 def _counted(step: Callable[[Array, PyTree], PyTree], state: PyTree, n: int) -> PyTree:
     return iterate(lambda c: (c[0] + 1, step(*c)), (jnp.zeros((), int), state), n)[1]
 
@@ -49,23 +58,33 @@ class Flow(AbstractSampler):
     per level. In those variables the Gaussian part of the data stands still, and costs no error.
     """
 
-    levels: int = eqx.field(static=True, default=32)
+    levels: int = eqx.field(static=True, default=MANY)
+
+    @classmethod
+    def within(cls, evaluations: int) -> Self:
+        """Under 16 evaluations, the levels keep to the middle of the range, which matters most."""
+        highest, lowest = min(HIGHEST, 2.5 * evaluations), max(LOWEST, evaluations**-2.0)
+        return cls(evaluations, highest=highest, lowest=lowest)
 
     def __call__(self, process: Process, keys: Keys) -> Coefficients:
+        return jnp.sqrt(process.variances) * self.carry(process, first_noise(process, keys))
+
+    def carry(self, process: Process, w: Coefficients, *, orbit: bool = False) -> Array:
+        """From standard normal w to u/√s. With `orbit`, w at all of the `sigmas`."""
         sigmas, root = self.sigmas, jnp.sqrt(process.variances)
 
-        def step(i: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            w, last_slope, last_stride = state
+        def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
+            i, w, last_slope, last_stride = state
             angle = process.angle(sigmas[i])
             u = process.denoise(w * process.deviation(sigmas[i]), sigmas[i])
             slope = (jnp.cos(angle) * w - u / root) / jnp.sin(angle)
             stride = process.angle(sigmas[i + 1]) - angle
             # The ratio is capped for the last stride, which goes all the way to zero.
             ratio = jnp.minimum(stride / jnp.where(last_stride < 0, last_stride, -jnp.inf), 2)
-            return w + stride * (slope + ratio / 2 * (slope - last_slope)), slope, stride
+            return i + 1, w + stride * (slope + ratio / 2 * (slope - last_slope)), slope, stride
 
-        w = _normal(process, keys, 0)
-        return root * _counted(step, (w, jnp.zeros_like(w), jnp.zeros_like(root)), self.levels)[0]
+        start = jnp.zeros((), int), w, jnp.zeros_like(w), jnp.zeros_like(root)
+        return iterate(step, start, self.levels, orbit=orbit)[1]
 
 
 class ReverseSDE(AbstractSampler):

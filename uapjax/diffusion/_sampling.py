@@ -1,0 +1,178 @@
+"""Drawing from a `Diffusion`: as one pure function, or from the host with checks and chunks."""
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.core import Tracer
+from jaxtyping import Array, Int, PRNGKeyArray, PyTree
+
+from .._errors import InputError, require_counts, require_kind
+from .._host import count_of, in_chunks, on_devices, rows_of
+from .._random import require_key
+from .._types import AnyArray, Keys
+from ..models import Novelty
+from ..spaces import Grid, Where
+from ..spaces._local import points_in
+from ._denoisers import Conditions
+from ._given import fields_of
+from ._guidance import AbstractEvidence
+from ._modes import Modes
+from ._process import Coefficients
+from ._samplers import AbstractSampler, Flow, first_noise
+
+if TYPE_CHECKING:
+    from ._model import Diffusion
+
+GIVEN = "(`given=` in Python, --given as a command)"
+_GUIDED_LEVELS, _MOST_DRAWS = 96, 4
+
+
+class Request(NamedTuple):
+    """The options of `Diffusion.sample`, checked. `method` is a sampler, or else evaluations."""
+
+    draws: int
+    where: Where
+    evidence: AbstractEvidence | None
+    method: AbstractSampler | int
+
+    @classmethod
+    def of(
+        cls,
+        model: "Diffusion",
+        count: int,
+        onto: Where | None,
+        evidence: AbstractEvidence | None,
+        evaluations: int | None,
+        sampler: AbstractSampler | None,
+    ) -> Self:
+        require_counts(count=count)
+        require_kind("evidence", evidence, AbstractEvidence | None, "from `observe` or `weigh`")
+        require_kind("sampler", sampler, AbstractSampler | None, "one such as `Flow()`")
+        if evaluations is not None:
+            require_counts(evaluations=evaluations)
+            if sampler is not None:
+                raise InputError("Give `evaluations` or a `sampler`, not both.")
+        where = model.space.grid if onto is None else onto
+        where = where if isinstance(where, Grid) else points_in(model.space.grid, where)
+        if sampler is None and evidence is not None:
+            sampler = Flow.within(evaluations or _GUIDED_LEVELS)
+        return cls(count, where, evidence, sampler or int(evaluations or model.evaluations))
+
+
+def sample(
+    model: "Diffusion", key: PRNGKeyArray, given: Any, request: Request, extrapolate: bool
+) -> AnyArray:
+    require_key(key)
+    if given is None and model.given_space is not None:
+        raise InputError(f"This model needs an input function {GIVEN}.")
+    if _is_traced(model, key, given, request):
+        return _pure(model, key, None if given is None else model.inputs.field(given), request)
+    inputs = None if given is None else model.inputs.as_many(given)
+    return _on_host(model, key, inputs, request, extrapolate)[0]
+
+
+def sample_each(
+    model: "Diffusion", key: PRNGKeyArray, inputs: Any, request: Request, extrapolate: bool
+) -> AnyArray:
+    require_key(key)
+    if not _is_traced(model, key, inputs, request):
+        return _on_host(model, key, inputs, request, extrapolate)
+    fields = jax.vmap(model.inputs.field)(inputs)
+    draw = lambda i, field: _pure(model, _key_of_input(key, i), field, request)
+    return jax.vmap(draw)(jnp.arange(count_of(fields)), fields)
+
+
+def _is_traced(*parts: PyTree) -> bool:
+    """Inside `jax.jit` a new array is traced, even if no argument is."""
+    return any(isinstance(leaf, Tracer) for leaf in jax.tree.leaves((parts, jax.device_put(0))))
+
+
+def _pure(model: "Diffusion", key: PRNGKeyArray, given: Conditions, request: Request) -> Array:
+    model.scaling.check_precision(jnp.result_type(float), model.space.name)
+    keys = jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(request.draws))
+    c = _coefficients(model, keys, given, request.evidence, request.method)
+    return jax.vmap(lambda own: model.function(own, request.where))(c)
+
+
+def _coefficients(
+    model: "Diffusion",
+    keys: Keys,
+    given: Conditions,
+    evidence: AbstractEvidence | None,
+    method: AbstractSampler | int,
+) -> Coefficients:
+    process = model.process(given)
+    if isinstance(method, int):
+        return model.transport(first_noise(process, keys), given, method)
+    return method(process if evidence is None else evidence.guide(process), keys)
+
+
+def _key_of_input(key: PRNGKeyArray, i: Array) -> PRNGKeyArray:
+    """The first input has the key itself, and so the draws that it would have alone."""
+    return jnp.where(i == 0, key, jax.random.fold_in(key, i))
+
+
+def _on_host(
+    model: "Diffusion", key: PRNGKeyArray, inputs: Any, request: Request, extrapolate: bool
+) -> np.ndarray:
+    """Draws of shape (inputs, draws, ...)."""
+    fields, cases, count = None, 1, request.draws
+    if inputs is not None:
+        checked = model.inputs.checked(inputs)
+        if not extrapolate:
+            Novelty.of(checked).check().warn()
+        fields = jax.tree.map(jnp.asarray, fields_of(checked))
+        cases = count_of(fields)
+    space = model.space.at(request.where)
+    space.check_output_size(cases * count)
+    chunk = model.denoiser.chunk(model.modes)
+    arguments = model, key, fields, request.evidence, request.method
+    draw = lambda cases, draws: on_devices(_draw, (cases, draws), chunk, *arguments)
+    c = draw(*np.divmod(np.arange(cases * count), count))
+    if request.evidence is not None:
+        _redraw(c, request.evidence, lambda draws: draw(0 * draws, draws), min(chunk, count))
+    synthesise = functools.partial(_synthesise, model.modes, request.where)
+    u = in_chunks(synthesise, c, 2**22 // space.grid.size).astype(model.scaling.dtype)
+    if not np.isfinite(u).all():
+        raise InputError("Sampling overflowed; the evidence may be far from all training data.")
+    u = space.from_field(model.scaling.decode(u))
+    return u.reshape(cases, count, *u.shape[1:])
+
+
+def _draw(
+    rows: tuple[Int[Array, " batch"], Int[Array, " batch"]],
+    model: "Diffusion",
+    key: PRNGKeyArray,
+    fields: Conditions,
+    evidence: AbstractEvidence | None,
+    method: AbstractSampler | int,
+) -> Array:
+    """Each row has the number of an input, and that of a draw for it."""
+    keys = jax.vmap(lambda case, draw: jax.random.fold_in(_key_of_input(key, case), draw))(*rows)
+    return _coefficients(model, keys, rows_of(fields, rows[0]), evidence, method)
+
+
+def _redraw(c: np.ndarray, evidence: AbstractEvidence, draw: Callable, chunk: int) -> None:
+    """Replace, in place, the samples that contradict the evidence."""
+    drawn, failed = len(c), np.flatnonzero(evidence.contradicts(c))
+    while failed.size and drawn < _MOST_DRAWS * len(c) and (drawn < 8 or failed.size < len(c)):
+        fresh = np.asarray(draw(drawn + np.arange(chunk)))
+        fresh = fresh[~evidence.contradicts(fresh)][: failed.size]
+        c[failed[: len(fresh)]], failed, drawn = fresh, failed[len(fresh) :], drawn + chunk
+    if failed.size:
+        message = (
+            f"{failed.size} of {len(c)} samples miss the observations by far more than their "
+            "noise. The law may not allow such values; check them, or give a larger noise."
+        )
+        warnings.warn(message, stacklevel=6)
+
+
+@eqx.filter_jit
+def _synthesise(modes: Modes, where: Where, coefficients: Array) -> Array:
+    return jax.vmap(lambda c: modes.synthesise(c, where))(coefficients)
