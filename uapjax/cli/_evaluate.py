@@ -8,7 +8,8 @@ from typer import Option
 
 import uapjax as ux
 
-from . import _options
+from . import _conditions, _options
+from ._conditions import Evaluations
 from ._options import Data, Extrapolate, Float64, Key, Model, Plot, Reading
 
 # A law is judged on about this many bytes of a larger file, and drawn from this many samples.
@@ -25,6 +26,7 @@ def evaluate(
     training: Annotated[
         Path | None, Option(help="For a law: its training file, to look for copied samples.")
     ] = None,
+    evaluations: Evaluations = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     extrapolate: Extrapolate = False,
     plot: Plot = None,
@@ -44,19 +46,27 @@ def evaluate(
         raise ux.InputError("--training is for models from --generative; leave it out.")
     if isinstance(fitted, ux.diffusion.Diffusion):
         _options.refuse_meshes(reading, "This kind of model")
+    elif evaluations is not None:
+        raise ux.InputError("--evaluations is for generative models; leave it out.")
     pairs = lambda **more: _options.pairs(data, input=input, target=target, **reading, **more)
     if isinstance(fitted, ux.models.Operator):
         result, figure = _operator(fitted, pairs, extrapolate)
     elif paired:
-        result, figure = _conditional(fitted, pairs, extrapolate)
+        labels = _conditions.classes(data, fitted.classes, reading) or None
+        if (side := fitted.inputs.without_classes) is None:
+            real = ux.io.read_functions(data, input or target, like=fitted.space, **reading)
+            _options.require_usual(real.space, fitted.space)
+            held_out = real.values
+        else:
+            held_out = pairs(like=(side, fitted.space), embedding=fitted.embedding)
+        result, figure = _conditional(fitted, held_out, labels, evaluations, extrapolate)
     elif isinstance(fitted, ux.dynamics.Stepper):
         found = _options.trajectories(data, input, fitted, trajectories=True, **reading)
         result, figure = _stepper(fitted, found, extrapolate)
     else:
         real = _functions(data, input, fitted.space, reading)
-        result, figure = _law(
-            fitted, real, training and _functions(training, None, fitted.space, {})
-        )
+        copied = training and _functions(training, None, fitted.space, {})
+        result, figure = _law(fitted, real, copied, evaluations)
     print(json.dumps(dataclasses.asdict(result)) if as_json else result)
     _options.draw(plot, figure)
 
@@ -69,20 +79,25 @@ def _operator(
     return errors, lambda: ux.plot.predictions(model, data.loaded())
 
 
-def _conditional(law: Any, pairs: Callable[..., "ux.Pairs"], extrapolate: bool) -> Scored:
+def _conditional(
+    law: Any, data: Any, classes: Any, evaluations: int | None, extrapolate: bool
+) -> Scored:
     import jax
 
-    data, key = pairs(like=(law.given_space, law.space)).loaded(), jax.random.key(0)
-    _options.require_usual(data.inputs[0][0], law.given_space)
-    _options.require_usual(data.targets[0][0], law.space)
-    result = ux.diffusion.evaluate(law, data, key=key, extrapolate=extrapolate)
-    return result, lambda: conditional_figure(law, data)
+    if isinstance(data, ux.Pairs):
+        known = *law.inputs.without_classes.factors, law.space
+        for (found, _), space in zip(data.inputs + data.targets, known, strict=True):
+            _options.require_usual(found, space)
+    options = {"classes": classes, "evaluations": evaluations, "extrapolate": extrapolate}
+    result = ux.diffusion.evaluate(law, data, key=jax.random.key(0), **options)
+    return result, lambda: conditional_figure(law, data, classes)
 
 
-def _law(law: Any, real: Any, training: Any) -> Scored:
+def _law(law: Any, real: Any, training: Any, evaluations: int | None) -> Scored:
     import jax
 
-    result = ux.diffusion.evaluate(law, real, key=jax.random.key(0), training=training)
+    options = {"training": training, "evaluations": evaluations}
+    result = ux.diffusion.evaluate(law, real, key=jax.random.key(0), **options)
     return result, lambda: law_figure(law, real)
 
 
@@ -117,9 +132,13 @@ def law_figure(law: Any, real: Any, given: Any = None) -> Any:
     return ux.plot.samples(drawn, real, law.space)
 
 
-def conditional_figure(law: Any, data: "ux.Pairs") -> Any:
-    """Draws for the first input, above its target."""
-    return law_figure(law, data.y[:1], data.x[0])
+def conditional_figure(law: Any, data: Any, classes: Any = None) -> Any:
+    """Draws for the first input, above its target. With classes alone, `data` is an array."""
+    is_paired = isinstance(data, ux.Pairs)
+    first = [x[0] for _, x in data.inputs] if is_paired else []
+    first += [classes[name][0] for name in law.classes]
+    encoded = dataclasses.replace(law, embedding=None)  # pairs hold an embedding's coordinates
+    return law_figure(encoded, (data.y if is_paired else data)[:1], law.given_space.give(first))
 
 
 def rollout_figure(model: Any, found: "ux.io.Functions") -> Any:

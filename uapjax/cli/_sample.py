@@ -1,13 +1,16 @@
-import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 import uapjax as ux
 
-from . import _options
+from . import _conditions, _options
+from ._conditions import Evaluations
 from ._options import Extrapolate, Float64, Model, Out, Plot, Reading, Resolution, Seed
+
+if TYPE_CHECKING:
+    import numpy as np
 
 
 @_options.reads
@@ -16,12 +19,30 @@ def sample(
     out: Out,
     count: Annotated[int, Option(min=1, help="How many functions to draw.")] = 1,
     resolution: Resolution = None,
+    evaluations: Evaluations = None,
     seed: Seed = 0,
+    given: Annotated[Path | None, Option(help="Inputs, for a --conditional model.")] = None,
+    label: Annotated[
+        list[str] | None,
+        Option("--class", help="The class to draw from: LABEL, or NAME=LABEL for each kind."),
+    ] = None,
     observed: Annotated[
         Path | None, Option(help="Values to condition on; NaN means not observed.")
     ] = None,
     noise: Annotated[float, Option(min=0, help="The deviation of the observations' errors.")] = 0,
-    given: Annotated[Path | None, Option(help="Inputs, for a --conditional model.")] = None,
+    through: Annotated[
+        Path | None, Option(help="An operator: --observed has readings of its output.")
+    ] = None,
+    known: Annotated[
+        str | None, Option(help="The operator's other inputs: their names in --observed.")
+    ] = None,
+    held_out: Annotated[
+        Path | None, Option(help="Pairs that measure the operator's own error, to allow for it.")
+    ] = None,
+    particles: Annotated[
+        int | None,
+        Option(min=1, help="Condition by sequential Monte Carlo. With --through, 256 by default."),
+    ] = None,
     extrapolate: Extrapolate = False,
     plot: Plot = None,
     float64: Float64 = False,
@@ -36,35 +57,37 @@ def sample(
     import numpy as np
 
     _options.use_float64(float64)
-    files = ux.io.list_files([path for path in (observed, given) if path])
+    files = ux.io.list_files([path for path in (observed, given, through, held_out) if path])
     ux.io.check_output(out, model, *files, suffixes=ux.io.FORMATS)
     ux.io.check_replaceable(out, model)
     _options.check_plot(plot, model, out, *files)
+    _require("--observed", observed, through=through, particles=particles)
+    _require("--through", through, known=known, held_out=held_out)
     law = _options.load(model, generative=True)
     _options.refuse_meshes(reading, "A law")
-    read = lambda path, like: path and ux.io.read_functions(path, like=like, lone=True, **reading)
-    # No observation is strided away unasked, since any resolution will do.
-    seen = read(observed, _options.rearranged(law.space, stride=(1,)))
-    inputs = read(given, law.given_space or law.space)
-    if inputs and law.given_space:
-        _options.require_usual(inputs.space, law.given_space)
-        novelty = law.novelty(inputs.values).check(extrapolate)
-        if novelty.unusual.any():
-            print(f"warning: {novelty.caution()}", file=sys.stderr)
+    inputs = _conditions.inputs(law, given, label or [], reading, extrapolate)
+    if observed and through:
+        seen = _conditions.readings(law, observed, through, known, held_out, reading)
+    else:
+        seen = observed and _conditions.observations(law, observed, reading)
     cases, ids = _cases([found for found in (inputs, seen) if found])
     onto = None if resolution is None else _options.resized(law.space.grid, resolution)
-    key = jax.random.key(seed)
-    where = seen and _options.own_grid(seen.space, law.space)
+    key, common = jax.random.key(seed), {"onto": onto, "extrapolate": True}
 
-    def draw(i: int) -> np.ndarray:
-        y, x = (found and found.values[i % len(found.values)] for found in (seen, inputs))
-        evidence = None
-        if y is not None and (y == y).any():
-            evidence = law.observe(y, where, noise, extrapolate=extrapolate)
+    def draw(i: int) -> "np.ndarray":
+        evidence = seen and seen.case(i % seen.cases, noise, extrapolate)
+        method: dict[str, Any] = {"evaluations": evaluations}
+        if evidence is not None and particles:
+            method = {"sampler": ux.diffusion.SMC(particles, evaluations=evaluations)}
+        x = inputs and inputs.case(i % inputs.cases)
         own_key = jax.random.fold_in(key, i) if i else key
-        return law.sample(own_key, count, onto=onto, given=x, evidence=evidence, extrapolate=True)
+        return law.sample(own_key, count, given=x, evidence=evidence, **method, **common)
 
-    space, samples = law.space.on(onto or law.space.grid), np.stack([*map(draw, range(cases))])
+    if inputs and not seen:
+        samples = law.sample_each(key, inputs.values, count, evaluations=evaluations, **common)
+    else:
+        samples = np.stack([*map(draw, range(cases))])
+    space = law.space.on(onto or law.space.grid)
     if cases == 1:
         values, ids = samples[0], {name: column.repeat(count) for name, column in ids.items()}
     else:
@@ -74,12 +97,18 @@ def sample(
     _options.draw(plot, lambda: ux.plot.samples(samples[0], None, law.space))
 
 
+def _require(needed: str, value: object, **options: object) -> None:
+    for name, given in options.items():
+        if given is not None and value is None:
+            raise ux.InputError(f"--{name.replace('_', '-')} needs {needed}.")
+
+
 def _cases(files: list[Any]) -> tuple[int, Any]:
     """How many functions there are to condition on, and their ids."""
-    cases = max((len(found.values) for found in files), default=1)
-    if {len(found.values) for found in files} - {1, cases}:
+    cases = max((found.cases for found in files), default=1)
+    if {found.cases for found in files} - {1, cases}:
         raise ux.InputError("--observed and --given hold different numbers of functions.")
-    named = [found.ids for found in files if found.ids and len(found.values) == cases]
+    named = [found.ids for found in files if found.ids and found.cases == cases]
     if len({tuple(next(iter(ids.values()))) for ids in named}) > 1:
         raise ux.InputError("--observed and --given must have the same ids, in the same order.")
     return cases, named[0] if named else {}

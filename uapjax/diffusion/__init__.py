@@ -2,23 +2,28 @@
 
 from ..training import Fit
 from ._bochner import BochnerDenoiser
+from ._calibration import Calibration
 from ._denoisers import AbstractDenoiser
-from ._field import FieldDenoiser
-from ._jumps import Jumps
 from ._evaluate import Forecasts, evaluate
+from ._field import FieldDenoiser
 from ._fit import as_pairs, fit
 from ._guidance import AbstractEvidence, Likelihood, LinearEvidence
 from ._judging import Judgement, crps, energy_distance, judge, memorised, radial_spectrum
+from ._jumps import Jumps
 from ._model import Diffusion
 from ._modes import Modes
 from ._process import Process
+from ._readings import Readings
 from ._samplers import AbstractSampler, Flow, Langevin, ReverseSDE
+from ._smc import SMC
 
 __all__ = [
+    "SMC",
     "AbstractDenoiser",
     "AbstractEvidence",
     "AbstractSampler",
     "BochnerDenoiser",
+    "Calibration",
     "Diffusion",
     "FieldDenoiser",
     "Fit",
@@ -31,6 +36,7 @@ __all__ = [
     "LinearEvidence",
     "Modes",
     "Process",
+    "Readings",
     "ReverseSDE",
     "as_pairs",
     "crps",

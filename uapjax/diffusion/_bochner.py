@@ -84,7 +84,13 @@ class BochnerDenoiser(AbstractDenoiser):
         return sin * (cos * (1 - variance) * w - mean) / _noisy_variance(variance, angle)
 
     def jump(
-        self, w: Coefficients, level: Level, start: Array, end: Array, given: Conditions, modes: Modes
+        self,
+        w: Coefficients,
+        level: Level,
+        start: Array,
+        end: Array,
+        given: Conditions,
+        modes: Modes,
     ) -> Coefficients:
         """Along the flow of the network's Gaussian, which is known in closed form."""
         mean, variance = self._gaussian(self._outputs(w, level, given, modes), modes)
@@ -120,7 +126,9 @@ class BochnerDenoiser(AbstractDenoiser):
 
 def joint_embedding(given: Examples, size: int) -> AbstractEmbedding:
     """Numbers as they are and up to `size` components of a field, each quantity with equal say."""
-    parts = [Principal.of(u, grid, size) if grid.ndim else numbers(u.shape[-1]) for u, grid in given]
+    parts = [
+        Principal.of(u, grid, size) if grid.ndim else numbers(u.shape[-1]) for u, grid in given
+    ]
     sizes = np.array([part.size for part in parts])
     gains = np.repeat(np.sqrt(_GIVEN_VARIANCE / sizes), sizes)
     return Standardised(Joint.of(parts), gains, np.zeros(len(gains)))

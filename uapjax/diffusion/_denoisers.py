@@ -30,7 +30,13 @@ class AbstractDenoiser(eqx.Module):
 
     @abc.abstractmethod
     def jump(
-        self, w: Coefficients, level: Level, start: Array, end: Array, given: Conditions, modes: Modes
+        self,
+        w: Coefficients,
+        level: Level,
+        start: Array,
+        end: Array,
+        given: Conditions,
+        modes: Modes,
     ) -> Coefficients:
         """w at the angles `end`, from w at `start`, by one evaluation that is told `level`."""
 

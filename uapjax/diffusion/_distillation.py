@@ -88,11 +88,15 @@ def _solved(
     return jnp.swapaxes(orbit[cuts], 0, 1), jnp.sqrt(squares).T
 
 
-def imitation(model: Diffusion, cuts: np.ndarray, training: Paths, held_out: Paths) -> Task[Student]:
+def imitation(
+    model: Diffusion, cuts: np.ndarray, training: Paths, held_out: Paths
+) -> Task[Student]:
     """The task of jumping along these paths."""
     jumps = Jumps.of(model.denoiser, tuple(np.asarray(Flow().sigmas)[cuts].tolist()))
     validate = _validation(held_out, model.denoiser.chunk(model.modes))
-    return Task((jumps, model.modes), training, _losses, validate, 1.0, augment=_with_spans, if_poor=None)
+    return Task(
+        (jumps, model.modes), training, _losses, validate, 1.0, augment=_with_spans, if_poor=None
+    )
 
 
 def _with_spans(student: Student, batch: Paths, key: PRNGKeyArray) -> Paths:
@@ -105,7 +109,7 @@ def _lesson_spans() -> Int[np.ndarray, "lessons jumps"]:
 
 
 def _losses(student: Student, batch: Paths) -> Float[Array, " batch"]:
-    """A jump goes on from where the one before it landed, and so learns to mend that one's error."""
+    """A jump goes on from where the one before it landed, and so learns to mend its error."""
     (jumps, modes), rows = student, jnp.arange(len(batch.w))
 
     def jump(state: tuple[Array, Array], spans: Array) -> tuple[tuple[Array, Array], Array]:

@@ -5,16 +5,24 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from .._errors import require_kind
-from .._host import as_numbers
+from .._errors import InputError, require_kind
+from .._host import as_numbers, rows_of
 from .._random import require_key
 from .._types import Indexed
-from ..spaces import Pairs
+from ..models import Novelty
+from ..spaces import Pairs, Product
 from ..training import Errors, QuantityErrors
-from ._judging import Judgement, crps, judge
+from . import _sampling
+from ._calibration import DRAWS, Calibration, lines, pooled, scores_of
+from ._given import Labels, fields_of, named
+from ._judging import Judgement, judge
 from ._model import Diffusion
 
-_SAMPLES, _DRAWS, _MOST_INPUTS = 1000, 32, 100
+_SAMPLES = 1000
+# Between these many inputs are scored: as many as take this many evaluations for a draw of each.
+_FEWEST_INPUTS, _MOST_INPUTS, _EVALUATIONS = 100, 1000, 3200
+# Draws are scored in groups of about this many values.
+_GROUP_VALUES = 2**23
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,12 +37,14 @@ class Forecasts:
     """The errors of the mean of the draws, beside those of predicting the mean target."""
     unusual: int = 0
     """How many inputs are unlike those that the model was trained on."""
+    calibration: Mapping[str, Calibration] = dataclasses.field(default_factory=dict)
 
     def __str__(self) -> str:
         error = "undefined" if self.relative_l2 is None else f"{self.relative_l2:.4g}"
         text = f"CRPS {self.crps:.4g}, relative L2 of the mean {error}, on {self.samples} samples"
         text += f", {self.unusual} with unusual inputs" if self.unusual else ""
-        return "\n".join([text, *(f"  {name}: {own}" for name, own in self.by_quantity.items())])
+        errors = [f"  {name}: {own}" for name, own in self.by_quantity.items()]
+        return "\n".join([text, *errors, *lines(self.calibration)])
 
 
 def evaluate(
@@ -42,29 +52,79 @@ def evaluate(
     data: Pairs | Indexed,
     *,
     key: PRNGKeyArray,
+    classes: Labels | None = None,
     training: Indexed | None = None,
+    evaluations: int | None = None,
     extrapolate: bool = False,
 ) -> Judgement | Forecasts:
     """Judge 1000 samples against an array of held-out functions, at their resolution.
 
-    A conditional law takes `Pairs`, and is scored by 32 draws for each of up to 100 of them.
-    Inputs that `sample` would refuse are refused, unless `extrapolate` is set.
+    A conditional law takes `Pairs` and any `classes`, as `fit` did. It is scored by 32 draws for
+    each of up to 1000 inputs, or fewer if a draw takes many `evaluations`. Inputs that `sample`
+    would refuse are refused, unless `extrapolate` is set.
     """
     require_kind("model", model, Diffusion, "a `Diffusion`, from `ux.diffusion.fit`")
     require_key(key)
-    if not isinstance(data, Pairs):
-        real = as_numbers(data, model.space.name)
-        grid = model.space.holding(real.shape[1:]).grid
-        return judge(model.sample(key, _SAMPLES, onto=grid), real, model.space, training)
-    data = data[:: -(-len(data) // _MOST_INPUTS)]
-    unusual = int(model.novelty(data.x).check(extrapolate).unusual.sum())
-    space, means, scores = model.space.holding(data.y.shape[1:]), [], []
-    for x, y, own_key in zip(data.x, data.y, jax.random.split(key, len(data)), strict=True):
-        draws = model.sample(own_key, _DRAWS, onto=space.grid, given=x, extrapolate=True)
-        means.append(draws.mean(axis=0))
-        score = np.ma.masked_invalid(crps(space.to_field(draws), space.to_field(y))).mean(axis=-1)
-        scores.append(np.ma.average(score, weights=space.grid.weights))
-    errors = Errors.of(np.stack(means), data.y, space)
-    return Forecasts(
-        len(data), float(np.mean(scores)), errors.relative_l2, errors.by_quantity, unusual
+    if isinstance(data, Pairs) or classes is not None:
+        return _forecasts(model, data, named(classes), key, evaluations, extrapolate)
+    real = as_numbers(data, model.space.name)
+    grid = model.space.holding(real.shape[1:]).grid
+    drawn = model.sample(key, _SAMPLES, onto=grid, evaluations=evaluations)
+    return judge(drawn, real, model.space, training)
+
+
+def _forecasts(
+    model: Diffusion,
+    data: Pairs | Indexed,
+    classes: Mapping[str, Indexed],
+    key: PRNGKeyArray,
+    evaluations: int | None,
+    extrapolate: bool,
+) -> Forecasts:
+    y = as_numbers(data.y if isinstance(data, Pairs) else data, model.space.name)
+    space = model.space.holding(y.shape[1:])
+    request = _sampling.Request.of(model, DRAWS, space.grid, None, evaluations, None)
+    most = np.clip(_EVALUATIONS // (evaluations or model.evaluations), _FEWEST_INPUTS, _MOST_INPUTS)
+    chosen = np.arange(0, len(y), -(-len(y) // most))
+    inputs = dataclasses.replace(model.inputs, embedding=None)  # pairs hold the coordinates
+    given = inputs.checked(_inputs(model, data, classes, chosen))
+    unusual = int(Novelty.of(given).check(extrapolate).unusual.sum())
+    fields, y, means, scores = fields_of(given), y[chosen], [], []
+    size = max(1, _GROUP_VALUES // (DRAWS * y[0].size))
+    for start in range(0, len(y), size):
+        rows, own_key = slice(start, start + size), jax.random.fold_in(key, start)
+        draws = _sampling.for_fields(model, own_key, rows_of(fields, rows), request)
+        means.append(draws.mean(axis=1))
+        scores.append(scores_of(draws, y[rows], space, space.grid.weights))
+    errors, totals = Errors.of(np.concatenate(means), y, space), pooled(scores)
+    crps = np.average(
+        [s.crps for s in totals.values()], weights=[s.weight for s in totals.values()]
     )
+    calibration = {name: Calibration.of(own, len(y)) for name, own in totals.items()}
+    return Forecasts(
+        len(y), float(crps), errors.relative_l2, errors.by_quantity, unusual, calibration
+    )
+
+
+def _inputs(
+    model: Diffusion, data: Pairs | Indexed, classes: Mapping[str, Indexed], rows: np.ndarray
+) -> object:
+    """Some of the inputs and their classes, as the model takes them."""
+    if set(classes) != set(model.classes):
+        known = ", ".join(model.classes) or "none"
+        raise InputError(f"The model's kinds of class are: {known}. Give just those as `classes`.")
+    for name, labels in classes.items():
+        if len(labels) != len(data):
+            raise InputError(f"{name!r} has {len(labels)} labels for {len(data)} samples.")
+    arrays = []
+    if (side := model.inputs.without_classes) is not None:
+        require_kind("data", data, Pairs, "`ux.Pairs(x, y)`, for a conditional model")
+        assert isinstance(data, Pairs)
+        x = data.x if isinstance(side, Product) else data.inputs[0][1]
+        arrays = [samples[rows] for samples in side.take(x)]
+    arrays += [np.asarray(classes[name])[rows] for name in _class_names(model)]
+    return model.inputs.side.give(arrays)
+
+
+def _class_names(model: Diffusion) -> list[str]:
+    return [space.name for space in model.inputs.side.factors if space.name in model.classes]

@@ -35,10 +35,18 @@ class FieldDenoiser(AbstractDenoiser):
 
     @classmethod
     def of(
-        cls, preset: Callable[[Pairs], Operator], modes: Modes, given: Examples, *, key: PRNGKeyArray
+        cls,
+        preset: Callable[[Pairs], Operator],
+        modes: Modes,
+        given: Examples,
+        *,
+        key: PRNGKeyArray,
     ) -> Self:
         """Build a preset for examples of what it will be given, and what it must return."""
-        count, keys = min(_EXAMPLES, len(given[0][0])) if given else _EXAMPLES, jax.random.split(key)
+        count, keys = (
+            min(_EXAMPLES, len(given[0][0])) if given else _EXAMPLES,
+            jax.random.split(key),
+        )
         w = jax.random.normal(keys[0], (count, *modes.variances.shape))
         level = level_features(jnp.exp(2 * jax.random.normal(keys[1], (count,))))
         grids = together([grid for _, grid in given]) if given else None
@@ -57,7 +65,13 @@ class FieldDenoiser(AbstractDenoiser):
         return self._slope(w, level_features(sigma), given, modes)
 
     def jump(
-        self, w: Coefficients, level: Level, start: Array, end: Array, given: Conditions, modes: Modes
+        self,
+        w: Coefficients,
+        level: Level,
+        start: Array,
+        end: Array,
+        given: Conditions,
+        modes: Modes,
     ) -> Coefficients:
         """The network gives the average slope between the two angles."""
         return w + (end - start) * self._slope(w, level, given, modes)
@@ -92,7 +106,10 @@ def _everywhere(values: Array, grid: Grid) -> Array:
 
 
 def _given_channels(
-    given: Conditions, grids: Several[Grid] | None, embedding: AbstractEmbedding | None, modes: Modes
+    given: Conditions,
+    grids: Several[Grid] | None,
+    embedding: AbstractEmbedding | None,
+    modes: Modes,
 ) -> list[Array]:
     if given is None or grids is None:
         return []

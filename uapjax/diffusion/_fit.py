@@ -210,7 +210,9 @@ def _build(
     else:
         preset = grid_preset(model, "bochner")
         if not space.grid.ndim:
-            raise InputError(f"This denoiser needs a field, but {space.name!r} is {space}; use 'bochner'.")
+            raise InputError(
+                f"This denoiser needs a field, but {space.name!r} is {space}; use 'bochner'."
+            )
         denoiser = FieldDenoiser.of(lambda pairs: build(preset, pairs, key), modes, given, key=key)
     scalings = data.scalings[0], data.quantities[1][0].scaling
     if not conditional:

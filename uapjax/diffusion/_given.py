@@ -71,6 +71,14 @@ class Inputs:
         check_present(self.side, [given.samples for given in found])
         return found
 
+    @property
+    def without_classes(self) -> Side | None:
+        """The inputs that `Pairs` held, if there were any."""
+        spaces = tuple(space for space in self.side.factors if space.name not in self.classes)
+        if len(spaces) == len(self.side.factors):
+            return self.side
+        return Product(spaces) if len(spaces) > 1 else next(iter(spaces), None)
+
     def as_many(self, x: Any) -> Any:
         """One input as a set of one."""
         return self.side.give([[value] for value in self.side.take(x)])

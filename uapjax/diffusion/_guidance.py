@@ -31,6 +31,15 @@ class AbstractEvidence(eqx.Module):
     def pull(self, u: Float[Array, "*modes"], variances: Float[Array, "*modes"]) -> Array:
         """The gradient in u of the log-likelihood, averaged over N(u, diag(variances))."""
 
+    @abc.abstractmethod
+    def log_density(self, u: Float[Array, "*modes"]) -> Scalar:
+        """The log-likelihood of one sample's coefficients, but for a constant."""
+
+    @property
+    def observations(self) -> int:
+        """How many values with Gaussian errors it has, if the log-density is their −χ² / 2."""
+        return 0
+
     def rescaled(self, u: Array, variances: Array, pull: Array, factor: Scalar) -> Array:
         """The pull for `factor` times the variances, given the one for the variances themselves."""
         return self.pull(u, factor * variances)
@@ -67,6 +76,14 @@ class LinearEvidence(AbstractEvidence):
     values: Float[Array, " observations"]
     deviations: Float[Array, " observations"]
 
+    def log_density(self, u: Float[Array, "*modes"]) -> Scalar:
+        residuals = self.values - jnp.matmul(self.matrix, u.ravel(), precision=EXACT)
+        return -jnp.sum((residuals / self.deviations) ** 2) / 2
+
+    @property
+    def observations(self) -> int:
+        return len(self.values)
+
     def contradicts(self, samples: np.ndarray) -> np.ndarray:
         matrix, values, deviations = map(np.asarray, (self.matrix, self.values, self.deviations))
         misses = np.abs(samples.reshape(len(samples), -1) @ matrix.T - values)
@@ -96,6 +113,9 @@ class Likelihood(AbstractEvidence):
     """Any twice differentiable log-likelihood, averaged by one Newton step (Laplace's method)."""
 
     log_likelihood: Function = eqx.field(converter=as_activation)
+
+    def log_density(self, u: Float[Array, "*modes"]) -> Scalar:
+        return self.log_likelihood(u)
 
     def pull(self, u: Float[Array, "*modes"], variances: Float[Array, "*modes"]) -> Array:
         root = jnp.sqrt(variances)

@@ -1,6 +1,7 @@
 """How near a set of sampled functions is to a set of real ones, in L² on their grid."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Annotated
 
 import numpy as np
@@ -11,9 +12,11 @@ from .._host import as_numbers, check_finite, in_chunks, squared_distances
 from .._types import Indexed, Numbers
 from ..spaces import Space, Sphere
 from ..spaces._gaussian import laplacian_eigenvalues
+from ._calibration import DRAWS, Calibration, lines, pooled, scores_of
 from ._modes import all_waves, energies
 
 _ENERGY, _MOST_COMPARED = 0.999, 4000
+_MOST_RANKED = 1000
 # A sample is a copy if it is this much nearer to one training function than to any other.
 _COPY = 1 / 3
 # A channel's mean is an offset if it is this many deviations from zero.
@@ -31,14 +34,17 @@ class Judgement:
     energy_distance: float
     memorised: float | None
     """The share of samples that copy a training function, if those were given."""
+    calibration: Mapping[str, Calibration] = dataclasses.field(default_factory=dict)
+    """How the real functions lie among the samples, for each quantity."""
 
     def __str__(self) -> str:
         copies = "" if self.memorised is None else f", {self.memorised:.1%} memorised"
-        return (
+        errors = (
             f"errors of the mean {self.mean_error:.3g}, deviation {self.deviation_error:.3g}, "
             f"spectrum {self.spectrum_error:.3g}; "
             f"energy distance {self.energy_distance:.3g}{copies}"
         )
+        return "\n".join([errors, *lines(self.calibration)])
 
 
 def judge(
@@ -62,7 +68,22 @@ def judge(
         spectrum_error=float(np.abs(ours[shells] / theirs[shells] - 1).max()),
         energy_distance=energy_distance(samples, real, space),
         memorised=None if training is None else memorised(samples, training, space),
+        calibration=_calibration(samples, real, space),
     )
+
+
+def _calibration(samples: Indexed, real: Indexed, space: Space) -> dict[str, Calibration]:
+    """Each real function is ranked among samples of its own choosing, a group at a time."""
+    ours, theirs = (np.asarray(as_numbers(u, space.name)) for u in (samples, real))
+    theirs, space = theirs[:: -(-len(theirs) // _MOST_RANKED)], space.holding(ours.shape[1:])
+    generator, draws = np.random.default_rng(0), min(DRAWS, len(ours))
+    scores, size = [], max(1, 2**22 // (draws * ours[0].size))
+    for start in range(0, len(theirs), size):
+        truth = theirs[start : start + size]
+        chosen = np.stack([generator.choice(len(ours), draws, replace=False) for _ in truth])
+        scores.append(scores_of(ours[chosen], truth, space, space.grid.weights))
+    cases = 1 / (1 / len(ours) + 1 / len(theirs))  # both sets are drawn by chance
+    return {name: Calibration.of(own, cases) for name, own in pooled(scores).items()}
 
 
 def _standardised(samples: Indexed, real: Indexed, space: Space) -> list[np.ndarray]:

@@ -43,7 +43,9 @@ class Jumps(eqx.Module):
         start, end = (angles(ends[spans, side], modes) for side in (0, 1))
         return self.network.jump(w, self.levels[spans], start, end, given, modes)
 
-    def __call__(self, w: Coefficients, count: int, given: Conditions, modes: Modes) -> Coefficients:
+    def __call__(
+        self, w: Coefficients, count: int, given: Conditions, modes: Modes
+    ) -> Coefficients:
         """From standard normal w to u/√s in `count` jumps."""
 
         def step(w: Coefficients, span: Array) -> tuple[Coefficients, None]:

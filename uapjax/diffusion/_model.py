@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import equinox as eqx
@@ -9,8 +9,8 @@ from jaxtyping import Array, PRNGKeyArray, Scalar
 from .._errors import InputError
 from .._types import AnyArray, Numbers
 from ..embeddings import AbstractEmbedding
-from ..models import Novelty, Seen
-from ..spaces import Codebook, Grid, Scaling, Several, Side, Space, Where
+from ..models import Novelty, Operator, Seen
+from ..spaces import Codebook, Grid, Pairs, Scaling, Several, Side, Space, Where
 from . import _sampling
 from ._denoisers import AbstractDenoiser, Conditions
 from ._given import Inputs
@@ -19,7 +19,9 @@ from ._jumps import MOST_JUMPS, Jumps
 from ._modes import Modes
 from ._observations import linear_evidence, observed
 from ._process import Coefficients, Process
+from ._readings import Readings, observed_outputs
 from ._samplers import MANY, AbstractSampler, Flow
+from ._smc import SMC
 
 # From this many evaluations on, the flow equation is as accurate as the most jumps are.
 _ENOUGH_FOR_THE_FLOW = 16
@@ -56,7 +58,7 @@ class Diffusion(eqx.Module):
         given: Any = None,
         evidence: AbstractEvidence | None = None,
         evaluations: int | None = None,
-        sampler: AbstractSampler | None = None,
+        sampler: AbstractSampler | SMC | None = None,
         extrapolate: bool = False,
     ) -> AnyArray:
         """Draw functions, on any grid or at any points. A key gives the same ones everywhere.
@@ -135,18 +137,34 @@ class Diffusion(eqx.Module):
 
     def observe(
         self,
-        values: Numbers,
-        where: Where | None = None,
-        noise: Numbers = 0.0,
+        values: Numbers | Mapping[str, Numbers],
+        where: Where | Mapping[str, Where] | None = None,
+        noise: Numbers | Mapping[str, Numbers] = 0.0,
         *,
+        through: Operator | None = None,
+        known: Mapping[str, Any] | None = None,
+        held_out: Pairs | None = None,
         extrapolate: bool = False,
-    ) -> LinearEvidence:
+    ) -> LinearEvidence | Readings:
         """Evidence from values in the data's layout, in which NaN means not observed.
 
         They lie on `where`, a grid or a list of points; by default, the model's grid at their
         resolution. `noise` is the standard deviation of their errors: one number, or one each.
         Values that are mostly far outside the law's range are refused, unless `extrapolate` is set.
+
+        With `through`, they are readings of that operator's output for the sample; by name, if it
+        has several. `known` has its other inputs, by name. With `held_out` pairs, its own error at
+        the readings is measured and added to the noise.
         """
+        if through is not None:
+            self._check_float32()
+            outputs = observed_outputs(through, values, where, noise, extrapolate)
+            own = self.modes, self.space, self.scaling
+            return Readings.of(*own, through, outputs, known or {}, held_out)
+        if known or held_out is not None:
+            raise InputError("`known` and `held_out` concern an operator; give it as `through`.")
+        if isinstance(values, Mapping) or isinstance(where, Mapping) or isinstance(noise, Mapping):
+            raise InputError(f"Expected an array for {self.space.name!r}, not a dictionary.")
         seen = observed(values, where, noise, self.space, self.scaling)
         return linear_evidence(seen, self.modes, self.scaling, self.space.name, extrapolate)
 
@@ -154,6 +172,10 @@ class Diffusion(eqx.Module):
         self, log_likelihood: Callable[[Array], Scalar], grid: Grid | None = None
     ) -> Likelihood:
         """Evidence from a JAX function of one sample, on `grid`, in the data's own units."""
+        self._check_float32()
+        return Likelihood(lambda coefficients: log_likelihood(self.function(coefficients, grid)))
+
+    def _check_float32(self) -> None:
         spacing = float(jnp.finfo(jnp.result_type(float)).eps)
         if any(
             spacing * abs(m) > 0.01 * d > 0
@@ -162,7 +184,6 @@ class Diffusion(eqx.Module):
             raise InputError(
                 "Float32 cannot resolve this data beside its mean; centre it before fitting."
             )
-        return Likelihood(lambda coefficients: log_likelihood(self.function(coefficients, grid)))
 
     def __str__(self) -> str:
         kind = f"{type(self.denoiser).__name__} on {self.modes.variances.size} modes"

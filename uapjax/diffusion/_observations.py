@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 from .._errors import InputError
 from .._host import as_numbers
 from .._types import Numbers
-from ..spaces import Grid, Scaling, Space, Where, blank_fills, check_fills
+from ..spaces import Domain, Grid, Scaling, Space, Where, blank_fills, check_fills
 from ..spaces._local import points_in
 from ._guidance import LinearEvidence
 from ._modes import Modes
@@ -22,27 +22,31 @@ _IMPLAUSIBLE = 10
 
 
 class Observed(NamedTuple):
-    """One entry for each value that was observed, in the data's units."""
+    """The values that were observed, in the data's units. `places` count the points of `where`."""
 
-    points: Float[np.ndarray, "observed ndim"]
+    where: Domain | Array
+    places: Int[np.ndarray, " observed"]
     channels: Int[np.ndarray, " observed"]
     values: Float[np.ndarray, " observed"]
     noise: Float[np.ndarray, " observed"]
 
 
 def observed(
-    values: Numbers, where: Where | None, noise: Numbers, space: Space, scaling: Scaling
+    values: Numbers, where: Where | None, noise: Numbers, space: Space[Domain], scaling: Scaling
 ) -> Observed:
     """The arguments of `Diffusion.observe`, for a function of `space`."""
     samples = as_numbers([values], "the observations")
     samples = np.asarray(blank_fills(samples, space.arrangement.fill))
     if where is None or isinstance(where, Grid):
-        grid = space.holding(samples.shape[1:], where).grid
-        points, sizes = grid.points.reshape(grid.size, -1 if grid.ndim else 0), grid.shape
-        layout = space.on(grid)
+        layout = space.holding(samples.shape[1:], where)
+        located, sizes = layout.grid, layout.grid.shape
+    elif isinstance(space.grid, Grid):
+        located = points_in(space.grid, where)
+        layout, sizes = space.at(located), (len(located),)
     else:
-        points = np.asarray(points_in(space.grid, where))
-        layout, sizes = space.at(points), (len(points),)
+        raise InputError(
+            f"Give {space.name!r} at all the nodes, with NaN where it is not observed."
+        )
     expected = layout.from_field(np.empty((*sizes, space.channels))).shape
     if (
         samples.shape[1:] != expected
@@ -55,19 +59,22 @@ def observed(
     check_fills(samples, layout, scaling)
     noise = np.multiply(noise, 1 + 1j) / 2**0.5 if space.complex else noise
     field, errors = (
-        layout.to_field(np.broadcast_to(a, samples.shape)).reshape(len(points), -1)
+        layout.to_field(np.broadcast_to(a, samples.shape)).reshape(-1, space.channels)
         for a in (samples, noise)
     )
     places, channels = found = np.nonzero(~np.isnan(field))
     if len(places) > _MOST_OBSERVATIONS:
         raise InputError(f"At most {_MOST_OBSERVATIONS} values can be observed; thin them out.")
-    return Observed(points[places], channels, field[found], errors[found].astype(float))
+    return Observed(located, places, channels, field[found], errors[found].astype(float))
 
 
 def linear_evidence(
     seen: Observed, modes: Modes, scaling: Scaling, name: str, extrapolate: bool
 ) -> LinearEvidence:
-    mean, matrix = _affine_map(modes, *map(jnp.asarray, (seen.points, seen.channels)))
+    where = seen.where
+    points = where.points.reshape(where.size, where.ndim) if isinstance(where, Grid) else where
+    chosen = np.asarray(points)[seen.places], seen.channels
+    mean, matrix = _affine_map(modes, *map(jnp.asarray, chosen))
     centres, units = (np.array(a)[seen.channels] for a in (scaling.mean, scaling.deviation))
     values = (seen.values - centres) / np.where(units > 0, units, np.inf)
     residuals, deviations = jnp.subtract(values, mean), seen.noise / np.where(units > 0, units, 1)

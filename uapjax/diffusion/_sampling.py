@@ -21,10 +21,13 @@ from ..spaces import Grid, Where
 from ..spaces._local import points_in
 from ._denoisers import Conditions
 from ._given import fields_of
-from ._guidance import AbstractEvidence
+from ._guidance import AbstractEvidence, LinearEvidence
 from ._modes import Modes
+from ._posterior import posterior, warn_if_doubtful
 from ._process import Coefficients
+from ._readings import Readings
 from ._samplers import AbstractSampler, Flow, first_noise
+from ._smc import SMC
 
 if TYPE_CHECKING:
     from ._model import Diffusion
@@ -39,7 +42,7 @@ class Request(NamedTuple):
     draws: int
     where: Where
     evidence: AbstractEvidence | None
-    method: AbstractSampler | int
+    method: AbstractSampler | SMC | int
 
     @classmethod
     def of(
@@ -49,20 +52,34 @@ class Request(NamedTuple):
         onto: Where | None,
         evidence: AbstractEvidence | None,
         evaluations: int | None,
-        sampler: AbstractSampler | None,
+        sampler: AbstractSampler | SMC | None,
     ) -> Self:
         require_counts(count=count)
         require_kind("evidence", evidence, AbstractEvidence | None, "from `observe` or `weigh`")
-        require_kind("sampler", sampler, AbstractSampler | None, "one such as `Flow()`")
+        require_kind("sampler", sampler, AbstractSampler | SMC | None, "one such as `Flow()`")
         if evaluations is not None:
             require_counts(evaluations=evaluations)
             if sampler is not None:
                 raise InputError("Give `evaluations` or a `sampler`, not both.")
         where = model.space.grid if onto is None else onto
         where = where if isinstance(where, Grid) else points_in(model.space.grid, where)
-        if sampler is None and evidence is not None:
+        if isinstance(sampler, SMC):
+            _check_for_particles(evidence)
+        elif sampler is None and isinstance(evidence, Readings):
+            sampler = SMC(evaluations=evaluations)
+        elif sampler is None and evidence is not None:
             sampler = Flow.within(evaluations or _GUIDED_LEVELS)
         return cls(count, where, evidence, sampler or int(evaluations or model.evaluations))
+
+
+def _check_for_particles(evidence: AbstractEvidence | None) -> None:
+    if evidence is None:
+        raise InputError("`SMC` samples a posterior, so it needs `evidence`.")
+    is_known = isinstance(evidence, LinearEvidence) and not isinstance(evidence.deviations, Tracer)
+    if is_known and not np.asarray(evidence.deviations).min() > 0:
+        raise InputError(
+            "Particles cannot meet exact values; give --noise above zero (`noise=` in Python)."
+        )
 
 
 def sample(
@@ -95,9 +112,13 @@ def _is_traced(*parts: PyTree) -> bool:
 
 def _pure(model: "Diffusion", key: PRNGKeyArray, given: Conditions, request: Request) -> Array:
     model.scaling.check_precision(jnp.result_type(float), model.space.name)
-    keys = jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(request.draws))
-    c = _coefficients(model, keys, given, request.evidence, request.method)
-    return jax.vmap(lambda own: model.function(own, request.where))(c)
+    count, where, evidence, method = request
+    if isinstance(method, SMC):
+        c = posterior(model, key, count, given, evidence, method).coefficients
+    else:
+        keys = jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(count))
+        c = _coefficients(model, keys, given, evidence, method)
+    return jax.vmap(lambda own: model.function(own, where))(c)
 
 
 def _coefficients(
@@ -121,23 +142,32 @@ def _key_of_input(key: PRNGKeyArray, i: Array) -> PRNGKeyArray:
 def _on_host(
     model: "Diffusion", key: PRNGKeyArray, inputs: Any, request: Request, extrapolate: bool
 ) -> np.ndarray:
-    """Draws of shape (inputs, draws, ...)."""
-    fields, cases, count = None, 1, request.draws
-    if inputs is not None:
-        checked = model.inputs.checked(inputs)
-        if not extrapolate:
-            Novelty.of(checked).check().warn()
-        fields = jax.tree.map(jnp.asarray, fields_of(checked))
-        cases = count_of(fields)
-    space = model.space.at(request.where)
+    if inputs is None:
+        return for_fields(model, key, None, request)
+    checked = model.inputs.checked(inputs)
+    if not extrapolate:
+        Novelty.of(checked).check().warn()
+    return for_fields(model, key, fields_of(checked), request)
+
+
+def for_fields(
+    model: "Diffusion", key: PRNGKeyArray, fields: PyTree, request: Request
+) -> np.ndarray:
+    """Draws of shape (inputs, draws, ...), for many standardised inputs or for None."""
+    count, where, evidence, method = request
+    cases, fields = 1 if fields is None else count_of(fields), jax.tree.map(jnp.asarray, fields)
+    space, chunk = model.space.at(where), model.denoiser.chunk(model.modes)
     space.check_output_size(cases * count)
-    chunk = model.denoiser.chunk(model.modes)
-    arguments = model, key, fields, request.evidence, request.method
-    draw = lambda cases, draws: on_devices(_draw, (cases, draws), chunk, *arguments)
-    c = draw(*np.divmod(np.arange(cases * count), count))
-    if request.evidence is not None:
-        _redraw(c, request.evidence, lambda draws: draw(0 * draws, draws), min(chunk, count))
-    synthesise = functools.partial(_synthesise, model.modes, request.where)
+    if isinstance(method, SMC) and evidence is not None:
+        found = posterior(model, key, count, fields, evidence, method)
+        warn_if_doubtful(found, evidence)
+        c = np.asarray(found.coefficients)
+    else:
+        draw = lambda *rows: on_devices(_draw, rows, chunk, model, key, fields, evidence, method)
+        c = draw(*np.divmod(np.arange(cases * count), count))
+        if evidence is not None:
+            _redraw(c, evidence, lambda draws: draw(0 * draws, draws), min(chunk, count))
+    synthesise = functools.partial(_synthesise, model.modes, where)
     u = in_chunks(synthesise, c, 2**22 // space.grid.size).astype(model.scaling.dtype)
     if not np.isfinite(u).all():
         raise InputError("Sampling overflowed; the evidence may be far from all training data.")
