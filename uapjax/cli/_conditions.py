@@ -14,9 +14,7 @@ from ._options import Reading
 
 Evaluations = Annotated[
     int | None,
-    Option(
-        min=1, help="For a law: runs of the network for each sample. More are slower and truer."
-    ),
+    Option(min=1, help="For a law: the network's runs for a sample. More are slower and truer."),
 ]
 
 

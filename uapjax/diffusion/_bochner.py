@@ -97,6 +97,10 @@ class BochnerDenoiser(AbstractDenoiser):
         gain = jnp.sqrt(_noisy_variance(variance, end) / _noisy_variance(variance, start))
         return jnp.cos(end) * mean + gain * (w - jnp.cos(start) * mean)
 
+    @property
+    def can_jump(self) -> bool:
+        return self.H is not None
+
     def _outputs(self, w: Coefficients, level: Level, given: Conditions, modes: Modes) -> Array:
         # Modes enter at the deviation of their noise, so that the finest have little say.
         gains = (modes.noise.ravel()[self.leading] / modes.noise.max())[None] ** 0.5

@@ -40,6 +40,10 @@ class AbstractDenoiser(eqx.Module):
     ) -> Coefficients:
         """w at the angles `end`, from w at `start`, by one evaluation that is told `level`."""
 
+    @property
+    def can_jump(self) -> bool:
+        return True
+
     @abc.abstractmethod
     def chunk(self, modes: Modes) -> int:
         """How many samples to compute at once."""

@@ -122,9 +122,5 @@ def _inputs(
         assert isinstance(data, Pairs)
         x = data.x if isinstance(side, Product) else data.inputs[0][1]
         arrays = [samples[rows] for samples in side.take(x)]
-    arrays += [np.asarray(classes[name])[rows] for name in _class_names(model)]
+    arrays += [np.asarray(classes[own.name])[rows] for own in model.inputs.class_spaces]
     return model.inputs.side.give(arrays)
-
-
-def _class_names(model: Diffusion) -> list[str]:
-    return [space.name for space in model.inputs.side.factors if space.name in model.classes]

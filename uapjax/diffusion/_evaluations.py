@@ -29,7 +29,7 @@ def fewest_evaluations(model: Diffusion, jumps: Jumps, held_out: Paths, key: PRN
 
     Both start from the same noise, so a difference between them is not one of chance.
     """
-    chunk, many = model.denoiser.chunk(model.modes), np.asarray(held_out.w[:, -1])
+    chunk, many = model.denoiser.chunk(model.modes), np.asarray(held_out.ends)
     normal = np.asarray(jax.random.normal(key, many.shape))
 
     def statistics(w: np.ndarray) -> np.ndarray:

@@ -18,11 +18,12 @@ from ..training import Fit, Options, Task, as_read, distinct, grouped, resumed, 
 from ._bochner import BochnerDenoiser
 from ._denoisers import AbstractDenoiser
 from ._field import FieldDenoiser
-from ._given import Labels, as_grid, named, with_classes
+from ._given import Labels, as_grid, named, one_hot, with_classes
 from ._model import Diffusion
 from ._modes import Modes
 from ._objective import Noisy, add_noise, compiled_losses, gaussian_losses, losses
 from ._phases import train_and_distil
+from ._samplers import MANY
 
 # The decay of the moving average of the parameters.
 _AVERAGE = 0.998
@@ -48,7 +49,7 @@ _ON_FIELDS = _Defaults(batch_size=8, steps=4000, rate=0.01, draws=512)
 
 def fit(
     data: Pairs | Indexed,
-    model: str | Callable[..., Operator] | None = None,
+    model: str | Callable[..., Operator] | Diffusion | None = None,
     *,
     grid: Grid | str | None = None,
     channels: str | None = None,
@@ -62,7 +63,8 @@ def fit(
     """Learn the law of an array of functions or, from `Pairs`, the law of y given x.
 
     - `model`: "bochner" (the default for curves), "frechet" for the papers' rank-one neurons,
-      "spectral" (the default for fields), or any other network preset of `uapjax.fit`.
+      "spectral" (the default for fields), or any other network preset of `uapjax.fit`; or a
+      trained `Diffusion`, to fine-tune.
     - `grid`, `channels`, `name`, `groups` and `fill` describe an array, as for `Pairs`. Of
       groups, only neighbouring frames are found unasked: a tight cluster may be a mode of the law.
     - `classes`: a label for each sample, or a dictionary of such, to condition on as well.
@@ -76,7 +78,7 @@ def fit(
     """
     settings, conditional = Options.of(options), isinstance(data, Pairs)
     require_kind("noise", noise, GaussianMeasure | None, "a `GaussianMeasure`")
-    if not isinstance(model, str | None):
+    if not isinstance(model, str | Diffusion | None):
         model = grid_preset(model, "bochner")
     if conditional and (groups is not None or fill is not None):
         raise InputError("Give `groups` and `fill` to the `Pairs` themselves.")
@@ -85,9 +87,14 @@ def fit(
     else:
         pairs = as_pairs(data, grid, channels, name, groups=groups, fill=fill)
     books = {name: Codebook.of_labels(labels) for name, labels in named(classes).items()}
+    if isinstance(model, Diffusion):
+        books = _same_classes(model, books)
     if books:
-        codes = {name: books[name].encode(labels) for name, labels in named(classes).items()}
+        codes = {name: one_hot(books[name], named(classes)[name], name) for name in books}
         pairs, conditional = with_classes(pairs, codes, keep_inputs=conditional), True
+
+    if isinstance(model, Diffusion):
+        pairs = _conformed(pairs, model, conditional, noise)
 
     def learn(options: Options) -> Fit[Diffusion, float]:
         return _fit(as_read(pairs, options), model, conditional, books, noise, options)
@@ -108,8 +115,11 @@ def _fit(
     data, notes = grouped(data, repeats=False)
     training, held_out = _split(data, keys[0])
     count = len(held_out := held_out.loaded(_HEAVY * _MOST_HELD_OUT))
-    start = _build(model, training, conditional, noise, keys[1], options.version)
-    start = dataclasses.replace(start, classes=classes)
+    if isinstance(model, Diffusion):
+        start = dataclasses.replace(model, jumps=None, evaluations=MANY)
+    else:
+        start = _build(model, training, conditional, noise, keys[1], options.version)
+        start = dataclasses.replace(start, classes=classes)
     defaults = _ON_FIELDS if isinstance(start.denoiser, FieldDenoiser) else _ON_COORDINATES
     repeated = _encode(start, held_out[np.arange(max(defaults.draws, count)) % count])
     fixed = jax.tree.map(np.asarray, add_noise(start, repeated, keys[2]))
@@ -142,6 +152,33 @@ def _fit(
     fitted = _having_seen(result.model, data) if conditional else result.model
     notes = [*notes, f"a sample takes {fitted.evaluations} evaluations by default"]
     return dataclasses.replace(result, model=fitted, measure="validation loss", notes=notes)
+
+
+def _same_classes(model: Diffusion, books: dict[str, Codebook]) -> dict[str, Codebook]:
+    if set(books) != set(model.classes):
+        known = ", ".join(model.classes) or "none"
+        raise InputError(f"The model's kinds of class are: {known}. Give just those as `classes`.")
+    return {own.name: model.classes[own.name] for own in model.inputs.class_spaces} if books else {}
+
+
+def _conformed(
+    data: Pairs, model: Diffusion, conditional: bool, noise: GaussianMeasure | None
+) -> Pairs:
+    """New samples for a trained model, which keeps its modes, its noise and its scalings."""
+    if noise is not None:
+        raise InputError("A trained model keeps its own noise; leave out `noise`.")
+    if conditional != (model.given_space is not None):
+        kind = "an array of functions" if conditional else "`Pairs`"
+        raise InputError(f"This model was learned from {kind}, and is fine-tuned on the same.")
+    sides = model.given_space or model.space, model.space
+    data = data.conformed(*sides)
+    for found, known in zip((data.domain, data.codomain), sides, strict=True):
+        if found.grid != known.grid:
+            raise InputError(
+                f"A law is fine-tuned on its own grids, but {known.name!r} was {known} and is now "
+                f"{found}. Interpolate the samples, or fit a new model."
+            )
+    return data
 
 
 def _having_seen(model: Diffusion, data: Pairs) -> Diffusion:

@@ -72,6 +72,11 @@ class Inputs:
         return found
 
     @property
+    def class_spaces(self) -> list[Space[Domain]]:
+        """The classes, in their order. They come after all other inputs."""
+        return [space for space in self.side.factors if space.name in self.classes]
+
+    @property
     def without_classes(self) -> Side | None:
         """The inputs that `Pairs` held, if there were any."""
         spaces = tuple(space for space in self.side.factors if space.name not in self.classes)

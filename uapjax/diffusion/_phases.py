@@ -22,7 +22,7 @@ _FEWEST_STEPS, _FEWEST_SECONDS = 1000, 20
 _OF_STEPS, _OF_SECONDS = 0.75, 0.65
 # The flow is solved once for this many samples that the denoiser trained on, which takes about a
 # seventh of the time that they did.
-_SAMPLES_PER_PATH = 75
+_SAMPLES_PER_PATH = 100
 # A quarter as many paths are held out, within these limits.
 _FEWEST_HELD_OUT, _MOST_HELD_OUT = 32, 512
 # Choosing the evaluations takes about as long as solving the held-out paths, plus compilation.
@@ -39,7 +39,7 @@ def train_and_distil(
     options = options.or_steps(task.steps)
     steps, seconds = options.budget.steps, options.budget.seconds
     is_short = (steps or 0) < _FEWEST_STEPS and (seconds or 0) < _FEWEST_SECONDS
-    if is_short or options.version == 1:
+    if is_short or options.version == 1 or not task.model.denoiser.can_jump:
         return train(task, options)
     share = _OF_STEPS if steps else _OF_SECONDS
     with _kept(options) as first:
@@ -80,7 +80,8 @@ def _distil(
         return Record(result.steps + record.steps, progress, options.elapsed, record.loss, None)
 
     batch_size = -(-batch_size // JUMPS_PER_PATH)
-    options = dataclasses.replace(options, batch_size=batch_size, checkpoints=None, key=keys[3])
+    options = dataclasses.replace(options, batch_size=batch_size, key=keys[3])
+    options = dataclasses.replace(options, checkpoints=None, log=None)
     taught = train(second, _reporting(options, overall))
     jumps = taught.model[0]
     evaluations = fewest_evaluations(model, jumps, held_out, keys[4])

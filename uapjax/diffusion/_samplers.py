@@ -69,8 +69,10 @@ class Flow(AbstractSampler):
     def __call__(self, process: Process, keys: Keys) -> Coefficients:
         return jnp.sqrt(process.variances) * self.carry(process, first_noise(process, keys))
 
-    def carry(self, process: Process, w: Coefficients, *, orbit: bool = False) -> Array:
-        """From standard normal w to u/√s. With `orbit`, w at all of the `sigmas`."""
+    def carry(
+        self, process: Process, w: Coefficients, first: int | Array = 0, *, orbit: bool = False
+    ) -> Array:
+        """From w at the `first` level to u/√s. With `orbit`, w at each level on the way."""
         sigmas, root = self.sigmas, jnp.sqrt(process.variances)
 
         def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
@@ -83,8 +85,8 @@ class Flow(AbstractSampler):
             ratio = jnp.minimum(stride / jnp.where(last_stride < 0, last_stride, -jnp.inf), 2)
             return i + 1, w + stride * (slope + ratio / 2 * (slope - last_slope)), slope, stride
 
-        start = jnp.zeros((), int), w, jnp.zeros_like(w), jnp.zeros_like(root)
-        return iterate(step, start, self.levels, orbit=orbit)[1]
+        start = jnp.asarray(first, int), w, jnp.zeros_like(w), jnp.zeros_like(root)
+        return iterate(step, start, self.levels - first, orbit=orbit)[1]
 
 
 class ReverseSDE(AbstractSampler):
