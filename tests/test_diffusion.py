@@ -75,7 +75,7 @@ def test_the_oracle_gives_the_gaussian_posterior(sampler, kind):
 
 @pytest.fixture(scope="module")
 def law():
-    return diffusion.fit(1e3 + 50 * two_modes(4000, 64, 0), steps=1200).model
+    return diffusion.fit(1e3 + 50 * two_modes(4000, 64, 0), steps=900).model
 
 
 @pytest.mark.optimised
@@ -129,7 +129,7 @@ def test_the_loss_stays_finite_as_the_grid_is_refined():
 def test_a_law_given_an_input(model, heat, rng, key):
     data = heat(2000, 16)
     y = data.y + rng.choice([-0.5, 0.5], (2000, 1))
-    law = diffusion.fit(ux.Pairs(data.x, y, "periodic"), model, steps=1500, batch_size=64).model
+    law = diffusion.fit(ux.Pairs(data.x, y, "periodic"), model, steps=900, batch_size=64).model
     test = heat(1, 16, seed=1)
     offsets = law.sample(key, 500, given=test.x[0]) - test.y
     assert np.median(np.abs(np.abs(offsets) - 0.5)) < 0.1

@@ -9,7 +9,7 @@ import typer
 
 import uapjax as ux
 
-from . import _jobs, _options
+from . import _conditions, _jobs, _options
 from ._help import (
     data_option,
     generative_option,
@@ -105,6 +105,10 @@ def fit(
         bool,
         generative_option("--conditional", help="Learn the law of the target, given the input."),
     ] = False,
+    classes: Annotated[
+        str | None,
+        generative_option(help="Arrays or columns of class labels to condition a law on."),
+    ] = None,
     parameters: Annotated[
         str | None, stepping_option(help="Arrays of each trajectory's constants.")
     ] = None,
@@ -175,6 +179,10 @@ def fit(
     pairing = _used(target=target, target_channels=target_channels, gaps=gaps)
     pairing |= _used(scale=scale)
     reading |= {"grid": grid, "group": group}
+    if not (generative or conditional):
+        _refuse("Only a law", _used(classes=classes), "takes")
+    kinds = classes.split(",") if classes else getattr(trained, "classes", ())
+    labelled = _conditions.classes(data, kinds, reading) or None
     # A run from a checkpoint of format 1 goes on with the layout that it had.
     as_stated = bool(grid) or 1 in checkpoints.older_versions()
     if model and model.lower() == "trajectory":
@@ -206,7 +214,7 @@ def fit(
             reading |= {"channels": input_channels}
             reading |= {"like": trained.space} if trained else {}
             found = _functions(data, input, reading, as_stated or bool(trained))
-            job = _jobs.law(found, trained or model, sizes)
+            job = _jobs.law(found, trained or model, sizes, labelled)
         else:
             reading |= {"input_channels": input_channels, "target_channels": target_channels}
             reading |= {"gaps": gaps or None, "codebook": "labels" if labels else None}
@@ -214,7 +222,7 @@ def fit(
             reading |= _as_trained(trained, input, target) if trained else {}
             pairs = _options.pairs(data, **{"input": input, "target": target} | reading, mesh=mesh)
             job = (
-                _jobs.conditional(pairs, trained or model, sizes)
+                _jobs.conditional(pairs, trained or model, sizes, labelled)
                 if conditional
                 else _jobs.operator(pairs, trained or model, sizes, calibration, symmetry)
             )
@@ -264,7 +272,7 @@ def _kind_of(
     """The values of --model, --generative and --conditional that go with a trained model."""
     steps = isinstance(trained, ux.dynamics.Stepper)
     draws = isinstance(trained, ux.diffusion.Diffusion)
-    is_given = draws and trained.given_space is not None
+    is_given = draws and bool(trained.given_space and trained.inputs.without_classes)
     others = _used(
         model=model and not (steps and model.lower() == "trajectory"),
         generative=generative and not draws,
@@ -277,7 +285,7 @@ def _kind_of(
 def _as_trained(trained: Any, input: str | None, target: str | None) -> Reading:
     """How to read pairs for a trained model: as it read its own, unless quantities are added."""
     if isinstance(trained, ux.diffusion.Diffusion):
-        return {"like": (trained.given_space, trained.space)}
+        return {"like": (trained.inputs.without_classes, trained.space)}
     keys, is_same = {}, True
     for key, given, side in (
         ("input", input, trained.domain),

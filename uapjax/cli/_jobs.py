@@ -49,16 +49,18 @@ def operator(
     return Job(str(data), learn)
 
 
-def conditional(data: "ux.Pairs", model: Any, sizes: Sizes) -> Job:
+def conditional(data: "ux.Pairs", model: Any, sizes: Sizes, classes: Any) -> Job:
     model = _sized(model or "spectral", sizes) if sizes else model
-    learn = functools.partial(ux.diffusion.fit, data, model)
-    return Job(str(data), learn, lambda fitted: conditional_figure(fitted, data))
+    learn = functools.partial(ux.diffusion.fit, data, model, classes=classes)
+    return Job(str(data), learn, lambda fitted: conditional_figure(fitted, data, classes))
 
 
-def law(found: "ux.io.Functions", model: Any, sizes: Sizes) -> Job:
+def law(found: "ux.io.Functions", model: Any, sizes: Sizes, classes: Any) -> Job:
     model = _sized(model or "spectral", sizes) if sizes else model
     summary = f"{len(found.values)} samples of {found.space.describe(None, None)}"
-    learn = functools.partial(_learned, ux.diffusion.fit, found, model=model)
+    learn = functools.partial(_learned, ux.diffusion.fit, found, model=model, classes=classes)
+    if classes:
+        return Job(summary, learn, lambda fitted: conditional_figure(fitted, found.values, classes))
     return Job(summary, learn, lambda fitted: law_figure(fitted, found.values[:64]))
 
 

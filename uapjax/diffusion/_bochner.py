@@ -1,5 +1,6 @@
 """The papers' denoisers: H, then neurons on its coordinates, then a head."""
 
+import math
 from collections.abc import Sequence
 from typing import Self
 
@@ -23,6 +24,8 @@ _LEADING = 64
 _LINEAR_RANGE = 8.0
 # The sum of the variances of each given quantity's coordinates.
 _GIVEN_VARIANCE = 8.0
+# Above this noise level the given coordinates shrink, down to this share.
+_FOCUS_LEVEL, _LEAST_FOCUS = 0.25, 0.15
 # A mode's variance differs from the data's by a factor of at most e to this power.
 _MOST_LOG_VARIANCE = 14.0
 
@@ -106,7 +109,8 @@ class BochnerDenoiser(AbstractDenoiser):
         gains = (modes.noise.ravel()[self.leading] / modes.noise.max())[None] ** 0.5
         inputs = [3 * gains * w.reshape(len(w), -1)[:, self.leading], 2 * level]
         if self.embedding is not None:
-            inputs.append(jax.vmap(self.embedding.functionals)(given))
+            coordinates = jax.vmap(self.embedding.functionals)(given)
+            inputs.append(coordinates if self.H is None else _focus(level) * coordinates)
         z = jnp.concat(inputs, axis=1)
         if self.H is not None:
             z = _LINEAR_RANGE * jax.vmap(FromCube())(jax.vmap(self.H)(z))
@@ -136,6 +140,17 @@ def joint_embedding(given: Examples, size: int) -> AbstractEmbedding:
     sizes = np.array([part.size for part in parts])
     gains = np.repeat(np.sqrt(_GIVEN_VARIANCE / sizes), sizes)
     return Standardised(Joint.of(parts), gains, np.zeros(len(gains)))
+
+
+def _focus(level: Level) -> Float[Array, "batch 1"]:
+    """A gain for the given coordinates, which falls as the noise rises.
+
+    High levels decide between branches, and learn their chances from one outcome for each input.
+    With small coordinates the network is smooth in them, and so does not fit those outcomes' luck.
+    """
+    log_sigma = 4 * level[:, :1]
+    sharp = jax.nn.sigmoid(2 * (math.log(_FOCUS_LEVEL) - log_sigma))
+    return _LEAST_FOCUS + (1 - _LEAST_FOCUS) * sharp
 
 
 def _noisy_variance(variance: Array, angle: Array) -> Array:

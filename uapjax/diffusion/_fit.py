@@ -44,6 +44,9 @@ class _Defaults(NamedTuple):
 
 
 _ON_COORDINATES = _Defaults(batch_size=128, steps=8000, rate=0.004, draws=8192)
+# On coordinates the optimiser costs more than the gradient, so many samples get twice the batch.
+_MANY_SAMPLES = 3000
+_ON_MANY_COORDINATES = _ON_COORDINATES._replace(batch_size=256, steps=6000)
 _ON_FIELDS = _Defaults(batch_size=8, steps=4000, rate=0.01, draws=512)
 
 
@@ -120,7 +123,7 @@ def _fit(
     else:
         start = _build(model, training, conditional, noise, keys[1], options.version)
         start = dataclasses.replace(start, classes=classes)
-    defaults = _ON_FIELDS if isinstance(start.denoiser, FieldDenoiser) else _ON_COORDINATES
+    defaults = _defaults(start, len(training), options.version)
     repeated = _encode(start, held_out[np.arange(max(defaults.draws, count)) % count])
     fixed = jax.tree.map(np.asarray, add_noise(start, repeated, keys[2]))
     chunk, samples = start.denoiser.chunk(start.modes), _encode(start, training)
@@ -152,6 +155,12 @@ def _fit(
     fitted = _having_seen(result.model, data) if conditional else result.model
     notes = [*notes, f"a sample takes {fitted.evaluations} evaluations by default"]
     return dataclasses.replace(result, model=fitted, measure="validation loss", notes=notes)
+
+
+def _defaults(model: Diffusion, samples: int, version: int) -> _Defaults:
+    if isinstance(model.denoiser, FieldDenoiser):
+        return _ON_FIELDS
+    return _ON_MANY_COORDINATES if samples >= _MANY_SAMPLES and version > 1 else _ON_COORDINATES
 
 
 def _same_classes(model: Diffusion, books: dict[str, Codebook]) -> dict[str, Codebook]:

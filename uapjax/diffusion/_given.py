@@ -106,7 +106,7 @@ class Inputs:
 
     def _quantity(self, i: int, shape: tuple[int, ...]) -> Quantity:
         space = self.side.factors[i]
-        if shape[1:] == space.shape:
+        if shape and shape[1:] == space.shape:
             raise InputError(
                 f"Expected one {space.name!r} of shape {space.shape}, but received {shape[0]} of "
                 "them. To draw for each of many inputs, use `sample_each`."

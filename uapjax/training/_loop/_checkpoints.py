@@ -208,15 +208,19 @@ class Store:
         """Training has ended. A folder of the user's keeps the run until its model is safe."""
         if jax.process_index():
             return
-        if self.options.folder is None:
-            if self._claimed:
-                _clear(self.folder)
-        elif self.options._guards:
+        if self.options._guards:
             guard = self.options._guards[-1]
             guard.enter_context(self._held.pop_all())
+            guard.push(self._held)  # saving may yet lock a folder in the cache
             guard.push(functools.partial(self._settle, steps, last()))
+        elif self.options.folder is None:
+            self._remove()
         else:
             self.save(steps, last())
+
+    def _remove(self) -> None:
+        if self.options.folder is not None or self._claimed:
+            _clear(self.folder)
 
     def _settle(
         self,
@@ -227,7 +231,7 @@ class Store:
         traceback: TracebackType | None,
     ) -> None:
         if error is None:
-            _clear(self.folder)
+            self._remove()
         elif self.save(steps, last):
             error.add_note(f"Training had ended. {self.note}")
 
