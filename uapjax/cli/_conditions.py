@@ -45,7 +45,11 @@ def inputs(
     missing = [name for name in law.classes if name not in stated]
     if path is None and (side is not None or missing):
         raise ux.InputError(f"This model is given {law.given_space.name}; add --given.")
-    if path is not None and side is not None:
+    if path is not None and side is not None and law.region is not None:
+        found = ux.io.read_inputs(path, like=law.region.domain, **reading)
+        names = [space.name for space in side.factors]
+        arrays, ids = dict(zip(names, law.region.inputs(found.values), strict=True)), found.ids
+    elif path is not None and side is not None:
         found = _read(path, side, reading)
         if law.embedding is None:
             for own, known in zip(found.space.factors, side.factors, strict=True):
@@ -60,6 +64,13 @@ def inputs(
     if novelty.unusual.any():
         print(f"warning: {novelty.caution()}", file=sys.stderr)
     return Conditions(cases, ids, lambda i: law.given_space.give([u[i] for u in ordered]), values)
+
+
+def sides_in_files(law: Any) -> tuple[Any, Any]:
+    """The spaces of the pairs that a law was learned from."""
+    if law.region is not None:
+        return law.region.domain, law.region.codomain
+    return law.inputs.without_classes, law.space
 
 
 def _read(path: Path, side: Any, reading: Reading) -> "ux.io.Inputs | ux.io.Functions":

@@ -42,15 +42,23 @@ def evaluate(
     paired = operator or getattr(fitted, "given_space", None)
     if not paired and target:
         raise ux.InputError(f"{model} was learned from one array, so it takes no targets.")
-    if training and (paired or isinstance(fitted, ux.dynamics.Stepper)):
-        raise ux.InputError("--training is for models from --generative; leave it out.")
+    if training and (
+        paired or getattr(fitted, "region", None) or isinstance(fitted, ux.dynamics.Stepper)
+    ):
+        raise ux.InputError("--training is for models from --generative on a grid; leave it out.")
     if isinstance(fitted, ux.diffusion.Diffusion):
-        _options.refuse_meshes(reading, "This kind of model")
+        if fitted.region is None:
+            _options.refuse_meshes(reading, "A law on a grid")
     elif evaluations is not None:
         raise ux.InputError("--evaluations is for generative models; leave it out.")
     pairs = lambda **more: _options.pairs(data, input=input, target=target, **reading, **more)
     if isinstance(fitted, ux.models.Operator):
         result, figure = _operator(fitted, pairs, extrapolate)
+    elif getattr(fitted, "region", None):
+        labels = _conditions.classes(data, fitted.classes, reading) or None
+        keys = {"input": input, "target": target} if paired else {"target": input}
+        held_out = _options.pairs(data, like=_conditions.sides_in_files(fitted), **keys, **reading)
+        result, figure = _conditional(fitted, held_out, labels, evaluations, extrapolate)
     elif paired:
         labels = _conditions.classes(data, fitted.classes, reading) or None
         if (side := fitted.inputs.without_classes) is None:
@@ -84,7 +92,7 @@ def _conditional(
 ) -> Scored:
     import jax
 
-    if isinstance(data, ux.Pairs):
+    if isinstance(data, ux.Pairs) and law.region is None:
         known = *law.inputs.without_classes.factors, law.space
         for (found, _), space in zip(data.inputs + data.targets, known, strict=True):
             _options.require_usual(found, space)
@@ -135,6 +143,11 @@ def law_figure(law: Any, real: Any, given: Any = None) -> Any:
 def conditional_figure(law: Any, data: Any, classes: Any = None) -> Any:
     """Draws for the first input, above its target. With classes alone, `data` is an array."""
     is_paired = isinstance(data, ux.Pairs)
+    if law.region is not None:
+        data, is_paired = law.region.pairs(data[:64], thin=False)
+        data = data if is_paired else data.y
+    if law.given_space is None:
+        return law_figure(law, data)
     first = [x[0] for _, x in data.inputs] if is_paired else []
     first += [classes[name][0] for name in law.classes]
     encoded = dataclasses.replace(law, embedding=None)  # pairs hold an embedding's coordinates

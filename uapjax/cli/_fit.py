@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 import sys
 import time
 from collections.abc import Iterator
@@ -208,12 +209,22 @@ def fit(
         _refuse("Only --model trajectory", stepping | _used(parameters=parameters), "takes")
         if generative or conditional:
             _refuse("A law", operating | _used(features=features))
-            _options.refuse_meshes(reading, "A law")
-        if generative and not conditional:
+        on_meshes = "points" in reading or any(map(ux.io.is_mesh_file, files))
+        if generative and not conditional and (on_meshes or getattr(trained, "region", None)):
+            _refuse("Unlike --conditional, --generative", _used(target=target, scale=scale))
+            reading |= _as_trained(trained, input, target) if trained else {"input": ","}
+            pairs = _options.pairs(data, target=input, **reading)
+            job = _jobs.conditional(pairs, trained or model, sizes, labelled)
+        elif generative and not conditional:
+            pairing.pop("gaps", None)
             _refuse("Unlike --conditional, --generative", pairing | _used(outside=outside))
-            reading |= {"channels": input_channels}
+            _options.refuse_meshes(reading, "Without --points, a law")
+            reading |= {"channels": input_channels, "finest": True}
             reading |= {"like": trained.space} if trained else {}
             found = _functions(data, input, reading, as_stated or bool(trained))
+            found = found._replace(
+                space=dataclasses.replace(found.space, gaps=gaps or found.space.gaps)
+            )
             job = _jobs.law(found, trained or model, sizes, labelled)
         else:
             reading |= {"input_channels": input_channels, "target_channels": target_channels}
@@ -285,7 +296,7 @@ def _kind_of(
 def _as_trained(trained: Any, input: str | None, target: str | None) -> Reading:
     """How to read pairs for a trained model: as it read its own, unless quantities are added."""
     if isinstance(trained, ux.diffusion.Diffusion):
-        return {"like": (trained.inputs.without_classes, trained.space)}
+        return {"like": _conditions.sides_in_files(trained)}
     keys, is_same = {}, True
     for key, given, side in (
         ("input", input, trained.domain),

@@ -58,7 +58,14 @@ def conditional(data: "ux.Pairs", model: Any, sizes: Sizes, classes: Any) -> Job
 def law(found: "ux.io.Functions", model: Any, sizes: Sizes, classes: Any) -> Job:
     model = _sized(model or "spectral", sizes) if sizes else model
     summary = f"{len(found.values)} samples of {found.space.describe(None, None)}"
-    learn = functools.partial(_learned, ux.diffusion.fit, found, model=model, classes=classes)
+    learn = functools.partial(
+        _learned,
+        ux.diffusion.fit,
+        found,
+        model=model,
+        classes=classes,
+        gaps=found.space.gaps or None,
+    )
     if classes:
         return Job(summary, learn, lambda fitted: conditional_figure(fitted, found.values, classes))
     return Job(summary, learn, lambda fitted: law_figure(fitted, found.values[:64]))

@@ -1,3 +1,4 @@
+import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -19,6 +20,10 @@ def sample(
     out: Out,
     count: Annotated[int, Option(min=1, help="How many functions to draw.")] = 1,
     resolution: Resolution = None,
+    onto_mesh: Annotated[
+        Path | None,
+        Option("--onto", help="For a law on a mesh: a mesh file whose nodes to draw at."),
+    ] = None,
     evaluations: Evaluations = None,
     seed: Seed = 0,
     given: Annotated[Path | None, Option(help="Inputs, for a --conditional model.")] = None,
@@ -57,14 +62,18 @@ def sample(
     import numpy as np
 
     _options.use_float64(float64)
-    files = ux.io.list_files([path for path in (observed, given, through, held_out) if path])
-    ux.io.check_output(out, model, *files, suffixes=ux.io.FORMATS)
+    files = ux.io.list_files(
+        [path for path in (observed, given, through, held_out, onto_mesh) if path]
+    )
+    formats = (*ux.io.FORMATS, ".vtu") if onto_mesh else ux.io.FORMATS
+    ux.io.check_output(out, model, *files, suffixes=formats)
     ux.io.check_replaceable(out, model)
     _options.check_plot(plot, model, out, *files)
     _require("--observed", observed, through=through, particles=particles)
     _require("--through", through, known=known, held_out=held_out)
     law = _options.load(model, generative=True)
-    _options.refuse_meshes(reading, "A law")
+    if not (law.region and given):
+        _options.refuse_meshes(reading, "Without --given for a law on a mesh, `sample`")
     inputs = _conditions.inputs(law, given, label or [], reading, extrapolate)
     if observed and through:
         seen = _conditions.readings(law, observed, through, known, held_out, reading)
@@ -72,6 +81,8 @@ def sample(
         seen = observed and _conditions.observations(law, observed, reading)
     cases, ids = _cases([found for found in (inputs, seen) if found])
     onto = None if resolution is None else _options.resized(law.space.grid, resolution)
+    if onto_mesh:
+        onto = _nodes_of(onto_mesh, law, resolution)
     key, common = jax.random.key(seed), {"onto": onto, "extrapolate": True}
 
     def draw(i: int) -> "np.ndarray":
@@ -87,14 +98,44 @@ def sample(
         samples = law.sample_each(key, inputs.values, count, evaluations=evaluations, **common)
     else:
         samples = np.stack([*map(draw, range(cases))])
-    space = law.space.on(onto or law.space.grid)
+    space = law.space.at(law.space.grid if onto is None else onto)
+    if onto_mesh and ux.io.is_mesh_file(out):
+        _write_on_mesh(out, onto_mesh, samples, law)
+    else:
+        _write(out, samples, space, ids)
+    _options.draw(plot, lambda: ux.plot.samples(samples[0], None, law.space))
+
+
+def _nodes_of(path: Path, law: Any, resolution: str | None) -> "np.ndarray":
+    if law.modes.nodes is None or resolution is not None or not ux.io.is_mesh_file(path):
+        raise ux.InputError("--onto takes a mesh file, for a law on a mesh, and no --resolution.")
+    points = next(space for space in law.region.domain.factors if space.geometry)
+    return ux.io.read_inputs(path, like=points).values[:][0, :, : points.mesh]
+
+
+def _write_on_mesh(out: Path, source: Path, samples: "np.ndarray", law: Any) -> None:
+    """Each draw of each quantity is an array of point data, numbered from 0."""
+    space, arrays, spaces = law.region.codomain.factors[0], {}, {}
+    for i, draw in enumerate(samples.reshape(-1, *samples.shape[2:])):
+        for name, channels in space.parts.items():
+            own = dataclasses.replace(space.part(name), name=f"{name}_{i}")
+            arrays[own.name], spaces[own.name] = (
+                own.from_field(space.to_field(draw)[None, :, channels]),
+                own,
+            )
+    ux.io.write_meshes([out], [source], arrays, spaces)
+    names = list(arrays)
+    print(f"wrote {out}: point data {names[0]} to {names[-1]}")
+
+
+def _write(out: Path, samples: "np.ndarray", space: Any, ids: Any) -> None:
+    cases, count = samples.shape[:2]
     if cases == 1:
         values, ids = samples[0], {name: column.repeat(count) for name, column in ids.items()}
     else:
         values, space = samples, _options.rearranged(space, time_axis=None)
     ux.io.write(out, {space.name: values}, space, ids, steps="draw")
     print(f"wrote {out}: {_options.shapes(out, {space.name: values}, {space.name: space})}")
-    _options.draw(plot, lambda: ux.plot.samples(samples[0], None, law.space))
 
 
 def _require(needed: str, value: object, **options: object) -> None:

@@ -3,10 +3,11 @@
 from ..training import Fit
 from ._bochner import BochnerDenoiser
 from ._calibration import Calibration
+from ._data import as_pairs
 from ._denoisers import AbstractDenoiser
 from ._evaluate import Forecasts, evaluate
 from ._field import FieldDenoiser
-from ._fit import as_pairs, fit
+from ._fit import fit
 from ._guidance import AbstractEvidence, Likelihood, LinearEvidence
 from ._judging import Judgement, crps, energy_distance, judge, memorised, radial_spectrum
 from ._jumps import Jumps
@@ -14,6 +15,8 @@ from ._model import Diffusion
 from ._modes import Modes
 from ._process import Process
 from ._readings import Readings
+from ._region import Region
+from ._resolutions import on_finest_grid
 from ._samplers import AbstractSampler, Flow, Langevin, ReverseSDE
 from ._smc import SMC
 
@@ -37,6 +40,7 @@ __all__ = [
     "Modes",
     "Process",
     "Readings",
+    "Region",
     "ReverseSDE",
     "as_pairs",
     "crps",
@@ -45,5 +49,6 @@ __all__ = [
     "fit",
     "judge",
     "memorised",
+    "on_finest_grid",
     "radial_spectrum",
 ]

@@ -14,7 +14,7 @@ DRAWS = 32
 _PRINTED_BINS = 11
 # Kolmogorov's distance for n independent cases stays below this over √n, 95 times in 100.
 _BY_CHANCE = 1.36
-# A draw within this share of the largest value equals it, as on a boundary that never varies.
+# A draw within this share of the range equals it, as on a boundary that never varies.
 _ROUNDING = 1e-6
 
 
@@ -71,7 +71,8 @@ def scores_of(
         own, real = draws[..., channels], truth[..., channels]
         shares = np.broadcast_to(weights[..., None], real.shape[1:]).ravel()
         own, real = own.reshape(*own.shape[:2], -1), real.reshape(len(real), -1)
-        ties = np.abs(own - real[:, None]) <= _ROUNDING * np.ptp(own)
+        real = np.where(np.isnan(own[:, 0]), np.nan, real)  # outside the domain
+        ties = np.abs(own - real[:, None]) <= _ROUNDING * (np.nanmax(own) - np.nanmin(own))
         found[name] = EnsembleScores.of(np.where(ties, real[:, None], own), real, shares)
     return found
 

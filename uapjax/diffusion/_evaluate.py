@@ -17,6 +17,7 @@ from ._calibration import DRAWS, Calibration, lines, pooled, scores_of
 from ._given import Labels, fields_of, named
 from ._judging import Judgement, judge
 from ._model import Diffusion
+from ._region import on_meshes
 
 _SAMPLES = 1000
 # Between these many inputs are scored: as many as take this many evaluations for a draw of each.
@@ -65,12 +66,19 @@ def evaluate(
     """
     require_kind("model", model, Diffusion, "a `Diffusion`, from `ux.diffusion.fit`")
     require_key(key)
+    if isinstance(data, Pairs) and model.region is not None and on_meshes(data):
+        data, has_inputs = model.region.pairs(data, thin=False)
+        data = data if has_inputs else data.y
     if isinstance(data, Pairs) or classes is not None:
         return _forecasts(model, data, named(classes), key, evaluations, extrapolate)
     real = as_numbers(data, model.space.name)
     grid = model.space.holding(real.shape[1:]).grid
     drawn = model.sample(key, _SAMPLES, onto=grid, evaluations=evaluations)
-    return judge(drawn, real, model.space, training)
+    return judge(drawn, real, model.space, training, weights=_node_weights(model))
+
+
+def _node_weights(model: Diffusion) -> np.ndarray | None:
+    return None if model.modes.nodes is None else np.asarray(model.modes.nodes.weights)
 
 
 def _forecasts(
@@ -90,12 +98,14 @@ def _forecasts(
     given = inputs.checked(_inputs(model, data, classes, chosen))
     unusual = int(Novelty.of(given).check(extrapolate).unusual.sum())
     fields, y, means, scores = fields_of(given), y[chosen], [], []
+    weights = _node_weights(model)
+    weights = space.grid.weights if weights is None else weights
     size = max(1, _GROUP_VALUES // (DRAWS * y[0].size))
     for start in range(0, len(y), size):
         rows, own_key = slice(start, start + size), jax.random.fold_in(key, start)
         draws = _sampling.for_fields(model, own_key, rows_of(fields, rows), request)
         means.append(draws.mean(axis=1))
-        scores.append(scores_of(draws, y[rows], space, space.grid.weights))
+        scores.append(scores_of(draws, y[rows], space, weights))
     errors, totals = Errors.of(np.concatenate(means), y, space), pooled(scores)
     crps = np.average(
         [s.crps for s in totals.values()], weights=[s.weight for s in totals.values()]

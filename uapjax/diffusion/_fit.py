@@ -8,17 +8,18 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from .._errors import InputError, require_kind
-from .._host import in_chunks, mapped, parts, rows_of, spread
+from .._host import in_chunks, mapped, rows_of, spread
 from .._random import host_generator
 from .._types import Indexed, Numbers
 from ..models import Operator, Seen, build, grid_preset, shares_domain
-from ..spaces import Codebook, Fill, GaussianMeasure, Grid, Pairs, Quantity, single, together
+from ..spaces import Fill, GaussianMeasure, Grid, Mesh, Pairs, Quantity, single, together
 from ..spaces._data._quantity import quantities
 from ..training import Fit, Options, Task, as_read, distinct, grouped, resumed, soap, split
 from ._bochner import BochnerDenoiser
+from ._data import Examples, as_pairs, without_gaps
 from ._denoisers import AbstractDenoiser
 from ._field import FieldDenoiser
-from ._given import Labels, as_grid, named, one_hot, with_classes
+from ._given import Labels, as_grid
 from ._model import Diffusion
 from ._modes import Modes
 from ._objective import Noisy, add_noise, compiled_losses, gaussian_losses, losses
@@ -59,6 +60,7 @@ def fit(
     name: str = "x",
     groups: Numbers | None = None,
     fill: Fill = None,
+    gaps: bool | None = None,
     classes: Labels | None = None,
     noise: GaussianMeasure | None = None,
     **options: Any,
@@ -68,7 +70,9 @@ def fit(
     - `model`: "bochner" (the default for curves), "frechet" for the papers' rank-one neurons,
       "spectral" (the default for fields), or any other network preset of `uapjax.fit`; or a
       trained `Diffusion`, to fine-tune.
-    - `grid`, `channels`, `name`, `groups` and `fill` describe an array, as for `Pairs`. Of
+    - `data` may also be a list of functions at a mix of resolutions, or pairs on meshes. Those
+      whose only input is a fixed mesh give a law that needs no input.
+    - `grid`, `channels`, `name`, `groups`, `fill` and `gaps` describe an array, as for `Pairs`. Of
       groups, only neighbouring frames are found unasked: a tight cluster may be a mode of the law.
     - `classes`: a label for each sample, or a dictionary of such, to condition on as well.
     - `noise`: by default fitted to the data; see `Modes`.
@@ -79,50 +83,45 @@ def fit(
     the fitted Gaussian. The end of a budget of 1000 steps or 20 seconds or more goes to learning
     to sample in few evaluations.
     """
-    settings, conditional = Options.of(options), isinstance(data, Pairs)
+    settings = Options.of(options)
     require_kind("noise", noise, GaussianMeasure | None, "a `GaussianMeasure`")
     if not isinstance(model, str | Diffusion | None):
         model = grid_preset(model, "bochner")
-    if conditional and (groups is not None or fill is not None):
-        raise InputError("Give `groups` and `fill` to the `Pairs` themselves.")
-    if isinstance(data, Pairs):
+    trained = model if isinstance(model, Diffusion) else None
+    if trained is not None and noise is not None:
+        raise InputError("A trained model keeps its own noise; leave out `noise`.")
+    if not isinstance(data, Pairs):
+        pairs = as_pairs(data, grid, channels, name, groups=groups, fill=fill, gaps=gaps)
+    elif groups is None and fill is None and gaps is None:
         pairs = data
     else:
-        pairs = as_pairs(data, grid, channels, name, groups=groups, fill=fill)
-    books = {name: Codebook.of_labels(labels) for name, labels in named(classes).items()}
-    if isinstance(model, Diffusion):
-        books = _same_classes(model, books)
-    if books:
-        codes = {name: one_hot(books[name], named(classes)[name], name) for name in books}
-        pairs, conditional = with_classes(pairs, codes, keep_inputs=conditional), True
-
-    if isinstance(model, Diffusion):
-        pairs = _conformed(pairs, model, conditional, noise)
+        raise InputError("Give `groups`, `fill` and `gaps` to the `Pairs` themselves.")
+    found = Examples.of(pairs, isinstance(data, Pairs), classes, trained)
 
     def learn(options: Options) -> Fit[Diffusion, float]:
-        return _fit(as_read(pairs, options), model, conditional, books, noise, options)
+        return _fit(found._replace(pairs=as_read(found.pairs, options)), model, noise, options)
 
     return resumed(learn, settings)
 
 
 def _fit(
-    data: Pairs,
-    model: object,
-    conditional: bool,
-    classes: dict[str, Codebook],
-    noise: GaussianMeasure | None,
-    options: Options,
+    found: Examples, model: object, noise: GaussianMeasure | None, options: Options
 ) -> Fit[Diffusion, float]:
-    keys, data = options.keys(4), distinct(data)
-    _check(data)
-    data, notes = grouped(data, repeats=False)
+    keys, as_given = options.keys(4), distinct(found.pairs)
+    if len(as_given) < 4:
+        raise InputError("A law is learned from four or more functions.")
+    data, notes = grouped(as_given, repeats=False)
+    data, outside, said = without_gaps(found._replace(pairs=data), jax.random.fold_in(keys[0], 1))
     training, held_out = _split(data, keys[0])
     count = len(held_out := held_out.loaded(_HEAVY * _MOST_HELD_OUT))
     if isinstance(model, Diffusion):
         start = dataclasses.replace(model, jumps=None, evaluations=MANY)
     else:
-        start = _build(model, training, conditional, noise, keys[1], options.version)
-        start = dataclasses.replace(start, classes=classes)
+        own = found.conditional, noise, keys[1], found.nodes, options.version
+        start = _build(model, training, *own)
+        start = dataclasses.replace(
+            start, classes=found.classes, region=found.region, outside=outside
+        )
     defaults = _defaults(start, len(training), options.version)
     repeated = _encode(start, held_out[np.arange(max(defaults.draws, count)) % count])
     fixed = jax.tree.map(np.asarray, add_noise(start, repeated, keys[2]))
@@ -144,7 +143,7 @@ def _fit(
         chunk=chunk,
         augment=add_noise,
         average=_AVERAGE,
-        data=data,
+        data=as_given,
         if_poor=None,
     )
     size = sum(u[0].size for u in jax.tree.leaves(fixed.given)) or 1
@@ -152,8 +151,8 @@ def _fit(
     given = rows_of(samples.given, some), fixed.given
     key = jax.random.fold_in(keys[3], 2**31 - 1)
     result = train_and_distil(task, options.with_key(keys[3]), given, key)
-    fitted = _having_seen(result.model, data) if conditional else result.model
-    notes = [*notes, f"a sample takes {fitted.evaluations} evaluations by default"]
+    fitted = _having_seen(result.model, data) if found.conditional else result.model
+    notes = [*notes, *said, f"a sample takes {fitted.evaluations} evaluations by default"]
     return dataclasses.replace(result, model=fitted, measure="validation loss", notes=notes)
 
 
@@ -163,33 +162,6 @@ def _defaults(model: Diffusion, samples: int, version: int) -> _Defaults:
     return _ON_MANY_COORDINATES if samples >= _MANY_SAMPLES and version > 1 else _ON_COORDINATES
 
 
-def _same_classes(model: Diffusion, books: dict[str, Codebook]) -> dict[str, Codebook]:
-    if set(books) != set(model.classes):
-        known = ", ".join(model.classes) or "none"
-        raise InputError(f"The model's kinds of class are: {known}. Give just those as `classes`.")
-    return {own.name: model.classes[own.name] for own in model.inputs.class_spaces} if books else {}
-
-
-def _conformed(
-    data: Pairs, model: Diffusion, conditional: bool, noise: GaussianMeasure | None
-) -> Pairs:
-    """New samples for a trained model, which keeps its modes, its noise and its scalings."""
-    if noise is not None:
-        raise InputError("A trained model keeps its own noise; leave out `noise`.")
-    if conditional != (model.given_space is not None):
-        kind = "an array of functions" if conditional else "`Pairs`"
-        raise InputError(f"This model was learned from {kind}, and is fine-tuned on the same.")
-    sides = model.given_space or model.space, model.space
-    data = data.conformed(*sides)
-    for found, known in zip((data.domain, data.codomain), sides, strict=True):
-        if found.grid != known.grid:
-            raise InputError(
-                f"A law is fine-tuned on its own grids, but {known.name!r} was {known} and is now "
-                f"{found}. Interpolate the samples, or fit a new model."
-            )
-    return data
-
-
 def _having_seen(model: Diffusion, data: Pairs) -> Diffusion:
     """A class that training had is never unusual, however rare."""
     seen = [
@@ -197,24 +169,6 @@ def _having_seen(model: Diffusion, data: Pairs) -> Diffusion:
         for quantity, (space, samples) in zip(_given(model), data.loaded().inputs, strict=True)
     ]
     return dataclasses.replace(model, seen=together(seen))
-
-
-def _check(data: Pairs) -> None:
-    for space in data.domain.factors:
-        single(space, "A diffusion model")
-    single(data.codomain, "A diffusion model")
-    if len(data) < 4 or data.codebook or any(np.isnan(part).any() for part in parts(data.y)):
-        raise InputError("A law is learned from four or more functions on one grid, without gaps.")
-    if data.scales[-1]:
-        raise InputError("A law is learned on the linear scale; leave out the target's `scale`.")
-
-
-def as_pairs(
-    x: Indexed, grid: Grid | str | None, channels: str | None, name: str, **options: Any
-) -> Pairs:
-    """An array of functions, checked, as pairs of each with itself."""
-    options |= {"input_channels": channels, "target_channels": channels}
-    return Pairs(x, x, grid, names=(name, name), **options)
 
 
 def _split(data: Pairs, key: PRNGKeyArray) -> tuple[Pairs, Pairs]:
@@ -239,11 +193,14 @@ def _build(
     conditional: bool,
     noise: GaussianMeasure | None,
     key: PRNGKeyArray,
+    nodes: Mesh | None = None,
     version: int = 2,
 ) -> Diffusion:
     """`version` is the format of the checkpoint that the run goes on from, if it does."""
     space = single(data.codomain, "A diffusion model")
-    modes, given = Modes.of(data.target_fields()[0], space.grid, noise), []
+    if nodes is not None and (noise is not None or model not in (None, "bochner", "frechet")):
+        raise InputError("A law on a mesh takes the model 'bochner' or 'frechet', and no `noise`.")
+    modes, given = Modes.of(data.target_fields()[0], space.grid, noise, nodes), []
     if conditional:
         grids = [as_grid(own.grid) for own in data.domain.factors]
         given = list(zip(data.input_fields(), grids, strict=True))

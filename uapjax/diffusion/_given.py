@@ -48,6 +48,8 @@ class Inputs:
     seen: Several[Seen | None]
     embedding: AbstractEmbedding | None
     classes: Mapping[str, Codebook]
+    nodes: Grid | None
+    """The grid that numbers the nodes of a mesh, and so has no other resolution."""
 
     def checked(self, x: Any) -> list[Given]:
         """Many inputs as arrays, with what `Novelty` needs to judge them."""
@@ -110,6 +112,11 @@ class Inputs:
             raise InputError(
                 f"Expected one {space.name!r} of shape {space.shape}, but received {shape[0]} of "
                 "them. To draw for each of many inputs, use `sample_each`."
+            )
+        if space.grid == self.nodes and shape != space.shape:
+            raise InputError(
+                f"Expected {space.name!r} at the model's nodes, with shape {space.shape}, but "
+                f"received shape {shape}. `model.region.inputs` moves inputs from other meshes."
             )
         return Quantity(space.holding(shape), each(self.scalings)[i], is_input=True)
 

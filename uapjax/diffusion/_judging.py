@@ -29,8 +29,11 @@ class Judgement:
     """‖difference of the means‖, relative to the norm of the real deviation."""
     deviation_error: float
     """The relative L² error of the pointwise standard deviation."""
-    spectrum_error: float
-    """The largest relative error of the radial spectrum, over shells with 99.9% of the energy."""
+    spectrum_error: float | None
+    """The largest relative error of the radial spectrum, over shells with 99.9% of the energy.
+
+    A mesh has none.
+    """
     energy_distance: float
     memorised: float | None
     """The share of samples that copy a training function, if those were given."""
@@ -39,18 +42,29 @@ class Judgement:
 
     def __str__(self) -> str:
         copies = "" if self.memorised is None else f", {self.memorised:.1%} memorised"
+        spectrum = "" if self.spectrum_error is None else f", spectrum {self.spectrum_error:.3g}"
         errors = (
-            f"errors of the mean {self.mean_error:.3g}, deviation {self.deviation_error:.3g}, "
-            f"spectrum {self.spectrum_error:.3g}; "
+            f"errors of the mean {self.mean_error:.3g}, deviation {self.deviation_error:.3g}"
+            f"{spectrum}; "
             f"energy distance {self.energy_distance:.3g}{copies}"
         )
         return "\n".join([errors, *lines(self.calibration)])
 
 
 def judge(
-    samples: Indexed, real: Indexed, space: Space, training: Indexed | None = None
+    samples: Indexed,
+    real: Indexed,
+    space: Space,
+    training: Indexed | None = None,
+    *,
+    weights: Numbers | None = None,
 ) -> Judgement:
-    """Compare samples with held-out functions, both in the layout of `space` at one resolution."""
+    """Compare samples with held-out functions, both in the layout of `space` at one resolution.
+
+    On a mesh, give the nodes' `weights`. Places that are NaN in every function are left out.
+    """
+    if weights is not None:
+        return _on_nodes(samples, real, space, training, np.asarray(weights, float))
     a, b = _rows(samples, space), _rows(real, space)
     if a.shape[1] != b.shape[1] or min(len(a), len(b)) < 2:
         raise InputError("Judging needs two or more samples and real functions, at one resolution.")
@@ -72,16 +86,31 @@ def judge(
     )
 
 
-def _calibration(samples: Indexed, real: Indexed, space: Space) -> dict[str, Calibration]:
+def _on_nodes(
+    samples: Indexed, real: Indexed, space: Space, training: Indexed | None, weights: np.ndarray
+) -> Judgement:
+    fields = [None if u is None else _fields(u, space)[0] for u in (samples, real, training)]
+    if any(u is not None and u.shape[1:-1] != weights.shape for u in fields):
+        raise InputError(f"Judging on a mesh needs all functions at its {len(weights)} nodes.")
+    roots, centre = np.sqrt(weights / weights.mean())[:, None], _fields(real, space)[0].mean(axis=0)
+    a, b, c = (u if u is None else space.from_field(roots * (u - centre)) for u in fields)
+    calibration = _calibration(samples, real, space, weights)
+    return dataclasses.replace(judge(a, b, space, c), spectrum_error=None, calibration=calibration)
+
+
+def _calibration(
+    samples: Indexed, real: Indexed, space: Space, weights: np.ndarray | None = None
+) -> dict[str, Calibration]:
     """Each real function is ranked among samples of its own choosing, a group at a time."""
     ours, theirs = (np.asarray(as_numbers(u, space.name)) for u in (samples, real))
     theirs, space = theirs[:: -(-len(theirs) // _MOST_RANKED)], space.holding(ours.shape[1:])
     generator, draws = np.random.default_rng(0), min(DRAWS, len(ours))
+    weights = space.grid.weights if weights is None else weights
     scores, size = [], max(1, 2**22 // (draws * ours[0].size))
     for start in range(0, len(theirs), size):
         truth = theirs[start : start + size]
         chosen = np.stack([generator.choice(len(ours), draws, replace=False) for _ in truth])
-        scores.append(scores_of(ours[chosen], truth, space, space.grid.weights))
+        scores.append(scores_of(ours[chosen], truth, space, weights))
     cases = 1 / (1 / len(ours) + 1 / len(theirs))  # both sets are drawn by chance
     return {name: Calibration.of(own, cases) for name, own in pooled(scores).items()}
 
@@ -101,7 +130,8 @@ def _standardised(samples: Indexed, real: Indexed, space: Space) -> list[np.ndar
 
 def _fields(samples: Indexed, space: Space) -> tuple[np.ndarray, Space]:
     samples = np.asarray(as_numbers(samples, space.name))
-    check_finite(samples, space.name, gaps=False)
+    samples = np.where(np.isnan(samples).all(axis=0), 0, samples)  # outside the domain
+    check_finite(samples, space.name, gaps=False, if_nan="Judging needs complete functions.")
     space = space.holding(samples.shape[1:])
     return space.to_field(samples).astype(float), space
 

@@ -4,13 +4,14 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray, Scalar
+from jaxtyping import Array, Bool, PRNGKeyArray, Scalar
 
 from .._errors import InputError
-from .._types import AnyArray, Numbers
+from .._types import AnyArray, ArrayT, Numbers
 from ..embeddings import AbstractEmbedding
 from ..models import Novelty, Operator, Seen
-from ..spaces import Codebook, Grid, Pairs, Scaling, Several, Side, Space, Where
+from ..spaces import Codebook, Geometry, Grid, Pairs, Scaling, Several, Side, Space, Where
+from ..spaces._local import points_in
 from . import _sampling
 from ._denoisers import AbstractDenoiser, Conditions
 from ._given import Inputs
@@ -20,6 +21,7 @@ from ._modes import Modes
 from ._observations import linear_evidence, observed
 from ._process import Coefficients, Process
 from ._readings import Readings, observed_outputs
+from ._region import Region
 from ._samplers import MANY, AbstractSampler, Flow
 from ._smc import SMC
 
@@ -46,6 +48,11 @@ class Diffusion(eqx.Module):
     evaluations: int = eqx.field(static=True, default=MANY)
     """How often the network runs for a sample, by default."""
 
+    region: Region | None = None
+    """For a model on a mesh, the nodes that its grids number."""
+    outside: Bool[Array, "*grid channels"] | None = None
+    """The values that no training function had, and that samples have as NaN."""
+
     def __hash__(self) -> int:
         return id(self)  # so that `jax.jit` takes its methods; arrays have no hash
 
@@ -54,7 +61,7 @@ class Diffusion(eqx.Module):
         key: PRNGKeyArray,
         count: int = 1,
         *,
-        onto: Where | None = None,
+        onto: Where | Geometry | None = None,
         given: Any = None,
         evidence: AbstractEvidence | None = None,
         evaluations: int | None = None,
@@ -80,7 +87,7 @@ class Diffusion(eqx.Module):
         inputs: Any,
         count: int = 1,
         *,
-        onto: Where | None = None,
+        onto: Where | Geometry | None = None,
         evaluations: int | None = None,
         sampler: AbstractSampler | None = None,
         extrapolate: bool = False,
@@ -122,14 +129,31 @@ class Diffusion(eqx.Module):
         """One sample, from its coefficients, in the data's layout and units."""
         where = self.space.grid if where is None else where
         u = self.scaling.decode(self.modes.synthesise(coefficients, where))
-        return self.space.at(where).from_field(u)
+        return self.space.at(where).from_field(self.masked(u, where))
+
+    def masked(self, fields: ArrayT, where: Where) -> ArrayT:
+        """One field or many, with NaN at the points that are mostly `outside`."""
+        if self.outside is None:
+            return fields
+        xp, outside = fields.__array_namespace__(), self.modes.at(self.outside * 1.0, where) > 0.5
+        return xp.where(xp.broadcast_to(xp.asarray(outside), fields.shape), xp.nan, fields)
+
+    def located(self, where: Where | Geometry | None) -> Grid | Array:
+        """A grid or a list of points for samples, checked; by default the model's own grid."""
+        where = self.space.grid if where is None else where
+        if self.region is not None and self.modes.nodes is not None:
+            return self.region.located(where)
+        if isinstance(where, Geometry):
+            where = where.points
+        return where if isinstance(where, Grid) else points_in(self.space.grid, where)
 
     @property
     def inputs(self) -> Inputs:
         """What a conditional model is given."""
         if self.given_space is None or self.given_scaling is None:
             raise InputError(f"This model takes no input function {_sampling.GIVEN}.")
-        return Inputs(self.given_space, self.given_scaling, self.seen, self.embedding, self.classes)
+        known = self.given_space, self.given_scaling, self.seen, self.embedding, self.classes
+        return Inputs(*known, self.region and self.region.grid)
 
     def novelty(self, x: Any) -> Novelty:
         """How unlike the training inputs of a conditional model each of these is."""
@@ -165,7 +189,7 @@ class Diffusion(eqx.Module):
             raise InputError("`known` and `held_out` concern an operator; give it as `through`.")
         if isinstance(values, Mapping) or isinstance(where, Mapping) or isinstance(noise, Mapping):
             raise InputError(f"Expected an array for {self.space.name!r}, not a dictionary.")
-        seen = observed(values, where, noise, self.space, self.scaling)
+        seen = observed(values, where, noise, self.space, self.scaling, self.located)
         return linear_evidence(seen, self.modes, self.scaling, self.space.name, extrapolate)
 
     def weigh(
@@ -173,7 +197,8 @@ class Diffusion(eqx.Module):
     ) -> Likelihood:
         """Evidence from a JAX function of one sample, on `grid`, in the data's own units."""
         self._check_float32()
-        return Likelihood(lambda coefficients: log_likelihood(self.function(coefficients, grid)))
+        where = self.located(grid)
+        return Likelihood(lambda coefficients: log_likelihood(self.function(coefficients, where)))
 
     def _check_float32(self) -> None:
         spacing = float(jnp.finfo(jnp.result_type(float)).eps)
@@ -191,6 +216,8 @@ class Diffusion(eqx.Module):
             f"Diffusion: {kind}, {self.evaluations} evaluations for a sample",
             f"law of {self.space.describe(None, None)}",
         ]
+        if self.region is not None:
+            lines.append(f"the grid {self.region.grid} numbers the nodes of a mesh")
         for i, space in enumerate(self.given_space.factors if self.given_space else ()):
             coding = self.classes.get(space.name) or (None if i else self.embedding)
             lines.append(f"given {space.describe(None, coding)}")

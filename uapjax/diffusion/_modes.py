@@ -8,15 +8,17 @@ from jaxtyping import Array, Bool, Float
 
 from .._errors import InputError
 from .._frozen import AbstractFrozen
-from .._host import in_chunks
+from .._host import in_chunks, spread
 from ..spaces import (
     POD,
     AbstractBasis,
     GaussianMeasure,
     Grid,
+    Mesh,
     Where,
     basis_for,
     interpolate,
+    interpolate_scattered,
 )
 
 # Functions of up to this many values are expanded in their own POD; larger ones in waves.
@@ -40,6 +42,8 @@ class Modes(AbstractFrozen):
     varies: Bool[Array, "*grid channels"]
     variances: Float[Array, "*modes"]
     noise: Float[Array, "*modes"]
+    nodes: Mesh | None = None
+    """The mesh whose nodes the grid numbers, if it does. The basis then has their weights."""
 
     @classmethod
     def of(
@@ -47,6 +51,7 @@ class Modes(AbstractFrozen):
         fields: Float[np.ndarray, "samples *grid channels"],
         grid: Grid,
         noise: GaussianMeasure | None = None,
+        nodes: Mesh | None = None,
     ) -> Self:
         """By default c ∝ √s: rougher than the data, so that Σ s/c is finite, yet of finite trace.
 
@@ -56,7 +61,14 @@ class Modes(AbstractFrozen):
         centred = (fields[:: -(-len(fields) // _MOST_SAMPLES)] - mean).astype(fields.dtype)
         if not centred.any():
             raise InputError("All the samples are the same function, so there is no law to learn.")
-        if noise is None and mean.size <= _MOST_POD:
+        if nodes is not None:  # which have no waves
+            centred = (
+                centred if mean.size <= _MOST_POD else centred[spread(len(centred), _MOST_POD)]
+            )
+            centred = centred * np.asarray(_root_weights(nodes))
+            basis = POD.of(centred, grid, min(len(centred), mean.size))
+            s = np.asarray(basis.energies, float)
+        elif noise is None and mean.size <= _MOST_POD:
             basis = _pod(centred, grid)
             s = np.asarray(basis.energies, float)
         else:
@@ -80,15 +92,28 @@ class Modes(AbstractFrozen):
             message = f"The noise's basis cannot represent {lost:.0%} of the data's variance."
             warnings.warn(message + " Samples will lack it.", stacklevel=4)
         c = np.maximum(c * max(ratios.max(), leading), s)
-        return cls(basis, grid, *map(jnp.asarray, (mean, np.ptp(fields, axis=0) > 0, s, c)))
+        return cls(basis, grid, *map(jnp.asarray, (mean, np.ptp(fields, axis=0) > 0, s, c)), nodes)
 
     def analyse(self, u: Float[Array, "*grid channels"], grid: Grid) -> Float[Array, "*modes"]:
-        return self.basis.analyse(interpolate(u, grid, self.grid) - self.mean, self.grid)
+        u = interpolate(u, grid, self.grid) - self.mean
+        u = u if self.nodes is None else u * _root_weights(self.nodes)
+        return self.basis.analyse(u, self.grid)
 
     def synthesise(self, c: Float[Array, "*modes"], where: Where) -> Float[Array, "... channels"]:
-        return interpolate(
-            self.mean + self.varies * self.basis.synthesise(c, self.grid), self.grid, where
-        )
+        u = self.basis.synthesise(c, self.grid)
+        u = u if self.nodes is None else u / _root_weights(self.nodes)
+        return self.at(self.mean + self.varies * u, where)
+
+    def at(self, u: Float[Array, "*grid channels"], where: Where) -> Float[Array, "... channels"]:
+        """A field on the grid, at other points."""
+        if self.nodes is None or isinstance(where, Grid):
+            return interpolate(u, self.grid, where)
+        return interpolate_scattered(u, self.nodes.points, jnp.asarray(where))
+
+
+def _root_weights(nodes: Mesh) -> Float[Array, "nodes 1"]:
+    """Relative to the mean weight. A node that no cell uses still counts a little."""
+    return jnp.sqrt(jnp.maximum(nodes.weights / nodes.weights.mean(), 1e-6))[:, None]
 
 
 def all_waves(grid: Grid) -> AbstractBasis:

@@ -1,5 +1,6 @@
 """Observed values of a function, checked, and turned into evidence on its coefficients."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import equinox as eqx
@@ -32,17 +33,23 @@ class Observed(NamedTuple):
 
 
 def observed(
-    values: Numbers, where: Where | None, noise: Numbers, space: Space[Domain], scaling: Scaling
+    values: Numbers,
+    where: Where | None,
+    noise: Numbers,
+    space: Space[Domain],
+    scaling: Scaling,
+    locate: Callable[[Where], Grid | Array] | None = None,
 ) -> Observed:
-    """The arguments of `Diffusion.observe`, for a function of `space`."""
+    """The arguments of `Diffusion.observe`, for a function of `space`. `locate` checks `where`."""
     samples = as_numbers([values], "the observations")
     samples = np.asarray(blank_fills(samples, space.arrangement.fill))
     if where is None or isinstance(where, Grid):
         layout = space.holding(samples.shape[1:], where)
         located, sizes = layout.grid, layout.grid.shape
+        located = locate(located) if locate and isinstance(located, Grid) else located
     elif isinstance(space.grid, Grid):
-        located = points_in(space.grid, where)
-        layout, sizes = space.at(located), (len(located),)
+        located = locate(where) if locate else points_in(space.grid, where)
+        layout, sizes = space.at(located), located.shape[:1]
     else:
         raise InputError(
             f"Give {space.name!r} at all the nodes, with NaN where it is not observed."
@@ -72,7 +79,10 @@ def linear_evidence(
     seen: Observed, modes: Modes, scaling: Scaling, name: str, extrapolate: bool
 ) -> LinearEvidence:
     where = seen.where
-    points = where.points.reshape(where.size, where.ndim) if isinstance(where, Grid) else where
+    points = where
+    if isinstance(where, Grid):
+        nodes = modes.nodes
+        points = where.points.reshape(where.size, where.ndim) if nodes is None else nodes.points
     chosen = np.asarray(points)[seen.places], seen.channels
     mean, matrix = _affine_map(modes, *map(jnp.asarray, chosen))
     centres, units = (np.array(a)[seen.channels] for a in (scaling.mean, scaling.deviation))

@@ -17,8 +17,7 @@ from .._host import count_of, in_chunks, on_devices, rows_of
 from .._random import require_key
 from .._types import AnyArray, Keys
 from ..models import Novelty
-from ..spaces import Grid, Where
-from ..spaces._local import points_in
+from ..spaces import Geometry, Where
 from ._denoisers import Conditions
 from ._given import fields_of
 from ._guidance import AbstractEvidence, LinearEvidence
@@ -49,7 +48,7 @@ class Request(NamedTuple):
         cls,
         model: "Diffusion",
         count: int,
-        onto: Where | None,
+        onto: Where | Geometry | None,
         evidence: AbstractEvidence | None,
         evaluations: int | None,
         sampler: AbstractSampler | SMC | None,
@@ -61,15 +60,15 @@ class Request(NamedTuple):
             require_counts(evaluations=evaluations)
             if sampler is not None:
                 raise InputError("Give `evaluations` or a `sampler`, not both.")
-        where = model.space.grid if onto is None else onto
-        where = where if isinstance(where, Grid) else points_in(model.space.grid, where)
         if isinstance(sampler, SMC):
             _check_for_particles(evidence)
         elif sampler is None and isinstance(evidence, Readings):
             sampler = SMC(evaluations=evaluations)
         elif sampler is None and evidence is not None:
             sampler = Flow.within(evaluations or _GUIDED_LEVELS)
-        return cls(count, where, evidence, sampler or int(evaluations or model.evaluations))
+        return cls(
+            count, model.located(onto), evidence, sampler or int(evaluations or model.evaluations)
+        )
 
 
 def _check_for_particles(evidence: AbstractEvidence | None) -> None:
@@ -171,7 +170,7 @@ def for_fields(
     u = in_chunks(synthesise, c, 2**22 // space.grid.size).astype(model.scaling.dtype)
     if not np.isfinite(u).all():
         raise InputError("Sampling overflowed; the evidence may be far from all training data.")
-    u = space.from_field(model.scaling.decode(u))
+    u = space.from_field(model.masked(model.scaling.decode(u), where))
     return u.reshape(cases, count, *u.shape[1:])
 
 

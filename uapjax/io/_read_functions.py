@@ -78,6 +78,7 @@ def read_functions(
     *,
     trajectories: bool | None = False,
     lone: bool = False,
+    finest: bool = False,
     grid: str | None = None,
     channels: str | None = None,
     limit: int | None = None,
@@ -87,11 +88,12 @@ def read_functions(
     """Read one array of functions, with its space, ids and parameters. Time becomes axis 1.
 
     With `trajectories`, time is no part of the space, which is that of one state; None leaves that
-    to the rank of `like`. With `lone`, an array with the rank of `like` is a single sample. The
-    other options are those of `read`.
+    to the rank of `like`. With `lone`, an array with the rank of `like` is a single sample. With
+    `finest`, files at several resolutions are joined on the finest grid, where the coarser samples
+    have gaps. The other options are those of `read`.
     """
     request = request_for(path, like, grid, channels, limit, options)
-    request = dataclasses.replace(request, trajectories=trajectories, lone=lone)
+    request = dataclasses.replace(request, trajectories=trajectories, lone=lone, finest=finest)
     groups = _groups(request, key, like)
     check_options(options, (request,), (joined(groups),), grid)
     names = parameter_names(request)

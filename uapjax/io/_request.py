@@ -32,6 +32,8 @@ class Request:
     limit: int | None = None
     trajectories: bool | None = False
     lone: bool = False
+    finest: bool = False
+    """Whether files are joined on the finest grid, with gaps, and not on the most usual one."""
     row: bool = False
     """Whether the array's one axis holds unrelated numbers."""
     grid: Grid | None = None

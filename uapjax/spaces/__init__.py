@@ -15,7 +15,7 @@ from ._data._scaling import Scale, Scaling
 from ._data._space import Arrangement, Space
 from ._domain import AbstractDomain
 from ._families import BSpline, Cosine, Fourier, Legendre, Sine, basis_for
-from ._gaps import fill_gaps
+from ._gaps import fill_gaps, nearest_points
 from ._gaussian import GaussianMeasure
 from ._geometry import Geometry
 from ._grid import Axis, Grid
@@ -81,6 +81,7 @@ __all__ = [
     "interpolate",
     "interpolate_scattered",
     "is_row",
+    "nearest_points",
     "periodic_space",
     "restrict",
     "scales_of_numbers",

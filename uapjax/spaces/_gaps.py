@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from ._domain import AbstractDomain
 from ._grid import Axis
@@ -40,3 +40,18 @@ def _fill(u: Array, axis: Axis) -> Array:
     share = (t[index + n] - t[before + n]) / jnp.where(span != 0, span, jnp.inf)
     left, right = (jnp.take_along_axis(jnp.where(seen, u, 0), i % n, 0) for i in (before, after))
     return jnp.where(last >= 0, left + share * (right - left), jnp.nan)
+
+
+def nearest_points(grid: AbstractDomain, finer: AbstractDomain) -> Bool[np.ndarray, "..."]:
+    """Which points of a finer grid are the nearest to one of this grid's.
+
+    >>> from uapjax import Grid
+    >>> nearest_points(Grid(3), Grid(5)).tolist()
+    [True, False, True, False, True]
+    """
+    kept = np.ones((), bool)
+    for axis, fine in zip(grid.axes, finer.axes, strict=True):
+        order = np.argsort(fine.points)
+        ranks = np.rint(np.interp(axis.points, fine.points[order], np.arange(fine.size)))
+        kept = np.logical_and.outer(kept, np.isin(np.arange(fine.size), order[ranks.astype(int)]))
+    return kept

@@ -16,7 +16,7 @@ from ..._host import Samples, Stored, _stored, subset
 from ...spaces import Grid, Space
 from .._entries import Ids
 from .._functions import Functions
-from ._resampling import resampled
+from ._resampling import resampled, thinned
 
 FILE, INDEX = "file", "index"
 
@@ -38,7 +38,7 @@ class Piece(NamedTuple):
 
 
 def joined_pieces(
-    first: Functions, pieces: Sequence[Piece], limit: int | None, mesh: bool
+    first: Functions, pieces: Sequence[Piece], limit: int | None, mesh: bool, finest: bool = False
 ) -> Functions:
     """Trajectories and lists of nodes are padded with NaN, and grids are brought to one."""
     for piece in pieces:
@@ -46,6 +46,10 @@ def joined_pieces(
     if mesh:
         space = max(pieces, key=lambda piece: piece.values.shape[1:2]).space
         space, arrays = first.space.on(space.grid), [piece.values for piece in pieces]
+    elif finest and len(grids := {piece.space.grid for piece in pieces}) > 1:
+        grid = max(grids, key=lambda grid: grid.size)
+        space = dataclasses.replace(first.space, grid=grid, gaps=True)
+        arrays = [thinned(piece.values, piece.space, grid) for piece in pieces]
     else:
         space = first.space.on(_usual_grid(pieces))
         arrays = [resampled(piece.values, piece.space, space.grid) for piece in pieces]

@@ -57,7 +57,9 @@ def over_files(
             ) from error
         count += len(files[-1][0].values)
     arrays = zip(found, zip(*files, strict=True), strict=True)
-    return [joined_pieces(own, pieces, request.limit, mesh) for own, pieces in arrays]
+    return [
+        joined_pieces(own, pieces, request.limit, mesh, request.finest) for own, pieces in arrays
+    ]
 
 
 def _check_counts(groups: list[Group]) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._host import Samples, mapped
-from ...spaces import Axis, Grid, Space
+from ...spaces import Axis, Grid, Space, nearest_points
 from ...spaces._local import interpolation_weights
 
 
@@ -20,6 +20,13 @@ def resampled(samples: Samples, space: Space, grid: Grid) -> Samples:
         return u
 
     return mapped(move, samples, spans=samples.ndim > 1 + len(space.shape))
+
+
+def thinned(samples: Samples, space: Space, grid: Grid) -> Samples:
+    """As `resampled`, but with NaN at all but the points that are nearest to the samples' own."""
+    kept = nearest_points(space.grid, grid)
+    kept = kept[..., None] if space.channel_axis == "last" else kept
+    return mapped(lambda u: np.where(kept, u, np.float32(np.nan)), resampled(samples, space, grid))
 
 
 def _interpolated(u: np.ndarray, old: Axis, new: Axis) -> np.ndarray:
