@@ -84,6 +84,57 @@ def white_noise_samples(x: np.ndarray, seconds: float, sizes: tuple[int, ...]) -
     return [sample(size) for size in sizes]
 
 
+def few_evaluations(
+    name: str, model: ux.diffusion.Diffusion, real: np.ndarray, count: int
+) -> Iterator[Row]:
+    """Four evaluations beside 32 from the same noise, and beside 32 from other noise."""
+    few, many, other = (
+        judge(model.sample(key, count, evaluations=evaluations), real, model.space)
+        for key, evaluations in ((KEY, 4), (KEY, 32), (jax.random.key(1), 32))
+    )
+    for measure in ("energy_distance", "spectrum_error"):
+        note = (
+            f"32 from another key {getattr(other, measure):.3g}; the default is {model.evaluations}"
+        )
+        ours, theirs = getattr(few, measure), {"32 evaluations": getattr(many, measure)}
+        yield Row(f"{name}, 4 evaluations", measure.replace("_", " "), ours, theirs, note)
+
+
+def _distance(x: np.ndarray, model: str | None = None, steps: int | None = None) -> float:
+    """The energy distance to whole two-mode curves, of a law that is learned from these."""
+    law = ux.diffusion.fit(x, model, grid="closed", steps=steps).model
+    return energy_distance(law.sample(KEY, 4000), two_modes(4000, 64, 2), law.space)
+
+
+def _sampling_noise() -> str:
+    """The root mean square of the energy distance between sets of true curves."""
+    real, space = two_modes(4000, 64, 2), ux.spaces.Space(ux.Grid(64))
+    distances = [energy_distance(two_modes(4000, 64, seed), real, space) for seed in range(3, 7)]
+    return f"sampling noise {np.sqrt(np.mean(np.square(distances))):.2g}"
+
+
+def papers_network() -> Iterator[Row]:
+    ours, default = (_distance(two_modes(4000, 64, 0), model) for model in ("frechet", None))
+    peers = {"the default": default}
+    yield Row("two modes, rank-one neurons", "energy distance", ours, peers, _sampling_noise())
+
+
+def half_missing(x: np.ndarray) -> dict[str, np.ndarray]:
+    rng, size = np.random.default_rng(0), x.shape[1]
+    runs = (np.arange(size) + rng.integers(size, size=(len(x), 1))) % size < size // 2
+    masks = {"at random": rng.random(x.shape) < 0.5, "in one run": runs}
+    return {name: np.where(mask, np.nan, x) for name, mask in masks.items()}
+
+
+def with_gaps() -> Iterator[Row]:
+    x = two_modes(4000, 64, 0)
+    peers, note = {"complete curves": _distance(x)}, _sampling_noise()
+    for name, gapped in half_missing(x).items():
+        yield Row(
+            f"two modes, half missing {name}", "energy distance", _distance(gapped), peers, note
+        )
+
+
 def curves() -> Iterator[Row]:
     x, sizes = two_modes(4000, 64, 0), (64, 256)
     white = [two_mode_errors(u) for u in white_noise_samples(x, 30, sizes)]
@@ -105,6 +156,7 @@ def curves() -> Iterator[Row]:
                 )
         if name == "defaults":
             real, space = two_modes(4000, 64, 2), result.model.space
+            yield from few_evaluations("two modes", result.model, real, 4000)
             flow, langevin = (
                 abs(energy_distance(result.model.sample(KEY, 4000, sampler=s), real, space))
                 for s in (Flow(), Langevin())
@@ -119,6 +171,8 @@ def curves() -> Iterator[Row]:
 
 def fields() -> Iterator[Row]:
     result = ux.diffusion.fit(ux.problems.darcy(2000, 32, key=KEY).y)
+    real = ux.problems.darcy(1000, 32, key=jax.random.key(1)).y
+    yield from few_evaluations("Darcy solutions", result.model, real, 1000)
     for size in (32, 64):
         real = ux.problems.darcy(2000, size, key=jax.random.key(1)).y
         verdict = judge(
@@ -138,6 +192,7 @@ def measured(name: str, x: np.ndarray, layout: str) -> Iterator[Row]:
     rng = np.random.default_rng(0)
     real, training = np.split(rng.permutation(x), [len(x) // 5])
     model = ux.diffusion.fit(training, grid=layout).model
+    yield from few_evaluations(name, model, real, 4000)
     mean, covariance, samples = training.mean(axis=0), np.cov(training.T), model.sample(KEY, 4000)
     gaussian = rng.multivariate_normal(mean, covariance, 4000, method="eigh")
     ours, theirs, floor = (
@@ -162,11 +217,13 @@ def measured(name: str, x: np.ndarray, layout: str) -> Iterator[Row]:
 
 
 def rows(options: Options) -> Iterator[Row]:
-    times = best_of_rounds(
-        {f.__name__: (f,) for f in (sampling.uapjax, sampling.neuraloperator)}, 1
-    )
+    peers = {"Heun": True, "Adams-Bashforth": False}
+    calls = {f"PyTorch, {name}": (sampling.neuraloperator, heun) for name, heun in peers.items()}
+    times = best_of_rounds({"uapjax": (sampling.uapjax,), **calls}, 1)
     yield Row("sampling 32 fields at 32² with an FNO", "ms", times.pop("uapjax"), times)
     yield from curves()
+    yield from papers_network()
+    yield from with_gaps()
     yield from fields()
     if "UAPJAX_DATA" in os.environ:
         yield from measured(

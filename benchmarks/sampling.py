@@ -1,6 +1,8 @@
-"""Our default sampler against 250 ancestral steps in PyTorch, around FNOs of one size."""
+"""Four jumps against 32 second-order steps in PyTorch, around FNOs of one size."""
 
+import dataclasses
 import functools
+import itertools
 
 import numpy as np
 
@@ -18,10 +20,14 @@ def uapjax() -> float:
     x = np.random.default_rng(0).standard_normal((1200, SIZE, SIZE), np.float32)
     fno = functools.partial(ux.models.fno, width=WIDTH, modes=MODES // 2)
     model = ux.diffusion.fit(x, fno, grid="periodic", steps=1).model
-    return milliseconds(lambda: model.sample(jax.random.key(0), COUNT))
+    # The time does not depend on the weights, so the jumps are not trained either.
+    jumps = ux.diffusion.Jumps.of(model.denoiser, (*np.geomspace(40, 0.1, 8).tolist(), 0.0))
+    model = dataclasses.replace(model, jumps=jumps)
+    return milliseconds(lambda: model.sample(jax.random.key(0), COUNT, evaluations=4))
 
 
-def neuraloperator() -> float:
+def neuraloperator(heun: bool) -> float:
+    """Heun's method takes two evaluations for a step, and Adams-Bashforth's takes one."""
     import time
 
     import torch
@@ -33,11 +39,17 @@ def neuraloperator() -> float:
     @torch.inference_mode()
     def sample(steps: int) -> float:
         began, v = time.perf_counter(), torch.randn(COUNT, 1, SIZE, SIZE)
-        for level in np.linspace(1, 0.01, steps).tolist():
-            noise = fno(torch.cat([v, torch.full_like(v, level)], dim=1))
-            v = 0.99 * (v - 0.01 * noise) + 0.1 * level * torch.randn_like(v)
+        slope_at = lambda v, level: fno(torch.cat([v, torch.full_like(v, level)], dim=1))
+        last = None
+        for level, lower in itertools.pairwise(np.linspace(1, 0, steps + 1).tolist()):
+            slope, stride = slope_at(v, level), lower - level
+            if heun and lower:
+                v = v + stride * (slope + slope_at(v + stride * slope, lower)) / 2
+            else:
+                v = v + stride * (slope if heun or last is None else 1.5 * slope - 0.5 * last)
+            last = slope
         pytorch.wait()
         return 1e3 * (time.perf_counter() - began)
 
     sample(5)
-    return min(sample(250) for _ in range(2))
+    return min(sample(32) for _ in range(2))
