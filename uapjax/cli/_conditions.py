@@ -111,8 +111,8 @@ def _unstrided(space: Any) -> Any:
 
 def observations(law: Any, path: Path, reading: Reading) -> Conditions:
     """Values of the samples themselves. A case with none has no evidence."""
-    found = _read(path, _unstrided(law.space), reading)
-    where = _options.own_grid(found.space.factors[0], law.space)
+    found = ux.io.read_functions(path, like=_unstrided(law.space), lone=True, **reading)
+    where = _options.own_grid(found.space, law.space)
 
     def case(i: int, noise: float, extrapolate: bool) -> Any:
         y = found.values[i]

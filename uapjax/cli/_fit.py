@@ -212,7 +212,9 @@ def fit(
         on_meshes = "points" in reading or any(map(ux.io.is_mesh_file, files))
         if generative and not conditional and (on_meshes or getattr(trained, "region", None)):
             _refuse("Unlike --conditional, --generative", _used(target=target, scale=scale))
-            reading |= _as_trained(trained, input, target) if trained else {"input": ","}
+            reading |= (
+                _as_trained(trained, input, target) if trained else {"input": reading.get("points")}
+            )
             pairs = _options.pairs(data, target=input, **reading)
             job = _jobs.conditional(pairs, trained or model, sizes, labelled)
         elif generative and not conditional:

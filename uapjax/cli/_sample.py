@@ -110,7 +110,8 @@ def _nodes_of(path: Path, law: Any, resolution: str | None) -> "np.ndarray":
     if law.modes.nodes is None or resolution is not None or not ux.io.is_mesh_file(path):
         raise ux.InputError("--onto takes a mesh file, for a law on a mesh, and no --resolution.")
     points = next(space for space in law.region.domain.factors if space.geometry)
-    return ux.io.read_inputs(path, like=points).values[:][0, :, : points.mesh]
+    (geometry,) = points.take(ux.io.read_inputs(path, like=points).values)
+    return geometry[0][:, : points.mesh]
 
 
 def _write_on_mesh(out: Path, source: Path, samples: "np.ndarray", law: Any) -> None:

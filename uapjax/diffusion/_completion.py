@@ -38,10 +38,10 @@ class _Gaussian(NamedTuple):
     The remainder is independent in each of the `waves` or, with none, at each node.
     """
 
+    waves: AbstractBasis | None
     slopes: Float[np.ndarray, "regressors values"]
     components: Float[np.ndarray, "values rank"]
     remainder: np.ndarray
-    waves: AbstractBasis | None
     nugget: np.ndarray
 
 
@@ -97,8 +97,8 @@ def _fitted(fields: Fields, regressors: np.ndarray, domain: Domain) -> _Gaussian
     # With one rank in every round, the draws compile once.
     components = np.pad(axes * np.sqrt(variances), [(0, 0), (0, _RANK - len(variances))])
     nugget = np.asarray(_NUGGET * np.mean(rows**2) + 1e-20)
-    arrays = (a.astype(fields.dtype) for a in (slopes, components, remainder))
-    return _Gaussian(*arrays, waves, nugget.astype(fields.dtype))
+    arrays = slopes, components, remainder, nugget
+    return _Gaussian(waves, *(a.astype(fields.dtype) for a in arrays))
 
 
 def _drawn(
@@ -106,18 +106,18 @@ def _drawn(
 ) -> Fields:
     rows = fields, regressors, np.arange(len(fields))
     chunk = min(256, 2**18 // fields[0].size)
-    return in_chunks(lambda part: _draws(gaussian, *part, domain, key), rows, chunk)
+    return in_chunks(lambda part: _draws(gaussian, domain, key, *part), rows, chunk)
 
 
 @eqx.filter_jit
 @jax.default_matmul_precision("highest")
 def _draws(
     gaussian: _Gaussian,
+    domain: Domain,
+    key: PRNGKeyArray,
     fields: Array,
     regressors: Array,
     numbers: Array,
-    domain: Domain,
-    key: PRNGKeyArray,
 ) -> Array:
     """A draw from the Gaussian, corrected by kriging to meet the observed values."""
 

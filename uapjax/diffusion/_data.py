@@ -70,7 +70,7 @@ def as_pairs(
 ) -> Pairs:
     """An array of functions, or a list at a mix of resolutions, as pairs of each with itself."""
     if is_mixed(x):
-        (x, grid), options = on_finest_grid(list(x), grid, channels), options | {"gaps": True}
+        (x, grid), options = on_finest_grid(x, grid, channels), options | {"gaps": True}
     options |= {"input_channels": channels, "target_channels": channels}
     return Pairs(x, x, grid, names=(name, name), outside=False, **options)
 
@@ -126,7 +126,9 @@ def without_gaps(found: Examples, key: PRNGKeyArray) -> tuple[Pairs, Array | Non
             "that varies. If NaN means not observed, use --gaps --no-outside (`gaps=True, "
             "outside=False` in Python)."
         )
-    domain = space.grid if found.nodes is None else Nodes(*found.nodes.points.shape)
+    domain = (
+        space.grid if found.nodes is None else Nodes(space.grid.size, found.nodes.points.shape[1])
+    )
     regressors = _coordinates(data) if found.conditional else np.zeros((len(data), 0))
     fields = completed(fields, domain, regressors, key)
     data = data.replace(y=quantity.decode(fields.astype(data.y.dtype)))

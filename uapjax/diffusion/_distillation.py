@@ -11,6 +11,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from .._host import count_of, in_chunks, on_devices, rows_of
+from .._types import AnyArray
 from ..training import Task
 from ._denoisers import Conditions
 from ._jumps import MOST_JUMPS, SPANS, Jumps
@@ -44,12 +45,12 @@ _MOST_CHUNK = 256
 class Paths(NamedTuple):
     """Some solutions of the flow, their inputs, and the jumps to learn from each."""
 
-    w: Float[Array, "batch places *modes"]
+    w: Float[AnyArray, "batch places *modes"]
     given: PyTree
     lessons: PyTree = None
 
     @property
-    def ends(self) -> Array:
+    def ends(self) -> AnyArray:
         return self.w[:, MOST_JUMPS]
 
 
@@ -138,7 +139,7 @@ def _losses(student: Student, batch: Paths) -> Float[Array, " batch"]:
 
     table = jnp.array([[(*ends, _span(ends)) for ends in lesson] for lesson in _LESSONS])
     tasks = jnp.moveaxis(table[batch.lessons], 0, -1)
-    return lax.scan(jump, (batch.w[:, 0], jnp.zeros_like(rows)), tasks)[1].mean(axis=0)
+    return lax.scan(jump, (jnp.asarray(batch.w[:, 0]), jnp.zeros_like(rows)), tasks)[1].mean(axis=0)
 
 
 def _span(ends: tuple[int, int]) -> int:

@@ -43,7 +43,9 @@ def fewest_evaluations(model: Diffusion, jumps: Jumps, held_out: Paths, key: PRN
 
     def jumped(w: np.ndarray, span: int) -> np.ndarray:
         rows = w, np.full(len(w), span), held_out.given
-        return in_chunks(lambda part: _jump(jumps, *part, model.modes), rows, chunk)
+        return in_chunks(
+            lambda part: _jump(jumps, part[0], part[1], part[2], model.modes), rows, chunk
+        )
 
     expected = statistics(many)
     allowed = _STANDARD_ERRORS * expected.std(axis=0) / np.sqrt(len(many))

@@ -131,8 +131,8 @@ def fields_of(inputs: list[Given]) -> Several[np.ndarray]:
     """The result of `Inputs.checked` as standardised fields on the training grids."""
     fields = []
     for samples, quantity, trained, _ in inputs:
-        u, grid = quantity.fields(samples)[:], quantity.grid
-        if grid != trained:
+        u, grid = quantity.fields(samples)[:], as_grid(quantity.grid)
+        if grid != (trained := as_grid(trained)):
             move = lambda part, grid=grid, trained=trained: _restricted(part, grid, trained)
             u = in_chunks(move, u, 2**20 // u[0].size)
         fields.append(u)
@@ -179,5 +179,5 @@ def with_classes(data: Pairs, codes: Mapping[str, np.ndarray], keep_inputs: bool
             raise InputError(f"{name!r} names both an input and a class; give it only as one.")
         inputs.append((Space(Grid(), code.shape[1], "last", name), code))
     spaces, arrays = zip(*inputs, strict=True)
-    domain = Product(spaces) if len(spaces) > 1 else spaces[0]
+    domain = Product(spaces) if len(spaces) > 1 else inputs[0][0]
     return data.replace(x=domain.give(arrays), domain=domain, scales=scales, _stated=None)

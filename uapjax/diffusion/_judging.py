@@ -89,13 +89,19 @@ def judge(
 def _on_nodes(
     samples: Indexed, real: Indexed, space: Space, training: Indexed | None, weights: np.ndarray
 ) -> Judgement:
-    fields = [None if u is None else _fields(u, space)[0] for u in (samples, real, training)]
-    if any(u is not None and u.shape[1:-1] != weights.shape for u in fields):
-        raise InputError(f"Judging on a mesh needs all functions at its {len(weights)} nodes.")
-    roots, centre = np.sqrt(weights / weights.mean())[:, None], _fields(real, space)[0].mean(axis=0)
-    a, b, c = (u if u is None else space.from_field(roots * (u - centre)) for u in fields)
+    roots = np.sqrt(weights / weights.mean())[:, None]
+    centre = _fields(real, space)[0].mean(axis=0)
+
+    def weighted(functions: Indexed) -> np.ndarray:
+        fields = _fields(functions, space)[0]
+        if {fields.shape[1:-1], centre.shape[:-1]} != {weights.shape}:
+            raise InputError(f"Judging on a mesh needs all functions at its {len(weights)} nodes.")
+        return space.from_field(roots * (fields - centre))
+
+    copied = None if training is None else weighted(training)
+    found = judge(weighted(samples), weighted(real), space, copied)
     calibration = _calibration(samples, real, space, weights)
-    return dataclasses.replace(judge(a, b, space, c), spectrum_error=None, calibration=calibration)
+    return dataclasses.replace(found, spectrum_error=None, calibration=calibration)
 
 
 def _calibration(

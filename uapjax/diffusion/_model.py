@@ -143,9 +143,9 @@ class Diffusion(eqx.Module):
         where = self.space.grid if where is None else where
         if self.region is not None and self.modes.nodes is not None:
             return self.region.located(where)
-        if isinstance(where, Geometry):
-            where = where.points
-        return where if isinstance(where, Grid) else points_in(self.space.grid, where)
+        if isinstance(where, Grid):
+            return where
+        return points_in(self.space.grid, where.points if isinstance(where, Geometry) else where)
 
     @property
     def inputs(self) -> Inputs:

@@ -92,7 +92,9 @@ class Modes(AbstractFrozen):
             message = f"The noise's basis cannot represent {lost:.0%} of the data's variance."
             warnings.warn(message + " Samples will lack it.", stacklevel=4)
         c = np.maximum(c * max(ratios.max(), leading), s)
-        return cls(basis, grid, *map(jnp.asarray, (mean, np.ptp(fields, axis=0) > 0, s, c)), nodes)
+        return cls(
+            basis, grid, *map(jnp.asarray, (mean, np.ptp(fields, axis=0) > 0, s, c)), nodes=nodes
+        )
 
     def analyse(self, u: Float[Array, "*grid channels"], grid: Grid) -> Float[Array, "*modes"]:
         u = interpolate(u, grid, self.grid) - self.mean

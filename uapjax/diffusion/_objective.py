@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
+from .._types import AnyArray
 from ._denoisers import angles
 from ._model import Diffusion
 from ._modes import Modes
@@ -17,7 +18,7 @@ from ._process import HIGHEST, LOWEST
 class Noisy(NamedTuple):
     """A batch: coefficients, any given inputs, and the noise that is added for this step."""
 
-    u: Float[Array, "batch *modes"]
+    u: Float[AnyArray, "batch *modes"]
     given: PyTree
     normal: PyTree = None
     sigma: PyTree = None
@@ -52,6 +53,10 @@ def squared_norms(w: Array, modes: Modes) -> Float[Array, " batch"]:
 
 def _error(modes: Modes, batch: Noisy, slope: Callable[[Array], Array]) -> Array:
     angle = angles(batch.sigma, modes)
-    u, cos, sin = batch.u / jnp.sqrt(modes.variances)[None], jnp.cos(angle), jnp.sin(angle)
+    u, cos, sin = (
+        jnp.asarray(batch.u) / jnp.sqrt(modes.variances)[None],
+        jnp.cos(angle),
+        jnp.sin(angle),
+    )
     error = slope(cos * u + sin * batch.normal) - (cos * batch.normal - sin * u)
     return squared_norms(error, modes)

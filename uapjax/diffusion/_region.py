@@ -140,7 +140,7 @@ class Region(AbstractFrozen):
                     continue
                 space = Space(space.grid, samples.shape[-1], "last", space.name)
             found.append(own := self._numbered(space, samples, points, False))
-            if space.mesh and np.isnan(own[1]).any():
+            if space.mesh and np.isnan(own[1][:]).any():
                 raise InputError(
                     f"The input {space.name!r} lacks values at some nodes; fill them in."
                 )
@@ -188,5 +188,5 @@ def _are_near(points: np.ndarray, nodes: np.ndarray) -> np.ndarray:
 
     tree = KDTree(nodes)
     distances, nearest = tree.query(points)
-    spacings = tree.query(nodes[nearest], [min(2 * nodes.shape[1] + 1, len(nodes))])[0]
-    return np.asarray(distances <= _REACH * np.ravel(spacings))
+    spacings = tree.query(nodes[nearest], min(2 * nodes.shape[1] + 1, len(nodes)))[0]
+    return np.asarray(distances <= _REACH * np.max(spacings, axis=1))

@@ -1,14 +1,14 @@
 """Functions at a mix of resolutions, as functions with gaps on the finest grid."""
 
 import collections
-from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
 
 from .._errors import InputError
 from .._host import as_numbers, in_chunks
-from .._types import Numbers
+from .._types import Indexed
 from ..spaces import Grid, Pairs, Space, interpolate, nearest_points, single
 
 
@@ -17,7 +17,7 @@ def is_mixed(samples: object) -> bool:
 
 
 def on_finest_grid(
-    samples: Sequence[Numbers], grid: Grid | str | None = None, channels: str | None = None
+    samples: Indexed, grid: Grid | str | None = None, channels: str | None = None
 ) -> tuple[np.ndarray, Grid]:
     """A list of functions as one array on the finest of their grids, and that grid.
 
@@ -25,15 +25,15 @@ def on_finest_grid(
     `grid` and `channels` describe the finest functions, as for `Pairs`.
     """
     places = collections.defaultdict[tuple[int, ...], list[int]](list)
-    for i, u in enumerate(samples):
-        places[np.shape(u)].append(i)
+    for i in range(len(samples)):
+        places[np.shape(samples[i])].append(i)
     arrays = {shape: as_numbers([samples[i] for i in own], "x") for shape, own in places.items()}
     finest = max(arrays.values(), key=lambda array: array[0].size)
     if len(samples) < 4:
         raise InputError(
             "Give a mix of resolutions as one list of four or more functions: `[*coarse, *fine]`."
         )
-    options = {"input_channels": channels, "target_channels": channels}
+    options: dict[str, Any] = {"input_channels": channels, "target_channels": channels}
     pairs = Pairs(finest, finest, grid, gaps=True, outside=False, **options)
     space = single(pairs.codomain, "A mix of resolutions")
     result = np.empty((len(samples), *finest.shape[1:]), np.result_type(*arrays.values()))

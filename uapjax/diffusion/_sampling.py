@@ -13,7 +13,7 @@ from jax.core import Tracer
 from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
 from .._errors import InputError, require_counts, require_kind
-from .._host import count_of, in_chunks, on_devices, rows_of
+from .._host import count_of, in_chunks, on_devices
 from .._random import require_key
 from .._types import AnyArray, Keys
 from ..models import Novelty
@@ -74,8 +74,9 @@ class Request(NamedTuple):
 def _check_for_particles(evidence: AbstractEvidence | None) -> None:
     if evidence is None:
         raise InputError("`SMC` samples a posterior, so it needs `evidence`.")
-    is_known = isinstance(evidence, LinearEvidence) and not isinstance(evidence.deviations, Tracer)
-    if is_known and not np.asarray(evidence.deviations).min() > 0:
+    if not isinstance(evidence, LinearEvidence) or isinstance(evidence.deviations, Tracer):
+        return
+    if not np.asarray(evidence.deviations).min() > 0:
         raise InputError(
             "Particles cannot meet exact values; give --noise above zero (`noise=` in Python)."
         )
@@ -113,6 +114,7 @@ def _pure(model: "Diffusion", key: PRNGKeyArray, given: Conditions, request: Req
     model.scaling.check_precision(jnp.result_type(float), model.space.name)
     count, where, evidence, method = request
     if isinstance(method, SMC):
+        assert evidence is not None
         c = posterior(model, key, count, given, evidence, method).coefficients
     else:
         keys = jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(count))
@@ -157,7 +159,8 @@ def for_fields(
     cases, fields = 1 if fields is None else count_of(fields), jax.tree.map(jnp.asarray, fields)
     space, chunk = model.space.at(where), model.denoiser.chunk(model.modes)
     space.check_output_size(cases * count)
-    if isinstance(method, SMC) and evidence is not None:
+    if isinstance(method, SMC):
+        assert evidence is not None
         found = posterior(model, key, count, fields, evidence, method)
         warn_if_doubtful(found, evidence)
         c = np.asarray(found.coefficients)
@@ -184,7 +187,8 @@ def _draw(
 ) -> Array:
     """Each row has the number of an input, and that of a draw for it."""
     keys = jax.vmap(lambda case, draw: jax.random.fold_in(_key_of_input(key, case), draw))(*rows)
-    return _coefficients(model, keys, rows_of(fields, rows[0]), evidence, method)
+    given = jax.tree.map(lambda u: u[rows[0]], fields)
+    return _coefficients(model, keys, given, evidence, method)
 
 
 def _redraw(c: np.ndarray, evidence: AbstractEvidence, draw: Callable, chunk: int) -> None:
