@@ -26,7 +26,7 @@ plugins:
 
 nav:
   - index.md
-  - Start: [concepts.md, training.md, quantities.md, meshes.md, sphere.md, models.md, splits.md, trust.md, migrating.md]
+  - Start: [concepts.md, training.md, fine-tuning.md, quantities.md, meshes.md, sphere.md, models.md, splits.md, trust.md, migrating.md]
   - Files: [commands.md, data.md, model-files.md, plots.md]
   - Other tasks: [dynamics.md, shapes.md, physics.md, diffusion.md, conditioning.md]
   - Scale: [scaling.md, performance.md]

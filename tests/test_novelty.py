@@ -115,14 +115,6 @@ def test_each_named_quantity_is_judged_on_its_own(rng):
             model.predict(x | change)
 
 
-def test_further_training_refuses_a_channel_that_the_model_ignores(rng):
-    x, y = curves(40)
-    pairs = lambda nu: ux.Pairs({"a": x, "nu": nu}, y)
-    first = ux.fit(pairs(np.full(40, 0.1)), "pca-net", steps=30, checkpoints=None).model
-    with pytest.raises(ux.InputError, match="'nu' never varied"):
-        ux.fit(pairs(rng.uniform(size=40)), first, steps=30, checkpoints=None)
-
-
 def test_gaps_and_zero_are_not_unusual(model):
     x = curves(40, 4)[0]
     x[:20, 5:17], x[20] = np.nan, 0

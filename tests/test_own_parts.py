@@ -10,7 +10,7 @@ import pytest
 import uapjax as ux
 from uapjax import training
 from uapjax.composition import Stack
-from uapjax.neurons import Chain, Residual, as_layer
+from uapjax.neurons import Chain, Residual
 
 
 class Gain(ux.models.AbstractNetwork):
@@ -127,18 +127,6 @@ def test_training_draws_for_each_sample_and_step_and_validation_does_not():
     assert np.mean(losses) == pytest.approx(1, abs=0.04)
     assert np.std(losses) == pytest.approx(64**-0.5, rel=0.2)
     assert {record.validation for record in result.history} == {1.0}
-
-
-def test_a_network_with_dropout_learns_and_predicts_without_it(heat, key):
-    def preset(data, *, key):
-        model = ux.models.spectral_operator(data, key=key, width=6, depth=1, modes=5)
-        last = eqx.nn.Sequential([eqx.nn.Dropout(0.02), eqx.nn.Linear(6, 6, key=key)])
-        return eqx.tree_at(lambda m: m.network.last, model, as_layer(last))
-
-    result = ux.fit(heat(), preset, steps=200)
-    assert result.validation.relative_l2 < 0.15
-    x = heat(2, seed=1).x
-    np.testing.assert_allclose(result.model.predict(x)[0], jax.jit(result.model)(x[0]), atol=1e-5)
 
 
 def test_the_filter_marks_what_training_changes():

@@ -17,11 +17,12 @@ from ._catalogue import (
 )
 from ._conditioning import ConditionedLayers, Conditioning
 from ._coordinates import deeponet, frechet_network, pca_net, pod_deeponet, quasi_polish_network
+from ._corrected import Corrected, Rewired, Wire
 from ._mesh import MeshNetwork, mesh_operator
 from ._networks import AbstractNetwork, CoordinateNetwork, FieldNetwork, Rates
 from ._node_packing import NodePacking
 from ._novelty._seen import Seen
-from ._novelty._verdict import Given, Novelty, changed_constants
+from ._novelty._verdict import Given, Novelty
 from ._numbering import Numbering
 from ._operator import Operator
 from ._packed import PackedNetwork
@@ -50,6 +51,7 @@ __all__ = [
     "ConditionedLayers",
     "Conditioning",
     "CoordinateNetwork",
+    "Corrected",
     "FieldNetwork",
     "GaussianSeries",
     "Given",
@@ -65,6 +67,7 @@ __all__ = [
     "Preset",
     "Prior",
     "Rates",
+    "Rewired",
     "Ridge",
     "Scaling",
     "Seen",
@@ -73,9 +76,9 @@ __all__ = [
     "TrainingPairs",
     "Warp",
     "WarpedKernel",
+    "Wire",
     "attention_operator",
     "build",
-    "changed_constants",
     "deeponet",
     "described_with",
     "fno",

@@ -12,7 +12,7 @@ from ._fit import fit
 from ._loop._budget import Allowance, Budget
 from ._loop._checkpoints import Checkpoints
 from ._loop._keys import with_keys
-from ._loop._optimiser import anneal, scale_by_soap, soap
+from ._loop._optimiser import anneal, scale_by_soap, soap, tuning_soap
 from ._loop._options import Options
 from ._loop._precision import in_bfloat16
 from ._loop._progress import ProgressBar
@@ -91,5 +91,6 @@ __all__ = [
     "train",
     "trainable",
     "transfer",
+    "tuning_soap",
     "with_keys",
 ]

@@ -8,15 +8,15 @@ from jaxtyping import Scalar
 
 from .._errors import InputError
 from .._random import host_generator
-from ..models import Operator, changed_constants, is_preset
+from ..models import Operator, is_preset
 from ..spaces import Pairs
 from ._evaluation._calibration import calibrate, calibration_pairs
 from ._evaluation._errors import Errors
-from ._evaluation._evaluate import baseline, check_observed, conformed
+from ._evaluation._evaluate import baseline, check_observed, conformed, errors_on
 from ._evaluation._trained_on import recorded
 from ._loop._log import Log
 from ._loop._options import Options
-from ._loop._result import Fit, HeldOut
+from ._loop._result import Candidate, Fit, HeldOut
 from ._loop._resuming import as_read, resumed
 from ._loop._train import warn_of_training
 from ._pairs._batches import Batches
@@ -29,6 +29,8 @@ from ._selection._groups import grouped
 from ._selection._holding import apart, hold_out
 from ._selection._scales import suited
 from ._selection._splitting import MOST_HELD_OUT, distinct, few_kinds, most_held_out, split
+from ._tuning._matching import Match
+from ._tuning._start import start_from
 
 # A model is no better than the mean if it keeps this share of the mean's error.
 _NO_BETTER = 0.95
@@ -52,7 +54,8 @@ def fit(
 
     - `model`: a preset's name, a function `(data, key=...)` such as a preset with options bound,
       or an `Operator` to train further. By default closed-form models are tried first, then a
-      network if it could do better, and validation chooses.
+      network if it could do better, and validation chooses. A trained `Operator` of any kind is
+      fine-tuned: `data` may have other units, another resolution and further quantities.
     - `validation`: the share of samples to hold out, or pairs of your own. By default 20% of the
       samples until that makes 50, then 5%. Groups (see `Pairs`) are held out whole, and pairs of
       your own are not trained on.
@@ -81,24 +84,27 @@ def fit(
 
     def learn(options: Options) -> Fit[Operator, Errors]:
         pairs = as_read(data, options)
-        pairs = conformed(model, pairs) if isinstance(model, Operator) else pairs
+        start: Model | Match = model
+        if isinstance(model, Operator):
+            start = Match.of(model, pairs)
+            pairs = start.pairs(pairs)
         augment = Augmentation(symmetries, pairs) if symmetries else None
         how = Supervision(loss, penalty, augment)
-        return _fit(pairs, model, validation, calibration, batches, how, options)
+        return _fit(pairs, start, validation, calibration, batches, how, options)
 
     return resumed(learn, settings)
 
 
 def _fit(
     data: Pairs,
-    model: Model,
+    start: Model | Match,
     validation: float | Pairs | None,
     calibration: float,
     batches: Iterable[Mapping | Sequence] | None,
     how: Supervision,
     options: Options,
 ) -> Fit[Operator, Errors]:
-    keys = options.keys(2)
+    keys, model = options.keys(2), start.outline if isinstance(start, Match) else start
     generator, is_old = host_generator(keys[0]), options.version == 1
     data, notes = _merged(data)
     check_observed(data)
@@ -107,8 +113,6 @@ def _fit(
         notes += said
     data, said = grouped(data, symmetric=how.augment is not None and not is_old)
     data = _on_scales(how.augment.kept_linear(data) if how.augment else data, model)
-    if isinstance(model, Operator):
-        _check_constants(model, data)
     seen = how.augment.expand(data.loaded(_SEEN), 2, keys[0]) if how.augment else data
     data, calibrating = split(data, calibration, generator, "calibration")
     if calibration:
@@ -126,14 +130,21 @@ def _fit(
     else:
         notes += said
     held_out = held_out.loaded(most_held_out(data) if validation is None else None)
-    record = recorded(training, model.trained_on if isinstance(model, Operator) else None)
-    choice = choose(model, data, training, held_out, how, options, keys[1])
+    tuned = start_from(start, training) if isinstance(start, Match) and not is_old else None
+    choice = choose(tuned or model, data, training, held_out, how, options, keys[1])
     best, candidates, trained, before_refit = choice
+    if tuned and tuned.is_trained:
+        errors = errors_on(tuned.model, held_out)
+        candidates = [Candidate("at the start", tuned.model, errors, 0.0, "0 steps"), *candidates]
+        notes += tuned.notes
     if options.log is not None and trained is None:
         Log(options.log, options.log_every).start()
         notes.append("no network was trained, so the log is empty")
     inputs, targets = best.model.quantities()
-    record = recorded(data) if before_refit else record
+    record = recorded(
+        data if before_refit else training,
+        model.trained_on if isinstance(model, Operator) else None,
+    )
     fitted = dataclasses.replace(best.model.having_seen(seen), trained_on=record)
     result = Fit(
         calibrate(fitted, calibrating) if calibration else fitted,
@@ -166,17 +177,8 @@ def _merged(data: Pairs) -> tuple[Pairs, list[str]]:
     return data, []
 
 
-def _check_constants(model: Operator, data: Pairs) -> None:
-    """Further training cannot bring back a channel that the model's scaling leaves out."""
-    for (_, samples), quantity in zip(data.inputs, model.quantities(data.domain)[0], strict=True):
-        if mismatch := changed_constants(samples, quantity)[1]:
-            raise InputError(mismatch)
-
-
 def _on_scales(data: Pairs, model: Model) -> Pairs:
-    """A trained model has its scales, and a function of the user's may count on the channels."""
-    if isinstance(model, Operator):
-        return data
+    """A function of the user's may count on the number of channels, and so may a trained model."""
     name = name_of(model, data)
     kinds = CLOSED_FORMS if name is None else ("linear",) if name == "linear" else ("kernel",)
     return suited(data, kinds, sizes=not callable(model) or is_preset(model))

@@ -154,5 +154,5 @@ def changed_constants(samples: Samples, quantity: Quantity) -> tuple[np.ndarray,
     what = f"Channel {constant[channel]} of " if space.channels > 1 else ""
     return np.asarray(differs.any(axis=(1, 2))), (
         f"{what}{space.name!r} never varied in training, so the model ignores it, but sample "
-        f"{sample} has another value. Fit a new model on data in which it varies."
+        f"{sample} has another value. Fine-tune the model on data in which it varies."
     )

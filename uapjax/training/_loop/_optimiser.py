@@ -15,6 +15,10 @@ from ..._errors import InputError
 
 # Below this size a preconditioner gains nothing; above it, the eigenvectors cost too much.
 _SMALLEST, _LARGEST = 9, 256
+# Fine-tuning takes this share of the usual rate.
+_TUNING_RATE = 1 / 3
+# From this many samples on, it trains Fourier multipliers as fast as other layers.
+_SAMPLES_FOR_SYMBOLS = 1000
 
 
 class _Moments(NamedTuple):
@@ -178,9 +182,9 @@ def keep_average(decay: float) -> optax.GradientTransformation:
 
 
 class _Soap(optax.GradientTransformationExtraArgs):
-    """It remembers its weight decay, so that it can be made again with another rate."""
+    """An optimiser that can be made again with another rate."""
 
-    weight_decay: float
+    at_rate: Callable[[float], optax.GradientTransformation]
 
 
 def soap(
@@ -202,7 +206,28 @@ def soap(
         optax.identity() if callable(rate) else anneal(),
     )
     optimiser = _Soap(*chain)
-    optimiser.weight_decay = weight_decay
+    optimiser.at_rate = functools.partial(soap, weight_decay=weight_decay)
+    return optimiser
+
+
+def tuning_soap(rate: float, samples: int) -> optax.GradientTransformationExtraArgs:
+    """The default optimiser for a trained network, whose `rate` from scratch would be this.
+
+    It takes a third of that rate, and has no weight decay. The `symbol`s of Fourier multipliers
+    hold most of the parameters, and few samples overfit them, so their steps are smaller still:
+    by a factor of `samples` / 1000.
+    """
+    return _tuning_soap(_TUNING_RATE * rate, min(samples / _SAMPLES_FOR_SYMBOLS, 1.0))
+
+
+def _tuning_soap(rate: float, symbols: float) -> optax.GradientTransformationExtraArgs:
+    def damped(path: tuple, update: Array) -> Array:
+        is_symbol = path[-1:] == (jax.tree_util.GetAttrKey("symbol"),)
+        return symbols * update if is_symbol else update
+
+    damping = optax.stateless(lambda updates, _: jax.tree.map_with_path(damped, updates))
+    optimiser = _Soap(*optax.chain(soap(rate, weight_decay=0.0), damping))
+    optimiser.at_rate = functools.partial(_tuning_soap, symbols=symbols)
     return optimiser
 
 
@@ -216,4 +241,4 @@ def at_rate(
         raise InputError(
             "`learning_rate` is for a task whose optimiser is `soap`. Give a whole `optimiser`."
         )
-    return soap(rate, optimiser.weight_decay)
+    return optimiser.at_rate(rate)

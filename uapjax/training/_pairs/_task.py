@@ -11,9 +11,9 @@ from jaxtyping import Scalar
 
 from ..._errors import require_callable
 from ..._random import host_generator
-from ...models import MeshNetwork, Operator, SharedMeshNetwork
+from ...models import Corrected, MeshNetwork, Operator, SharedMeshNetwork
 from ...spaces import Pairs
-from .._loop._optimiser import soap
+from .._loop._optimiser import soap, tuning_soap
 from .._loop._options import Options
 from .._loop._stages import stages_of
 from .._loop._task import Task
@@ -27,6 +27,10 @@ from ._symmetries import Augmentation
 # With no budget, a network trains for this many epochs, clipped to between these numbers of steps.
 _EPOCHS = 15
 _FEWEST_STEPS, _MOST_STEPS = 1500, 20_000
+# A trained network needs no more than this many, unless it has a new part to train.
+_FEWEST_TUNING_STEPS = 600
+# With fewer samples, it is they that limit a tuned network, and a finer grid would only cost time.
+_FEWEST_TO_REFINE = 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +41,8 @@ class Supervision:
     penalty: Callable[[Operator], Scalar] | None = None
     augment: Augmentation | None = None
     batches: Batches | None = None
+    is_tuning: bool = False
+    """Whether the network is already trained."""
 
     def __post_init__(self) -> None:
         if self.penalty:
@@ -49,7 +55,9 @@ def task_on_pairs(
     """The task, and the options with a batch that is no larger than the data."""
     network, grid, count = model.network, training.domain.grid, len(training)
     options = options.or_batch_size(network.batch_size(grid, count), count)
-    steps = max(_EPOCHS * count // (options.batch_size or 1), _FEWEST_STEPS)
+    is_brief = how.is_tuning and not isinstance(network, Corrected)
+    fewest = _FEWEST_TUNING_STEPS if is_brief else _FEWEST_STEPS
+    steps = max(_EPOCHS * count // (options.batch_size or 1), fewest)
     options = options.or_steps(min(steps * (2 if how.augment else 1), _MOST_STEPS))
     whole = training, held_out
     if how.batches:
@@ -66,18 +74,21 @@ def task_on_pairs(
     losses = losses_on(held_out, model, how.loss)
     penalty = eqx.filter_jit(how.penalty) if how.penalty else lambda model: 0.0
     stages, gauge = stages_of(model, grid), None
+    if how.is_tuning and count < _FEWEST_TO_REFINE:
+        stages = []
     if stages and (how.loss or how.penalty):  # the stages are measured by the default loss
         usual = losses_on(held_out, model, None)
         gauge = lambda model: float(usual(model).mean())
     # Dropping nodes that have weights of their own would shrink the volume that the network sees.
     is_thinned = isinstance(network, MeshNetwork) and not model.domain.factors[0].weighted
+    rates = network.rates(count, options.budget.expected_steps())
     task = Task(
         dataclasses.replace(model, bands=None, seen=None),
         samples,
         objective=lambda model, batch: objective(model, batch) + penalty(model),
         validate=lambda model: float(losses(model).mean(dtype=float) + penalty(model)),
         baseline=math.nan,
-        optimiser=soap(*network.rates(count, options.budget.expected_steps())),
+        optimiser=tuning_soap(rates.rate, count) if how.is_tuning else soap(*rates),
         chunk=model.chunk(training.domain.grid),
         augment=thin if is_thinned else how.augment,
         stages=stages,

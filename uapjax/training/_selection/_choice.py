@@ -38,7 +38,9 @@ from .._loop._resuming import planned_steps
 from .._loop._train import descend
 from .._pairs._objective import Supervised, losses_on
 from .._pairs._task import Supervision, task_on_pairs
-from ._refit import refitted
+from .._tuning._correction import ClosedCorrection, with_correction
+from .._tuning._start import Start
+from ._refit import Solver, refitted
 
 Model = str | Preset | Operator | None
 
@@ -114,7 +116,7 @@ def _on_meshes(data: Pairs) -> bool:
 
 
 def choose(
-    model: Model,
+    model: Model | Start,
     data: Pairs,
     training: Pairs,
     held_out: Pairs,
@@ -127,6 +129,15 @@ def choose(
     Errors are those of the returned models on `held_out`, which is a part of `data` unless that is
     all for training.
     """
+    solver_for: Solver = ClosedForm
+    if isinstance(tuned := model, Start):
+        model, how = tuned.model, dataclasses.replace(how, is_tuning=tuned.is_trained)
+        if tuned.is_solved:
+            solver_for = functools.partial(ClosedCorrection, model)
+        elif tuned.is_blind:
+            own_key = jax.random.fold_in(key, 2)
+            model = with_correction(model, default_network(training), training, own_key)
+    assert not isinstance(model, Start)
     name, plain, budget = name_of(model, data), training, options.budget
     on_meshes = _on_meshes(data)
     if options.version == 1 and on_meshes and model is None:  # which had another default
@@ -151,7 +162,7 @@ def choose(
         found = Candidate(name, result.model, errors, time.monotonic() - began, _note(result))
         return Choice(found, [found], result)
 
-    if name is not None and name not in CLOSED_FORMS:
+    if name is not None and name not in CLOSED_FORMS and solver_for is ClosedForm:
         return network(name, options)
     if how.penalty is not None or (name and (how.loss or options.optimiser or how.batches)):
         raise InputError(
@@ -161,12 +172,13 @@ def choose(
         option = "learning_rate" if options.learning_rate else "log"
         flag = f"--{option.replace('_', '-')} (`{option}=` in Python)"
         raise InputError(
-            f"The model {name!r} is solved in closed form, so it takes no {flag}. Leave that "
+            f"This model is solved in closed form, so it takes no {flag}. Leave that "
             "out, or name a network."
         )
     began, total, trained = time.monotonic(), budget.remaining(), None
     work = min(MOST_WORK, max(total, 1) * _WORK_PER_SECOND)
-    best, candidates = _closed_forms([name] if name else CLOSED_FORMS, training, reported, work)
+    names = [own for own in CLOSED_FORMS if own == name] or CLOSED_FORMS
+    best, candidates = _closed_forms(names, solver_for, training, reported, work)
     refit_seconds = _REFIT * since(began)
     if not _follows_meshes(best.model, reported):
         if name is None:
@@ -191,7 +203,7 @@ def choose(
                 return Choice(found, candidates, trained)
     if budget.remaining() <= refit_seconds / 2:
         return Choice(best, candidates, trained)
-    last, on_all = refitted(best, data, plain, reported, expand, work)
+    last, on_all = refitted(best, data, plain, reported, expand, work, solver_for)
     candidates = [last if own.name == last.name else own for own in candidates]
     return Choice(last, candidates, trained, best.model if on_all else None)
 
@@ -241,10 +253,10 @@ def _good_enough(model: Operator, errors: Errors) -> bool:
 
 
 def _closed_forms(
-    names: Sequence[str], training: Pairs, held_out: Pairs, work: float
+    names: Sequence[str], solver_for: Solver, training: Pairs, held_out: Pairs, work: float
 ) -> tuple[Candidate, list[Candidate]]:
     """The best by leave-one-out error, which is less noisy than a small validation set."""
-    began, solver, candidates, scores = time.monotonic(), ClosedForm(training, work=work), [], []
+    began, solver, candidates, scores = time.monotonic(), solver_for(training, work=work), [], []
     for name in names:
         model, score, note, _ = solver.linear() if name == "linear" else solver.kernel()
         errors = errors_on(model, held_out)

@@ -12,6 +12,9 @@ from .._evaluation._errors import Errors
 from .._evaluation._evaluate import errors_on, scored
 from .._loop._budget import since
 from .._loop._result import Candidate
+from .._tuning._correction import ClosedCorrection
+
+Solver = Callable[..., ClosedForm | ClosedCorrection]
 
 # More samples almost always help, so a refit is dropped only if an error grows by this factor.
 _WORSE = 1.5
@@ -26,6 +29,7 @@ def refitted(
     held_out: Pairs,
     expand: Callable[[Pairs], Pairs],
     work: float,
+    solver_for: Solver = ClosedForm,
 ) -> tuple[Candidate, bool]:
     """The closed form tuned further, unless that is worse; and whether it has seen `held_out`.
 
@@ -35,7 +39,7 @@ def refitted(
     began, whole = time.monotonic(), expand(data)
     on_all = len(training) < len(data) == data.room and len(whole) <= most_samples(work)
     checked = _rows_of(held_out, whole[: len(data)]) if on_all else None
-    solver = ClosedForm(whole if on_all else expand(training), work=work, checked=checked)
+    solver = solver_for(whole if on_all else expand(training), work=work, checked=checked)
     solution = solver.linear() if best.name == "linear" else solver.kernel(refine=True)
     if checked is None:
         errors, note = errors_on(solution.model, held_out), solution.note
