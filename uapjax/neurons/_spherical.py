@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from .._errors import InputError
 from ..spaces import Sphere, SphericalHarmonics
-from ..spaces._harmonic_transform import Spectrum, analysed, gradient, synthesised
+from ..spaces._harmonic_transform import Spectrum, analysed, turned, values_and_gradient
 from ..spaces._transform import EXACT, as_float
 from ._operators import AbstractLinear, Dense, LayerDomain, check_width, random_weights
 
@@ -36,7 +36,7 @@ class SphericalFilter(AbstractLinear):
     def random(cls, degrees: int, inputs: int, outputs: int, *, key: PRNGKeyArray) -> Self:
         keys = jax.random.split(key)
         symbol = random_weights(keys[0], (_TERMS, degrees, inputs), 0.1 / _TERMS**0.5)
-        return cls(symbol, Dense.random(inputs + inputs // 2, outputs, key=keys[1], gain=5.0))
+        return cls(symbol, Dense.random(3 * _half(inputs), outputs, key=keys[1], gain=5.0))
 
     def __call__(self, x: Array, grid: LayerDomain = None) -> Array:
         sphere, (_, degrees, inputs) = _checked(grid), self.symbol.shape
@@ -44,10 +44,10 @@ class SphericalFilter(AbstractLinear):
         sphere.check(x.shape)
         orders, degrees = min(degrees, sphere.orders), min(degrees, sphere.degrees)
         c = analysed(as_float(x).reshape(*sphere.shape, -1, inputs), sphere, orders, degrees)
-        plain, sloped = jnp.split(self._filtered(c), [inputs - inputs // 2], axis=-1)
+        c, half = self._filtered(c), _half(inputs)
         over_degree = 1 / np.maximum(np.arange(degrees), 1).reshape(1, -1, 1, 1, 1)
-        slopes = gradient(sloped * jnp.asarray(over_degree, c.dtype), sphere)
-        fields = jnp.concat([synthesised(plain, sphere), *slopes], axis=-1)
+        sloped = c[..., -half:] * jnp.asarray(over_degree, c.dtype)
+        fields = values_and_gradient(c[..., :half], sloped, sphere)
         return self.mixing(fields).reshape(*x.shape[:-1], -1)
 
     def _filtered(self, c: Spectrum) -> Spectrum:
@@ -59,8 +59,12 @@ class SphericalFilter(AbstractLinear):
             )
             for i in (0, 1)
         )
-        turned = jnp.flip(c, 2) * np.array([1, -1], c.dtype).reshape(1, 1, 2, 1, 1)
-        return even[:, :, None, None] * c + odd[:, :, None, None] * turned
+        return even[:, :, None, None] * c + odd[:, :, None, None] * turned(c)
+
+
+def _half(channels: int) -> int:
+    """Of an odd number, the middle one is in both halves."""
+    return (channels + 1) // 2
 
 
 def _polynomials(

@@ -32,27 +32,44 @@ def analysed(u: Array, sphere: Sphere, orders: int, degrees: int) -> Spectrum:
 
 
 def synthesised(c: Spectrum, sphere: Sphere) -> Array:
-    orders, degrees = c.shape[:2]
-    return _summed(c, _legendre(sphere.latitudes, orders, degrees), _circle(sphere, orders))
+    return _summed_alone(c, _legendre(sphere.latitudes, *c.shape[:2]), sphere)
 
 
 def gradient(c: Spectrum, sphere: Sphere) -> tuple[Array, Array]:
     """The eastward and northward derivatives of a sum of harmonics, by distance in radians."""
-    orders, degrees = c.shape[:2]
-    east, north = _slopes(sphere.latitudes, orders, degrees)
-    turned, plain = _circle(sphere, orders, np.pi / 2), _circle(sphere, orders)
-    return _summed(c, east, turned), _summed(c, north, plain)
+    east, north = _slopes(sphere.latitudes, *c.shape[:2])
+    return _summed_alone(turned(c), east, sphere), _summed_alone(c, north, sphere)
 
 
-def _summed(c: Spectrum, table: Table, circle: np.ndarray) -> Array:
-    flat = c.reshape(*c.shape[:2], -1)
-    rows = jnp.einsum("mil,mlq->miq", jnp.asarray(table, c.dtype), flat, precision=EXACT)
-    return along(circle, rows.swapaxes(0, 1).reshape(table.shape[1], -1, *c.shape[3:]), 1)
+def values_and_gradient(first: Spectrum, second: Spectrum, sphere: Sphere) -> Array:
+    """The values of `first` and the `gradient` of `second`, joined along the last axis."""
+    sizes = sphere.latitudes, *first.shape[:2]
+    tables = np.stack([_legendre(*sizes), *_slopes(*sizes)])
+    return _summed(jnp.stack([first, turned(second), second]), tables, sphere)
 
 
-def _circle(sphere: Sphere, orders: int, phase: float = 0.0) -> Float[np.ndarray, "columns waves"]:
+def turned(c: Spectrum) -> Spectrum:
+    """The derivative in longitude, over the order: cosines become −sines, and sines cosines."""
+    signs = np.array([1, -1], c.dtype).reshape(1, 1, 2, *[1] * (c.ndim - 3))
+    return jnp.flip(c, 2) * signs
+
+
+def _summed_alone(c: Spectrum, table: Table, sphere: Sphere) -> Array:
+    return _summed(c[None, ..., None], table[None], sphere)[..., 0]
+
+
+def _summed(spectra: Array, tables: np.ndarray, sphere: Sphere) -> Array:
+    """Several spectra, each with its own table, as fields that are joined along the last axis."""
+    count, orders, degrees, _, *rest, last = spectra.shape
+    flat, rows = spectra.reshape(count, orders, degrees, -1), sphere.latitudes.size
+    u = jnp.matmul(jnp.asarray(tables, flat.dtype), flat, precision=EXACT)
+    u = u.reshape(count, orders, rows, -1, last).transpose(2, 1, 3, 0, 4)
+    return along(_circle(sphere, orders), u.reshape(rows, 2 * orders, *rest, count * last), 1)
+
+
+def _circle(sphere: Sphere, orders: int) -> Float[np.ndarray, "columns waves"]:
     """The cosine and the sine of each order at the longitudes, orthonormal on the circle."""
-    angles = np.outer(np.radians(sphere.longitudes.points), np.arange(orders)) + phase
+    angles = np.outer(np.radians(sphere.longitudes.points), np.arange(orders))
     waves = np.stack([np.cos(angles), np.sin(angles)], axis=-1) / np.sqrt(np.pi)
     waves[:, 0] /= np.sqrt(2)
     return waves.reshape(len(waves), -1)
