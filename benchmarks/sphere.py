@@ -1,8 +1,9 @@
 """On the sphere: a rotation over the poles at twice the resolution, and a race with an SFNO.
 
 In the race, our budget rises until a run's rollouts match the ten-minute SFNO's on validation data.
-Reported errors are on test data. The peer's result is kept as JSON in the output folder, and is used
-again while its settings and its budget are the same. `python -m benchmarks.sphere --help` runs a part.
+Reported errors are on test data. The peer's result is kept as JSON in the output folder, and is
+used again while its settings and its budget are the same. `python -m benchmarks.sphere --help` runs
+a part of the suite.
 
 The peer needs neuraloperator and torch-harmonics 0.8, but not uapjax. If they have an environment
 of their own, name its Python in the variable UAPJAX_PEERS.
@@ -24,7 +25,7 @@ from .measure import Options, Row, isolated, process
 _LATITUDES, _FRAMES = 32, 11
 _SAMPLES = {"train": 400, "validation": 32, "test": 64}
 # The best of a few short trials on validation data.
-_SFNO = {"modes": 32, "width": 32, "depth": 4, "mlp": True, "batch": 4, "rate": 5e-3}
+_SFNO = {"modes": 32, "width": 32, "depth": 4, "mlp": False, "batch": 2, "rate": 1e-2}
 _PEER_SECONDS, _QUICK_SECONDS = 600, 30
 _BUDGETS = (15, 20, 30, 45, 60, 90, 135, 200, 300, 600)
 # The rotation's angle in radians, and the latitude from which rows count as polar.

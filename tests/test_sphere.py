@@ -134,7 +134,7 @@ def test_a_rotation_over_the_poles_is_learned_for_any_sphere(tmp_path):
         model.predict(x, grid=fine, onto=ux.Grid(8, 16))
 
 
-def test_the_network_is_one_operator_on_every_sphere_and_can_be_saved_and_exported(key, tmp_path):
+def test_the_network_is_saved_and_exported_for_a_finer_sphere(key, tmp_path):
     fine, hidden = ux.Sphere(16, 32), ux.Sphere(6, 12, layout="gaussian")
     data, options = ux.Pairs(*tilted(SPHERE), "sphere"), {"width": 5, "depth": 1, "hidden": hidden}
     model = jax.jit(lambda key: ux.models.spectral_operator(data, key=key, **options))(key)
@@ -145,10 +145,16 @@ def test_the_network_is_one_operator_on_every_sphere_and_can_be_saved_and_export
     np.testing.assert_allclose(program.call(x), expected, atol=1e-5)
 
 
-def test_a_filter_commutes_with_turning_about_the_poles(key, rng):
-    A = jax.jit(lambda key: ux.neurons.SphericalFilter.random(6, 3, 2, key=key))(key)
-    u, apply = rng.normal(size=(8, 16, 3)).astype("f4"), jax.jit(lambda u: A(u, SPHERE))
-    np.testing.assert_allclose(apply(np.roll(u, 3, 1)), np.roll(apply(u), 3, 1), atol=1e-5)
+def test_a_filter_gives_values_and_slopes_and_can_turn_about_the_poles(rng, x64):
+    c, degree = rng.normal(size=7), 3
+    at = lambda shift: harmonics(SPHERE.points + np.degrees(shift), degree + 1)[..., -7:] @ c
+    east, north = ((at(h) - at(-h)) / 2e-5 for h in 1e-5 * np.eye(2)[::-1])
+    symbol = np.zeros((2, 6, 2))
+    symbol[1, :, 0], symbol[0, :, 1] = (degree + 0.5) / 3**0.5, degree
+    A = ux.neurons.SphericalFilter(symbol, ux.neurons.Dense(np.eye(3)))
+    found = jax.jit(lambda u: A(u, SPHERE))(np.stack([at([0, 0])] * 2, axis=-1))
+    expected = east, east / np.cos(np.radians(SPHERE.points[..., 0])), north
+    np.testing.assert_allclose(found, np.stack(expected, axis=-1), atol=1e-7)
 
 
 def test_transforms_keep_their_precision_on_accelerators(rng, key):
@@ -177,7 +183,7 @@ def test_a_generated_flow_with_land_is_learned_and_rolled_out_on_a_finer_sphere(
     land = (SPHERE.points[..., 0] > 0) & (SPHERE.points[..., 1] < 90)
     x = np.where(land, np.nan, found.values)
     tiny = lambda data, key: ux.models.spectral_operator(data, key=key, width=4, depth=1)
-    model = ux.dynamics.fit(x, tiny, grid="sphere", steps=2, conserve_mean=False).model
+    model = ux.dynamics.fit(x, tiny, grid="sphere", steps=2).model
     start = x[:2, 0].repeat(2, axis=1).repeat(2, axis=2)
     future = model.rollout(start, 2)
     np.testing.assert_array_equal(np.isnan(future[:, -1]), np.isnan(start))
@@ -209,6 +215,7 @@ def test_netcdf_latitudes_run_either_way_and_predictions_are_written_as_in_train
     trained = ux.Sphere(8, 16, layout="gaussian")
     write_netcdf("train.nc", trained, flipped=True, order=("lon", "lat"))
     truth = write_netcdf("test.nc", ux.Sphere(13, 24, layout="poles", west=-180))
+    assert "--grid sphere" in run("inspect train.nc")
     assert "8×16 sphere (gaussian)" in run("fit train.nc --grid sphere --out m.uap --plot p.png")
     run("predict m.uap test.nc --out found.nc")
     found = xarray.load_dataset("found.nc", engine="h5netcdf").y

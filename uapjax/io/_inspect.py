@@ -22,6 +22,7 @@ from ._meshes._mesh_file import is_mesh_file
 from ._read import read
 from ._request import arranged
 from ._slabs import slabs
+from ._spheres import covers_globe
 from ._suggestions._arrays import axes_of_pair, suggested
 from ._suggestions._axes import Clues, Suggestion, Unclear
 from ._suggestions._meshes import describe_mesh_files, for_arrays, for_mesh_files
@@ -63,6 +64,8 @@ def inspect(
             lines.append(f"{key!r}: unreadable. {error}")
     lines += [f"and {len(file.keys) - _MOST_LISTED} more"] * (len(file.keys) > _MOST_LISTED)
     lines += [f"ids: {name!r}, from {str(ids[0])!r}" for name, ids in file.contents.ids.items()]
+    if any(map(covers_globe, entries.values())):
+        lines.append("The coordinates cover the globe; --grid sphere takes it for a sphere.")
     if entries:
         try:
             _check_last(file, files)

@@ -1,5 +1,7 @@
 """The axes of a sphere, from a file's coordinates, the options, and the sphere that a model has."""
 
+import contextlib
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,7 +9,7 @@ import numpy as np
 from .._errors import InputError
 from ..spaces import Axis, Latitudes, Sphere
 from ..spaces._sphere import latitudes_named, longitudes_at
-from ._entries import Coordinates
+from ._entries import Coordinates, Entry
 from ._request import Request
 
 
@@ -24,6 +26,16 @@ def is_on_sphere(request: Request, coordinates: Sequence[Coordinates | None]) ->
     is_open = not (request.like or request.layouts or request.grid)
     is_stated = coordinates[0] is not None and coordinates[0].layout == "sphere"
     return asks_for_sphere(request) or (is_open and is_stated)
+
+
+def covers_globe(entry: Entry) -> bool:
+    """Whether two of its coordinates are those of a sphere, though the file does not say so."""
+    lines = [own.points for own in entry.coordinates.values() if own.layout != "sphere"]
+    for latitudes, longitudes in itertools.permutations(lines, 2):
+        with contextlib.suppress(InputError):
+            Sphere.at(np.sort(latitudes)[::-1], np.sort(longitudes))
+            return True
+    return False
 
 
 def sphere_axis(

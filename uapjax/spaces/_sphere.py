@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from .._errors import InputError, require_kind
+from .._errors import InputError, require_counts, require_kind
 from .._types import AnyArray, Numbers
 from ._domain import AbstractDomain
 from ._grid import Axis, Grid, per_axis
@@ -35,8 +35,10 @@ class Sphere(Grid):
         west: float = 0.0,
     ) -> None:
         if not isinstance(latitudes, Axis):
+            require_counts(latitudes=latitudes)
             latitudes = Latitudes(operator.index(latitudes), layout)
         if not isinstance(longitudes, Axis):
+            require_counts(longitudes=longitudes)
             longitudes = Axis(operator.index(longitudes), "periodic", (west, west + 360))
         is_circle = longitudes.periodic and abs(longitudes.length - 360) < 1e-6
         if not isinstance(latitudes, Latitudes) or not is_circle or longitudes.uneven:
