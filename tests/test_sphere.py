@@ -145,16 +145,26 @@ def test_the_network_is_saved_and_exported_for_a_finer_sphere(key, tmp_path):
     np.testing.assert_allclose(program.call(x), expected, atol=1e-5)
 
 
-def test_a_filter_gives_values_and_slopes_and_can_turn_about_the_poles(rng, x64):
-    c, degree = rng.normal(size=7), 3
-    at = lambda shift: harmonics(SPHERE.points + np.degrees(shift), degree + 1)[..., -7:] @ c
-    east, north = ((at(h) - at(-h)) / 2e-5 for h in 1e-5 * np.eye(2)[::-1])
-    symbol = np.zeros((2, 6, 2))
-    symbol[1, :, 0], symbol[0, :, 1] = (degree + 0.5) / 3**0.5, degree
-    A = ux.neurons.SphericalFilter(symbol, ux.neurons.Dense(np.eye(3)))
-    found = jax.jit(lambda u: A(u, SPHERE))(np.stack([at([0, 0])] * 2, axis=-1))
-    expected = east, east / np.cos(np.radians(SPHERE.points[..., 0])), north
-    np.testing.assert_allclose(found, np.stack(expected, axis=-1), atol=1e-7)
+def test_a_filter_gives_turns_about_three_axes_and_slopes(rng, x64):
+    c, degree, h = rng.normal(size=7), 3, 1e-5
+    at = lambda points: harmonics(points, degree + 1)[..., -7:] @ c
+
+    def after_turn(vector):
+        x, y, z = np.moveaxis(
+            in_space(SPHERE.points) @ Rotation.from_rotvec(vector).as_matrix(), 2, 0
+        )
+        return at(np.degrees(np.stack([np.arcsin(z), np.arctan2(y, x)], axis=-1)))
+
+    x, y, z = ((after_turn(-step) - after_turn(step)) / (2 * h) for step in h * np.eye(3))
+    step = np.array([h, 0])
+    north = (at(SPHERE.points + step) - at(SPHERE.points - step)) / np.radians(2 * h)
+    east = z / np.cos(np.radians(SPHERE.points[..., 0]))
+    symbol, tilts = np.zeros((2, 2, 6, 6))
+    tilts[0, :, 0] = tilts[1, :, 1] = symbol[1, :, 2] = (degree + 0.5) / 3**0.5
+    symbol[0, :, 3] = degree
+    A = ux.neurons.SphericalFilter(symbol, tilts, ux.neurons.Dense(np.eye(9)[[0, 1, 2, 3, 6]]))
+    found = jax.jit(lambda u: A(u, SPHERE))(np.stack([at(SPHERE.points)] * 6, axis=-1))
+    np.testing.assert_allclose(found, np.stack([x, y, z, east, north], axis=-1), atol=1e-6)
 
 
 def test_transforms_keep_their_precision_on_accelerators(rng, key):

@@ -12,7 +12,7 @@ from ..spaces._local import coarsening
 from ..spaces._regridding import regridding
 
 _SIZES = (16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
-_LATITUDES = (12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
+_LATITUDES = (16, 24, 32, 48, 64, 96, 128, 192, 256)
 _SAMPLES, _VALUES = 32, 2**20
 # Below this many points a step costs no less. And above this many, an axis is too long to restrict.
 _FEWEST, _LONGEST = 64, 2**23

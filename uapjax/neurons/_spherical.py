@@ -1,5 +1,6 @@
 """Layers for fields on the sphere."""
 
+import functools
 import math
 from typing import ClassVar, Self
 
@@ -20,23 +21,27 @@ _TERMS = 4
 
 
 class SphericalFilter(AbstractLinear):
-    """A factor for each spherical harmonic and channel, gradients, and a matrix on the channels.
+    """A filter for each channel that keeps degrees apart, gradients, and a matrix on the channels.
 
-    The factor for degree l is a polynomial in im/l, where m is the order. Its constant term is an
-    isotropic filter, and the others can turn a field about the poles, as Rossby waves do. The first
-    half of the channels then give their values, and the second half their eastward and northward
-    derivatives over l, of which advection is made.
+    For the degree l and the order m, `symbol` gives a polynomial in im/l. Its constant term is an
+    isotropic filter, and the others can turn a field about the poles, as Rossby waves do. `tilts`
+    add the rates of change under turns about the x and y axes, which carry it over the poles.
+
+    The first half of the channels then give their values, and the second half their eastward and
+    northward derivatives over l, of which advection is made.
     """
 
     symbol: Float[Array, "terms degrees inputs"] = eqx.field(converter=as_float)
+    tilts: Float[Array, "2 degrees inputs"] = eqx.field(converter=as_float)
     mixing: Dense
     takes_batches: ClassVar[bool] = True
 
     @classmethod
     def random(cls, degrees: int, inputs: int, outputs: int, *, key: PRNGKeyArray) -> Self:
         keys = jax.random.split(key)
-        symbol = random_weights(keys[0], (_TERMS, degrees, inputs), 0.1 / _TERMS**0.5)
-        return cls(symbol, Dense.random(3 * _half(inputs), outputs, key=keys[1], gain=5.0))
+        weights = random_weights(keys[0], (_TERMS + 2, degrees, inputs), 0.1 / (_TERMS + 2) ** 0.5)
+        mixing = Dense.random(3 * _half(inputs), outputs, key=keys[1], gain=5.0)
+        return cls(weights[:_TERMS], weights[_TERMS:], mixing)
 
     def __call__(self, x: Array, grid: LayerDomain = None) -> Array:
         sphere, (_, degrees, inputs) = _checked(grid), self.symbol.shape
@@ -53,13 +58,23 @@ class SphericalFilter(AbstractLinear):
     def _filtered(self, c: Spectrum) -> Spectrum:
         orders, degrees = c.shape[:2]
         terms = jnp.asarray(_polynomials(orders, degrees, len(self.symbol)), c.dtype)
+        summed = functools.partial(jnp.einsum, "mlk,klc->mlc", precision=EXACT)
         even, odd = (
-            jnp.einsum(
-                "mlk,klc->mlc", terms[..., i::2], self.symbol[i::2, :degrees], precision=EXACT
-            )
-            for i in (0, 1)
+            summed(terms[..., i::2], self.symbol[i::2, :degrees])[:, :, None, None] for i in (0, 1)
         )
-        return even[:, :, None, None] * c + odd[:, :, None, None] * turned(c)
+        about_x, about_y = self.tilts[:, None, :degrees, None, None]
+        lower, higher = _from_next_orders(c)
+        return even * c + about_y * (higher - lower) + turned(odd * c - about_x * (lower + higher))
+
+
+def _from_next_orders(c: Spectrum) -> tuple[Spectrum, Spectrum]:
+    """What the orders m − 1 and m + 1 give to m in a turn about an equatorial axis, over l + ½."""
+    m, degree = np.arange(1, len(c))[:, None], np.arange(c.shape[1])
+    links = np.sqrt(np.maximum((degree + m) * (degree - m + 1), 0)) / (2 * degree + 1)
+    links[:1] *= np.sqrt(2)  # order zero has no sine to share with
+    links = jnp.asarray(np.sqrt(3) * links[:, :, None, None, None], c.dtype)
+    nothing = jnp.zeros_like(c[:1])
+    return jnp.concat([nothing, links * c[:-1]]), jnp.concat([links * c[1:], nothing])
 
 
 def _half(channels: int) -> int:
