@@ -92,6 +92,16 @@ def max_traces():
 
 
 @pytest.fixture
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def vtk():
+    return pytest.importorskip("vtkmodules")
+
+
+@pytest.fixture
 def public_data():
     if "UAPJAX_DATA" not in os.environ:
         pytest.skip("UAPJAX_DATA is not set")

@@ -58,6 +58,45 @@ def test_weights_sum_to_the_volume_of_any_triangulation(seed, ndim):
     assert set(np.flatnonzero(mesh.features()["boundary"])) == set(hull.vertices)
 
 
+def outline(points):
+    """The area of a polygon by the shoelace formula, and the outward normals at its corners."""
+    (x, y), after = points.T, np.roll(points, -1, axis=0)
+    area = np.sum(x * after[:, 1] - y * after[:, 0]) / 2
+    normals = np.sign(area) * (after - np.roll(points, 1, axis=0)) @ [[0, -1], [1, 0]]
+    return abs(area), normals / np.linalg.norm(normals, axis=1, keepdims=True)
+
+
+@given(st.integers(0, 1000), st.integers(4, 9), st.sampled_from([1, -1]))
+def test_a_cell_need_not_be_convex(seed, count, way):
+    rng = np.random.default_rng(seed)
+    star = rng.uniform(0.1, 1, count) * np.exp(way * 2j * np.pi * np.arange(count) / count)
+    points = np.c_[star.real, star.imag]
+    cells, (area, normals) = {"polygon": [rng.integers(count) - np.arange(count)]}, outline(points)
+    cells["polygon"][0] %= count
+    mesh = ux.Geometry(points, cells)
+    assert mesh.quadrature().sum() == pytest.approx(area)
+    np.testing.assert_allclose(mesh.features()["normal"], normals, atol=1e-9)
+    tilted = points @ np.linalg.qr(rng.normal(size=(3, 2)))[0].T
+    assert ux.Geometry(tilted, cells).quadrature().sum() == pytest.approx(area)
+
+
+@pytest.mark.parametrize("first", range(4))
+def test_a_prism_over_a_dart(first):
+    dart = np.roll([[0, 0], [2, -1], [1, 0], [2, 1.0]], first, axis=0)
+    points = np.r_[np.c_[dart, [0] * 4], np.c_[dart, [3] * 4]]
+    assert ux.Geometry(points, {"hexahedron": [range(8)]}).quadrature().sum() == pytest.approx(3)
+
+
+def test_a_cube_of_pyramids_has_outward_normals():
+    bases = [[0, 1, 2, 3], [4, 5, 6, 7], [0, 1, 5, 4], [1, 2, 6, 5], [2, 3, 7, 6], [3, 0, 4, 7]]
+    points = np.r_[CORNERS - 0.5, [[0, 0, 0]]]
+    for cells in (np.c_[bases, [8] * 6], np.c_[bases, [8] * 6][:1]):
+        mesh = ux.Geometry(points, {"pyramid": cells})
+        assert mesh.quadrature().sum() == pytest.approx(len(cells) / 6)
+        corners = np.unique(cells[:, :4])
+        assert np.sum(mesh.features()["normal"] * points, axis=1)[corners].min() > 0
+
+
 def test_a_closed_surface_has_outward_normals_and_no_boundary(rng):
     points = rng.normal(size=(2000, 3))
     points /= np.linalg.norm(points, axis=1, keepdims=True)

@@ -8,6 +8,7 @@ from scipy.spatial import Delaunay
 
 import uapjax as ux
 from uapjax.spaces import interpolate_scattered
+from uapjax.spaces._data._meshes import MeshScan
 
 
 def on_sphere(count, rng):
@@ -79,6 +80,19 @@ def test_gradients_in_parameters_and_node_positions(result):
     place, slope, here = mesh.points[node, 0], f[15], np.arange(256) == node
     expected = place * np.cos(a * place), a * np.cos(a * place) + 2 * f[node] * slope
     np.testing.assert_allclose(jax.jit(jax.grad(value, (0, 1)))(a, 0.0), expected, rtol=0.02)
+
+
+def test_a_fit_scans_a_shared_mesh_once(monkeypatch):
+    scans, scan = [], MeshScan.of
+    monkeypatch.setattr(MeshScan, "of", lambda inputs: scans.append(1) or scan(inputs))
+    data = ux.Pairs.of_meshes(*problem(square(9), 60))
+    ux.fit(data, "linear")
+    assert len(scans) == 1
+    moved = {
+        name: u + np.arange(60)[:, None, None] if name == "mesh" else u
+        for name, u in data.x.items()
+    }
+    assert not any(data.replace(x=moved).mesh_scan.shared.values())
 
 
 def test_another_shape_is_refused(result):

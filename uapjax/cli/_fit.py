@@ -199,7 +199,7 @@ def fit(
             found = _options.trajectories(data, input, trained, **reading)
         elif "points" in reading or any(map(ux.io.is_mesh_file, files)):
             found = ux.io.read_mesh_trajectories(data, input, **reading)
-            stepping["features"] = _options.features_in(features)
+            stepping["features"] = ux.io.features_in(features)
         else:
             _options.refuse_meshes(reading, "Without --points, --model trajectory")
             _refuse("Without --points, --model trajectory", _used(features=features))

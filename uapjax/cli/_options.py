@@ -198,9 +198,3 @@ def draw(plot: Path | None, figure: Callable[[], Any]) -> None:
     if plot is not None:
         with ux.io.replacing(plot) as scratch:
             figure().savefig(scratch, dpi=110)
-
-
-def features_in(text: str | None) -> list[str] | None:
-    """The names that --features gives; None leaves them to the meshes."""
-    names = (text or "").replace(" ", "").split(",")
-    return [name for name in names if name != "none"] if text else None

@@ -8,6 +8,7 @@ from ._labelled._times import dated_after
 from ._listing import list_files, outputs_in
 from ._many._joining import naming_files
 from ._meshes._from_files import companions
+from ._meshes._keys import features_in
 from ._meshes._mesh_file import WRITTEN_MESHES, is_mesh_file
 from ._meshes._trajectories import read_mesh_trajectories
 from ._meshes._write import coordinates_of, write_meshes
@@ -33,6 +34,7 @@ __all__ = [
     "coordinates_of",
     "data_digest",
     "dated_after",
+    "features_in",
     "inspect",
     "is_mesh_file",
     "is_model",

@@ -9,7 +9,8 @@ from pathlib import Path
 from .._errors import InputError
 from ._arrays import HDF5, DataFile, Source
 from ._files import PathLike, check_output, is_store
-from ._meshes._mesh_file import XDMF, is_mesh_file
+from ._formats._mesh import XDMF
+from ._meshes._mesh_file import is_mesh_file
 from ._signatures import identify
 from ._tables import TABLES
 

@@ -18,6 +18,7 @@ from ._catalogue import (
 from ._conditioning import ConditionedLayers, Conditioning
 from ._coordinates import deeponet, frechet_network, pca_net, pod_deeponet, quasi_polish_network
 from ._corrected import Corrected, Rewired, Wire
+from ._known_mesh import KnownMesh
 from ._mesh import MeshNetwork, mesh_operator
 from ._networks import AbstractNetwork, CoordinateNetwork, FieldNetwork, Rates
 from ._node_packing import NodePacking
@@ -31,7 +32,7 @@ from ._preset import Preset, is_preset
 from ._prior import Prior
 from ._pursuit import BrokenLine, pursuit
 from ._ridge import AbstractSolved, Matern, Ridge
-from ._shared_mesh import KnownMesh, SharedMeshNetwork
+from ._shared_mesh import SharedMeshNetwork
 from ._spectral import fno, shares_domain, spectral_operator
 from ._training_pairs import TrainingPairs
 from ._vectors import vector_operator

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array
 
 from ..spaces import Domain, Several, Where, each, together
+from ._known_mesh import KnownMesh
 from ._networks import AbstractNetwork, Domains, Fields, Rates
 
 _Places = Several[Where | Domain]
@@ -121,6 +122,13 @@ class Corrected(AbstractNetwork):
     @property
     def cancels(self) -> bool:
         return self.base.cancels or self.correction.cancels
+
+    @property
+    def known_meshes(self) -> tuple[KnownMesh, ...]:
+        return self.correction.known_meshes
+
+    def known_points(self, u: Fields, grid: Domains, onto: Domains) -> tuple[Array, ...]:
+        return self.correction.known_points(u, grid, onto)
 
     @property
     def summary(self) -> str:

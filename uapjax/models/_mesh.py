@@ -44,6 +44,10 @@ class MeshNetwork(AbstractNetwork):
         h = head(iterate(blocks, self.lift(u), len(blocks), mesh))
         return jnp.where(present[:, None], h, jnp.nan)
 
+    @property
+    def needs_thinning(self) -> bool:
+        return True
+
 
 def check_own_nodes(grid: Nodes, onto: object) -> None:
     if not isinstance(onto, Nodes) or onto != grid:

@@ -16,6 +16,7 @@ from ..neurons import Neurons, as_layer
 from ..spaces import Domain, Grid, Several, Where, each, interpolate, restrict
 from ._batching import for_batches
 from ._conditioning import Conditioning
+from ._known_mesh import KnownMesh
 from ._ridge import AbstractSolved
 
 Fields = Several[Array]
@@ -62,6 +63,20 @@ class AbstractNetwork(eqx.Module):
     @property
     def keeps_zeros(self) -> Several[bool]:
         """Whether an output is zero somewhere by construction, so that no mean may be added."""
+        return False
+
+    @property
+    def known_meshes(self) -> tuple[KnownMesh, ...]:
+        """Any that it computes on whatever it is given. It trains on all their nodes."""
+        return ()
+
+    def known_points(self, u: Fields, grid: Domains, onto: Domains) -> tuple[Array, ...]:
+        """The nodes of each of its `known_meshes`, as they are for one sample's inputs."""
+        return ()
+
+    @property
+    def needs_thinning(self) -> bool:
+        """Whether training should drop nodes at random, lest it learn their spacing."""
         return False
 
     @property

@@ -8,9 +8,10 @@ import numpy as np
 
 from .._errors import InputError
 from ..spaces import Domain, Nodes, Pairs, Product, Scaling, Space, each, together
+from ._known_mesh import KnownMesh
 from ._networks import AbstractNetwork
 from ._operator import Operator
-from ._shared_mesh import KnownMesh, SharedMeshNetwork
+from ._shared_mesh import SharedMeshNetwork
 
 # A mesh keeps its numbering as it moves if at most this share of the variance of its coordinates,
 # each sample's standardised, is that of a node from sample to sample.
@@ -35,22 +36,21 @@ class Numbering:
         if not any(space.mesh for space, _ in inputs):
             return cls(())
         given = [(space, u) for space, u in inputs if space.channels > _geometry_channels(space)]
-        if not given or data.stored:
+        if not given or data.stored or not data.mesh_scan.complete:
             return None
         for i, (space, samples) in enumerate(inputs):
             if not (space.geometry and isinstance(space.grid, Nodes)):
                 continue
             points, count = samples[:][..., : space.mesh], space.grid.count
             is_bare = not space.grid.queries and all(own.grid != space.grid for own, _ in given)
-            if count > 1 and all(np.array_equal(own, points[0]) for own in points):
+            if count > 1 and data.mesh_scan.shared[i]:
                 first = data.quantities[0][i].encode(samples[:1])[0, :, : space.mesh]
                 meshes.append(KnownMesh(i, count, jnp.asarray(first)))
             elif count > 1 and may_move and is_bare and _keeps_its_order(points[:_COMPARED]):
                 meshes.append(KnownMesh(i, count, None))
             else:
                 return None
-        has_gaps = any(np.isnan(own).any() for space, u in inputs if space.mesh for own in u[:])
-        return None if has_gaps else cls(tuple(meshes))
+        return cls(tuple(meshes))
 
     @classmethod
     def required(cls, data: Pairs, may_move: bool = True) -> Self:

@@ -15,12 +15,10 @@ from ..spaces import Domain, Several, Side, Space, each, together
 from ..spaces._data._masks import check_present
 from ..spaces._data._meshes import stacked
 from ..spaces._data._quantity import OVERFLOW, quantities
-from ._corrected import Corrected
 from ._networks import AbstractNetwork, Domains, Fields
 from ._novelty._coverage import coverage_of
 from ._novelty._sketch import Sketch
 from ._novelty._verdict import Given, Novelty
-from ._shared_mesh import SharedMeshNetwork
 
 if TYPE_CHECKING:
     from ._operator import Operator
@@ -48,12 +46,11 @@ def novelty(model: "Operator", x: Data, grid: _Grids) -> Novelty:
     inputs = _given(model, x, grid)
     for given in inputs:
         given.quantity.check_signs(given.samples)
-    network = model.network.correction if isinstance(model.network, Corrected) else model.network
-    if not isinstance(network, SharedMeshNetwork):
+    if not model.network.known_meshes:
         return Novelty.of(inputs)
     domain, codomain = model.spaces(model.domain.give([u.samples.shape[1:] for u in inputs]), grid)
     fields = [own.fields(u)[:] for u, own, *_ in inputs]
-    return Novelty.of(inputs, coverage_of(network, fields, domain, codomain.grid))
+    return Novelty.of(inputs, coverage_of(model.network, fields, domain, codomain.grid))
 
 
 def descriptors(model: "Operator", x: Data) -> np.ndarray:

@@ -6,11 +6,11 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
 from .._errors import InputError
-from .._frozen import AbstractFrozen
-from ..spaces import Domain, Grid, Nodes, Several, Where, each, interpolate_scattered, together
+from ..spaces import Domain, Nodes, Several, Where, each, interpolate_scattered, together
+from ._known_mesh import KnownMesh
 from ._networks import AbstractNetwork, Domains, Fields, Rates
 from ._node_packing import NOWHERE_ELSE
 
@@ -19,20 +19,6 @@ _SAME = 2e-6
 
 Move = Callable[[Array, Array, Array], Array]
 """From values, their points and other points to the values there."""
-
-
-class KnownMesh(AbstractFrozen):
-    """The nodes that one of the inputs had in training."""
-
-    input: int = eqx.field(static=True)
-    count: int = eqx.field(static=True)
-    points: Float[Array, "nodes ndim"] | None
-    """Standardised; None if they move, and are the network's last output."""
-
-    @property
-    def grid(self) -> Grid:
-        """The nodes by their numbers."""
-        return Grid(self.count, layout="left")
 
 
 class SharedMeshNetwork(AbstractNetwork):
@@ -68,8 +54,11 @@ class SharedMeshNetwork(AbstractNetwork):
         same &= ~jnp.stack([jnp.isnan(array).any() for array in arrays]).any()
         return lax.cond(same, jax.vmap(direct), elsewhere, u)
 
+    @property
+    def known_meshes(self) -> tuple[KnownMesh, ...]:
+        return self.meshes
+
     def known_points(self, u: Fields, grid: Domains, onto: Domains) -> tuple[Array, ...]:
-        """Each of the `meshes`, as it is for one sample's inputs."""
         v = self._inner(interpolate_scattered, u, grid, onto)
         return tuple(v[-1] if mesh.points is None else mesh.points for mesh in self.meshes)
 

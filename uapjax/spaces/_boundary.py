@@ -16,6 +16,7 @@ from ._simplices import (
     length,
     mixed,
     nearest_shares,
+    signed_volumes,
     summed_at,
     unit,
 )
@@ -92,10 +93,13 @@ def normals(points: ArrayT, cells: Cells, nearest: Nearest) -> ArrayT:
     """A surface's own; in a solid, the outward normal at the nearest point of the boundary."""
     if cells.dimensions < points.shape[1]:
         return _surface_normals(points, cells)
-    xp, (facets, inner) = points.__array_namespace__(), cells.boundary
-    outward = points[facets[:, 0]] - points[inner]
-    vectors = outward if cells.dimensions == 1 else area_vectors(corners_of(points, facets))
-    vectors = vectors * xp.sign(dot(vectors, outward))[:, None]
+    xp, (facets, owners) = points.__array_namespace__(), cells.boundary
+    if cells.dimensions == 1:
+        centres = xp.concat([points[own.nodes].mean(axis=1) for own in owners])
+        vectors = points[facets[:, 0]] - centres
+    else:
+        sizes = [signed_volumes(corners_of(points, own.simplices)).sum(axis=1) for own in owners]
+        vectors = area_vectors(corners_of(points, facets)) * xp.sign(xp.concat(sizes))[:, None]
     return unit(nearest.of(unit(summed_at(facets, vectors, len(points)))))
 
 

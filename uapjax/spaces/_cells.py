@@ -16,7 +16,10 @@ Corners = tuple[tuple[int, ...], ...]
 
 
 class Kind(NamedTuple):
-    """The simplices that fill a cell, and its faces, by the numbers that VTK gives its corners."""
+    """The simplices that fill a cell, and its faces, by the numbers that VTK gives its corners.
+
+    The simplices all have one orientation. If that is positive, the faces' normals point outward.
+    """
 
     simplices: Corners
     faces: Corners
@@ -39,17 +42,17 @@ _KINDS = {
     "line": Kind(((0, 1),), ((0,), (1,))),
     "triangle": _polygon(3),
     "quad": _polygon(4),
-    "tetra": Kind(((0, 1, 2, 3),), ((0, 1, 2), (0, 1, 3), (0, 2, 3), (1, 2, 3))),
+    "tetra": Kind(((0, 1, 2, 3),), ((0, 2, 1), (0, 1, 3), (0, 3, 2), (1, 2, 3))),
     "pyramid": Kind(
-        ((0, 1, 2, 4), (0, 2, 3, 4)), ((0, 1, 2, 3), (0, 1, 4), (1, 2, 4), (2, 3, 4), (3, 0, 4))
+        ((0, 1, 2, 4), (0, 2, 3, 4)), ((0, 3, 2, 1), (0, 1, 4), (1, 2, 4), (2, 3, 4), (3, 0, 4))
     ),
     "wedge": Kind(
         ((0, 1, 2, 3), (1, 2, 3, 4), (2, 3, 4, 5)),
-        ((0, 1, 2), (3, 4, 5), (0, 1, 4, 3), (1, 2, 5, 4), (2, 0, 3, 5)),
+        ((0, 2, 1), (3, 4, 5), (0, 1, 4, 3), (1, 2, 5, 4), (2, 0, 3, 5)),
     ),
     "hexahedron": Kind(
         ((0, 1, 2, 6), (0, 2, 3, 6), (0, 3, 7, 6), (0, 7, 4, 6), (0, 4, 5, 6), (0, 5, 1, 6)),
-        ((0, 1, 2, 3), (4, 5, 6, 7), (0, 1, 5, 4), (1, 2, 6, 5), (2, 3, 7, 6), (3, 0, 4, 7)),
+        ((0, 3, 2, 1), (4, 5, 6, 7), (0, 1, 5, 4), (1, 2, 6, 5), (2, 3, 7, 6), (3, 0, 4, 7)),
     ),
 }
 # What an array of cells holds if nothing names it, by the space's dimensions and its columns.
@@ -72,10 +75,11 @@ class Block(NamedTuple):
 
 
 class Boundary(NamedTuple):
-    """The faces that belong to one cell only, as simplices; and the other corners of that cell."""
+    """The faces that belong to one cell only, as simplices."""
 
     facets: Int[np.ndarray, "facets corners"]
-    inner: Int[np.ndarray, " facets"]
+    owners: list[Block]
+    """The cell of each facet, in their order."""
 
 
 class Cells:
@@ -205,20 +209,14 @@ def _boundary(cells: Cells) -> Boundary:
     keys.sort()
     differs = np.r_[True, keys[1:] != keys[:-1], True]
     keys = keys[differs[1:] & differs[:-1]]
-    facets, inner = [], []
-    for block, face in sides:
-        own = keys_of(block, face)
-        nodes = block.nodes[keys.searchsorted(own, "right") > keys.searchsorted(own, "left")]
-        for part in [face[:3], (face[0], *face[2:])] if len(face) == 4 else [face]:
-            whole = nodes[np.all(np.diff(np.sort(nodes[:, list(part)])) != 0, axis=1)]
-            facets.append(whole[:, list(part)])
-            inner.append(_off_face(Block(block.kind, whole), face))
-    return Boundary(np.concat(facets), np.concat(inner))
-
-
-def _off_face(block: Block, face: tuple[int, ...]) -> Int[np.ndarray, " cells"]:
-    """A corner of each cell. That furthest round is least likely to lie in line with the face."""
-    others = sorted(set(range(block.kind.corners)) - set(face))
-    choices = np.roll(block.nodes[:, others], -(len(others) // 2), axis=1)
-    on_face = (choices[:, :, None] == block.nodes[:, None, list(face)]).any(axis=2)
-    return choices[np.arange(len(choices)), on_face.argmin(axis=1)]
+    facets, owners = [], []
+    for block in cells.blocks:
+        rows = []
+        for face in block.kind.faces:
+            own = keys_of(block, face)
+            nodes = block.nodes[keys.searchsorted(own, "right") > keys.searchsorted(own, "left")]
+            for part in [face[:3], (face[0], *face[2:])] if len(face) == 4 else [face]:
+                rows.append(nodes[np.all(np.diff(np.sort(nodes[:, list(part)])) != 0, axis=1)])
+                facets.append(rows[-1][:, list(part)])
+        owners.append(Block(block.kind, np.concat(rows)))
+    return Boundary(np.concat(facets), owners)

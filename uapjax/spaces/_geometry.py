@@ -10,7 +10,7 @@ from .._host import as_inexact
 from .._types import ArrayT, Numbers
 from . import _boundary
 from ._cells import Block, Cells
-from ._simplices import corners_of, summed_at, volumes
+from ._simplices import cell_volumes, corners_of, summed_at
 
 FEATURES = ("boundary", "normal", "distance")
 # Cells at a time, which bounds the memory.
@@ -129,6 +129,6 @@ def _cell_weights(points: ArrayT, cells: Cells) -> ArrayT:
     for kind, nodes in cells.blocks:
         for start in range(0, len(nodes), _PIECE):
             block = Block(kind, nodes[start : start + _PIECE])
-            shares = volumes(corners_of(points, block.simplices)).sum(axis=1) / nodes.shape[1]
+            shares = cell_volumes(corners_of(points, block.simplices)) / nodes.shape[1]
             weights = weights + summed_at(block.nodes, shares, len(points))
     return cast(ArrayT, weights)

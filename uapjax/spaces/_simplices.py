@@ -64,16 +64,26 @@ def area_vectors(corners: ArrayT) -> ArrayT:
     return _stacked([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in pairs]) / 2
 
 
-def volumes(corners: ArrayT) -> ArrayT:
-    xp, edges = corners.__array_namespace__(), corners[..., 1:, :] - corners[..., :1, :]
-    match edges.shape[-2:]:
-        case (1, _):
-            return length(edges[..., 0, :])
-        case (2, 2):
-            return xp.abs(dot(area_vectors(corners[..., :2, :]), edges[..., 1, :])) / 2
-        case (2, 3):
-            return length(area_vectors(corners))
-    return xp.abs(dot(area_vectors(corners[..., :3, :]), edges[..., 2, :])) / 3
+def signed_volumes(corners: ArrayT) -> ArrayT:
+    """For triangles in a plane or tetrahedra: positive if they are right-handed."""
+    last = corners[..., -1, :] - corners[..., 0, :]
+    product = dot(area_vectors(corners[..., :-1, :]), last)
+    return -product / 2 if corners.shape[-1] == 2 else product / 3
+
+
+def cell_volumes(corners: ArrayT) -> ArrayT:
+    """From the corners of each cell's simplices: (cells, simplices, corners, ndim).
+
+    In a cell that is not convex, some are turned over, and cancel what others cover outside it.
+    """
+    xp, (count, ndim) = corners.__array_namespace__(), corners.shape[-2:]
+    if count == 2:
+        return length(corners[..., 1, :] - corners[..., 0, :]).sum(axis=1)
+    if count > ndim:
+        return xp.abs(signed_volumes(corners).sum(axis=1))
+    vectors = area_vectors(corners)
+    sides = xp.sign(dot(vectors, vectors.sum(axis=1, keepdims=True)))
+    return xp.abs((sides * length(vectors)).sum(axis=1))
 
 
 def nearest_shares(corners: ArrayT, points: ArrayT) -> ArrayT:

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 import meshio
 import numpy as np
 
-from .._meshes._mesh_file import MESHIO_FORMATS, XDMF, CellBlock, MeshFile
+from ._mesh import MESHIO_FORMATS, XDMF, CellBlock, MeshFile
 
 # The numbers of components that each format has room for.
 _COMPONENTS = {"gmsh22": (1, 3, 9), "xdmf": (1, 2, 3, 6, 9), "vtu": None}

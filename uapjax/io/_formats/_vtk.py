@@ -9,7 +9,7 @@ import numpy as np
 from vtkmodules import vtkCommonCore, vtkFiltersCore, vtkFiltersGeneral, vtkIOLegacy, vtkIOXML
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
-from .._meshes._mesh_file import MARK, CellBlock, MeshFile
+from ._mesh import MARK, CellBlock, MeshFile
 
 # VTK's numbers for each shape of cell, in all its orders. These list their corners first.
 _TYPES = {

@@ -9,11 +9,12 @@ import numpy as np
 from ..._errors import InputError
 from ...spaces import Arrangement, Geometry
 from .._arrays import HDF5
+from .._formats._mesh import XDMF, MeshFile
 from .._listing import names_of
 from .._many._joining import FILE
 from .._tables import TABLES
 from ._keys import POINTS, Batch, Keys
-from ._mesh_file import XDMF, MeshFile, is_mesh_file, read_mesh_file
+from ._mesh_file import is_mesh_file, read_mesh_file
 from ._table import Tables
 
 

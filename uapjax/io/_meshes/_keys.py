@@ -85,9 +85,7 @@ def keys_for(
             f"The model's input is {likes[0].describe(None, None)}; give --points and "
             "--target-points only if it was trained with them."
         )
-    features = None
-    if stated.get("features") is not None:
-        features = tuple(name for name in names_in(stated, "features") if name != "none")
+    features = features_in(stated.get("features"))
     if mesh and features is not None and set(features) != set(mesh.grid.features):
         raise InputError("The model has its own features; leave out --features.")
     features = mesh.grid.features if mesh else features
@@ -121,6 +119,13 @@ def names_in(options: Mapping[str, Any], option: str) -> tuple[str, ...]:
     return tuple(
         str(name).strip() for name in (given.split(",") if isinstance(given, str) else given)
     )
+
+
+def features_in(given: str | Sequence[str] | None) -> tuple[str, ...] | None:
+    """The features of meshes, from names with commas or "none". None leaves them to the meshes."""
+    if given is None:
+        return None
+    return tuple(name for name in names_in({"features": given}, "features") if name != "none")
 
 
 def has_geometry(domain: Side | None) -> bool:

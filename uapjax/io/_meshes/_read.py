@@ -153,7 +153,8 @@ def _channels(batch: Batch, own: Sequence[str]) -> list[np.ndarray] | np.ndarray
 def _laid_out(samples: list[np.ndarray] | np.ndarray, space: Space[Domain]) -> Any:
     """With the axes of length one that a model has."""
     if isinstance(samples, list):
-        return [own.reshape(len(own), -1) if space.channel_axis else own for own in samples]
+        channels = space.block or (-1,)
+        return [own.reshape(len(own), *channels) if space.channel_axis else own for own in samples]
     sizes = iter(samples.shape[1:])
     return samples.reshape(len(samples), *(next(sizes) if n > 1 else 1 for n in space.shape))
 

@@ -160,7 +160,7 @@ def _quantity(
             return None
         own = Placed(np.broadcast_to(whole, (count or 1, *whole.shape)), "shared")
     shape = own.values.shape[1:]
-    if len(shape) > 2 or (array.known and not array.known.mesh):
+    if len(shape) > 3 or (array.known and not array.known.mesh):
         return own
     if nodes == 1 and len(shape) < 2:
         return Placed(own.values[:, None], own.end, True)

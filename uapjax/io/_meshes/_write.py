@@ -32,6 +32,7 @@ def write_meshes(
         check_output(path, source, suffixes=sorted(suffixes))
         sample = {name: np.asarray(own[i : i + 1])[0] for name, own in arrays.items()}
         fields = {name: own for name, own in sample.items() if spaces[name].mesh}
+        fields = {name: u.reshape(len(u), -1) if u.ndim > 2 else u for name, u in fields.items()}
         numbers = {name: own for name, own in sample.items() if name not in fields}
         write_mesh_file(path, source, fields, numbers)
 

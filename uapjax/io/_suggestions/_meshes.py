@@ -10,8 +10,9 @@ import numpy as np
 
 from ...spaces import Arrangement
 from .._entries import Entry
+from .._formats._mesh import MeshFile
 from .._meshes._from_files import meshes_and_tables
-from .._meshes._mesh_file import MeshFile, read_mesh_file
+from .._meshes._mesh_file import read_mesh_file
 from .._meshes._table import Tables
 from ._axes import Suggestion, Unclear
 

@@ -7,8 +7,7 @@ from jaxtyping import Array, Float
 
 from ..._host import in_chunks
 from ...spaces import Nodes, Side, each, together
-from .._networks import Domains, Fields
-from .._shared_mesh import SharedMeshNetwork
+from .._networks import AbstractNetwork, Domains, Fields
 from ._verdict import Novelty
 
 Points = Float[np.ndarray, "_ ndim"]
@@ -22,14 +21,14 @@ _NEAR = 0.1
 
 
 def coverage_of(
-    network: SharedMeshNetwork, fields: list[np.ndarray], domain: Side, onto: Domains
+    network: AbstractNetwork, fields: list[np.ndarray], domain: Side, onto: Domains
 ) -> Novelty:
     """From many samples' standardised inputs. A score is in spacings of the nodes.
 
     Target points may be any few in the region, but a mesh must also fill it.
     """
     count, grid, scores = len(fields[0]), domain.grid, []
-    for m, mesh in enumerate(network.meshes):
+    for m, mesh in enumerate(network.known_meshes):
         nodes = each(grid)[mesh.input]
         assert isinstance(nodes, Nodes)
         given = fields[mesh.input][..., : nodes.dimensions]
@@ -45,7 +44,7 @@ def coverage_of(
             own[i] = own[i - 1] if repeats else _apart(new, known[i], nodes.queries)
         scores.append(own)
     which, sample = divmod(int(np.argmax(scores)), count)
-    mesh, mismatch = network.meshes[which], ""
+    mesh, mismatch = network.known_meshes[which], ""
     origin = "the other inputs imply" if mesh.points is None else "the model was trained on"
     cause = f"{domain.factors[mesh.input].name!r} has another shape than the mesh that {origin}"
     if scores[which][sample] > _GROSS:
@@ -58,7 +57,7 @@ def coverage_of(
 
 @eqx.filter_jit
 def _known_points(
-    network: SharedMeshNetwork, u: Fields, grid: Domains, onto: Domains
+    network: AbstractNetwork, u: Fields, grid: Domains, onto: Domains
 ) -> tuple[Array, ...]:
     return jax.vmap(lambda sample: network.known_points(sample, grid, onto))(u)
 

@@ -1,6 +1,7 @@
 """Samples that each have their own nodes, as padded arrays."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -13,7 +14,8 @@ from ..._types import Indexed, SupportsArray
 from .._geometry import Geometry, check_features
 from .._mesh import Domain, Nodes
 from .._quadrature import lattice_size
-from ._fills import blanked
+from ._arguments import by_name, check_names
+from ._fills import blanked, stated_fills
 from ._layout import ChannelAxes, Layouts, entries, spaces_of
 from ._scaling import Scaling
 from ._space import Space
@@ -32,6 +34,58 @@ class Stated(NamedTuple):
     grid: Layouts
     channels: ChannelAxes
     gaps: bool | None
+
+
+class MeshOptions(NamedTuple):
+    """The quantities of `Pairs.of_meshes` by name, and the options that concern them."""
+
+    inputs: Mapping[str, Any]
+    targets: Mapping[str, Indexed]
+    stated: tuple[Stated, Stated]
+    fills: tuple[float, ...] | None
+    scale: str | Mapping[str, str] | None
+
+    @classmethod
+    def split(cls, x: object, y: object, options: Mapping[str, Any]) -> tuple[Self, dict[str, Any]]:
+        """These, checked; and the other options, which concern whole samples."""
+        for name in ("embedding", "codebook", "outside"):
+            if options.get(name) is not None:
+                raise InputError(f"Pairs on meshes take no `{name}`; leave it out.")
+        rest = dict(options)
+        names, scale = rest.pop("names", ("x", "y")), rest.pop("scale", None)
+        inputs, targets = by_name(x, names[0]), by_name(y, names[1])
+        fills, gaps = stated_fills(rest.pop("fill", None)), rest.pop("gaps", None)
+        grid, target_grid = rest.pop("grid", None), rest.pop("target_grid", None)
+        of_inputs = Stated(grid, rest.pop("input_channels", None), gaps)
+        of_targets = Stated(target_grid or grid, rest.pop("target_channels", None), gaps)
+        check_names(grid, "grid", [*inputs, *targets])
+        check_names(target_grid, "target_grid", [*targets])
+        check_names(of_inputs.channels, "input_channels", [*inputs])
+        check_names(of_targets.channels, "target_channels", [*targets])
+        return cls(inputs, targets, (of_inputs, of_targets), fills, scale), rest
+
+
+class MeshScan(NamedTuple):
+    """What a pass over all the samples' meshes finds."""
+
+    shared: dict[int, bool]
+    """For each input that is a geometry, by its number: whether all samples have its nodes."""
+    complete: bool
+    """No input on nodes has NaN, for a gap or as padding."""
+
+    @classmethod
+    def of(cls, inputs: Sequence[tuple[Space[Domain], Samples]]) -> Self:
+        shared = {}
+        for i, (space, samples) in enumerate(inputs):
+            if space.geometry:
+                points = samples[:][..., : space.mesh]
+                shared[i] = all(np.array_equal(own, points[0]) for own in points)
+        on_nodes = (own for space, samples in inputs if space.mesh for own in samples[:])
+        return cls(shared, not any(np.isnan(own).any() for own in on_nodes))
+
+    @property
+    def holds_for_subsets(self) -> bool:
+        return self.complete and all(self.shared.values())
 
 
 class Placed(NamedTuple):
@@ -88,15 +142,13 @@ class Placed(NamedTuple):
 
 
 def on_nodes(
-    inputs: Mapping[str, Any],
-    targets: Mapping[str, Indexed],
+    options: MeshOptions,
     ndim: int | None,
     target_points: str | None,
     features: Sequence[str] | None,
-    fills: tuple[float, ...] | None,
-    stated: tuple[Stated, Stated],
 ) -> tuple[Arrays, Arrays]:
     """The space and the array of each quantity. Those with a row for each node are on the nodes."""
+    inputs, targets, stated, fills, _ = options
     check_features(features or ())
     if target_points is not None and target_points not in inputs:
         raise InputError(f"`target_points` must name one of the inputs: {', '.join(inputs)}.")
@@ -199,7 +251,16 @@ def _on_mesh(name: str, samples: Indexed, mesh: Placed) -> tuple[Space[Domain], 
     array, has_channels = mesh.values(samples, name), np.ndim(samples[0]) > 1
     array, axis = (array, "last") if has_channels else (array[..., 0], None)
     space = Space.of((2, *array.shape[2:]), axis, name, True, array.dtype.kind == "c")
+    if np.ndim(samples[0]) > 2:
+        block = np.shape(samples[0])[1:]
+        space, array = dataclasses.replace(space, block=block), _unfolded(array, block)
     return space.on(mesh.nodes), array
+
+
+def _unfolded(array: np.ndarray, block: tuple[int, ...]) -> np.ndarray:
+    """(samples, nodes, channels) with a tensor for the channels, if it has as many entries."""
+    fits = block and array.shape[-1] == math.prod(block)
+    return array.reshape(*array.shape[:2], *block) if fits else array
 
 
 def _off_mesh(
@@ -241,7 +302,7 @@ def stacked(spaces: Sequence[Space[Domain]], given: Sequence[Any]) -> list[Sampl
         elif meshes[space.grid].holds(samples):
             array = meshes[space.grid].values(samples, space.name)
             is_plain = space.channel_axis is None and array.shape[-1] == 1
-            arrays.append(array[..., 0] if is_plain else array)
+            arrays.append(array[..., 0] if is_plain else _unfolded(array, space.block))
         else:
             raise meshes[space.grid].refusal(samples, space.name)
     return arrays

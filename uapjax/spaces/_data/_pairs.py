@@ -14,7 +14,6 @@ from .._mesh import Domain
 from . import _masks
 from ._arguments import (
     arrays_of,
-    by_name,
     check_counts,
     check_names,
     is_text,
@@ -26,7 +25,15 @@ from ._conforming import batch_like, conformed_side, with_known_geometry
 from ._fills import Fill, check_fills, stated_fills, with_fills
 from ._groups import as_groups
 from ._layout import ChannelAxes, Layouts, entries, spaces_of
-from ._meshes import Stated, equally_weighted, geometric_scalings, node_weights, on_nodes, stacked
+from ._meshes import (
+    MeshOptions,
+    MeshScan,
+    equally_weighted,
+    geometric_scalings,
+    node_weights,
+    on_nodes,
+    stacked,
+)
 from ._periodic import periodic_grids
 from ._product import Several, Side, each, together
 from ._quantity import Quantity, quantities
@@ -163,22 +170,8 @@ class Pairs:
         The other options are those of `Pairs`, except `embedding`, `codebook` and `outside`. Those
         of grids, channels and gaps concern the quantities that are not on the nodes.
         """
-        for name in ("embedding", "codebook", "outside"):
-            if options.get(name) is not None:
-                raise InputError(f"Pairs on meshes take no `{name}`; leave it out.")
-        names, scale = options.pop("names", ("x", "y")), options.pop("scale", None)
-        fills, grid = stated_fills(options.pop("fill", None)), options.pop("grid", None)
-        sides = by_name(x, names[0]), by_name(y, names[1])
-        check_names(grid, "grid", [*sides[0], *sides[1]])
-        gaps, target_grid = options.pop("gaps", None), options.pop("target_grid", None)
-        check_names(target_grid, "target_grid", [*sides[1]])
-        stated = (
-            Stated(grid, options.pop("input_channels", None), gaps),
-            Stated(target_grid or grid, options.pop("target_channels", None), gaps),
-        )
-        for said, side, what in zip(stated, sides, ("input", "target"), strict=True):
-            check_names(said.channels, f"{what}_channels", [*side])
-        inputs, targets = on_nodes(*sides, ndim, target_points, features, fills, stated)
+        own, options = MeshOptions.split(x, y, options)
+        inputs, targets = on_nodes(own, ndim, target_points, features)
         check_counts([(space.name, samples) for space, samples in inputs + targets])
         data = cls(np.zeros(len(inputs[0][1])), np.zeros(len(inputs[0][1])), **options)
         data.domain, data.codomain = (
@@ -192,8 +185,8 @@ class Pairs:
             for side in (data.domain, data.codomain)
         )
         data._read_nan(False)
-        data._check_fills(fills)
-        data._state_scales(scale)
+        data._check_fills(own.fills)
+        data._state_scales(own.scale)
         return data
 
     @property
@@ -278,18 +271,23 @@ class Pairs:
     def _with(
         self, choose: Callable[[Samples], Samples], samples: slice | np.ndarray | list
     ) -> Self:
-        return self.replace(
+        chosen = self.replace(
             x=self.domain.give([choose(array) for _, array in self.inputs]),
             y=self.codomain.give([choose(array) for _, array in self.targets]),
             weights=self.weights[samples],
             groups=None if self.groups is None else self.groups[samples],
             words=None if self.words is None else self.words[samples],
         )
+        if (scan := vars(self).get("mesh_scan")) is not None and scan.holds_for_subsets:
+            chosen.mesh_scan = scan
+        return chosen
 
     def replace(self, **attributes: object) -> Self:
         """A copy with other attributes, unchecked. Its statistics are taken anew."""
         other = copy.copy(self)
         vars(other).pop("scalings", None)
+        if "x" in attributes or "domain" in attributes:
+            vars(other).pop("mesh_scan", None)
         vars(other).update(attributes)
         return other
 
@@ -344,6 +342,11 @@ class Pairs:
         ]
         inputs = geometric_scalings(self.inputs, found[: len(self.inputs)])
         return together(inputs), together(found[len(self.inputs) :])
+
+    @functools.cached_property
+    def mesh_scan(self) -> MeshScan:
+        """Which meshes all the samples share, and whether the inputs on them are complete."""
+        return MeshScan.of(self.inputs)
 
     def node_weights(self, domain: Domain) -> np.ndarray | None:
         """Each sample's quadrature weights on these nodes, if it came with cells or weights."""

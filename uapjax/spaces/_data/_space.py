@@ -108,7 +108,8 @@ class Space(Generic[_Domain]):  # noqa: UP046
     - `marks`: for a masked target, the inputs whose NaN it shares. Each has an input's number,
       one of that input's channels or None for all, and the channel of the target.
     - `widths`: if `name` lists several quantities with commas, the channels of each.
-    - `block`: the shape of a sample of plain numbers that has further axes of length one.
+    - `block`: the shape of a sample of plain numbers that has further axes of length one; or
+      that of a tensor at each node of a mesh.
     - `constants`: how many channels are plain numbers, spread over the grid; an input's last.
     - `geometry`: its first channels are the geometry of its `Nodes`.
     """
@@ -187,7 +188,7 @@ class Space(Generic[_Domain]):  # noqa: UP046
         """The shape of one sample."""
         sizes, channels = self.grid.shape, (self.array_channels,)
         shapes = {None: sizes, "first": channels + sizes, "last": sizes + channels}
-        return self.block or shapes[self.channel_axis]
+        return sizes + self.block if self.block else shapes[self.channel_axis]
 
     @property
     def mesh(self) -> int:
@@ -244,7 +245,8 @@ class Space(Generic[_Domain]):  # noqa: UP046
 
     def holding(self, shape: tuple[int, ...], grid: Domain | None = None) -> Self:
         """This space at the resolution of a sample of the given shape."""
-        space, sizes = self, _split(shape, self.channel_axis)[1]
+        space = self
+        sizes = shape[: self.grid.ndim] if self.block else _split(shape, self.channel_axis)[1]
         if self.grid.ndim and (grid is not None or len(shape) == len(self.shape)):
             space = dataclasses.replace(self, grid=self.grid.holding(sizes, grid, self.name))
         if space.shape != tuple(shape) and self.weighted:

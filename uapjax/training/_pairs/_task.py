@@ -11,7 +11,7 @@ from jaxtyping import Scalar
 
 from ..._errors import require_callable
 from ..._random import host_generator
-from ...models import Corrected, MeshNetwork, Operator, SharedMeshNetwork
+from ...models import Corrected, Operator
 from ...spaces import Pairs
 from .._loop._optimiser import soap, tuning_soap
 from .._loop._options import Options
@@ -62,7 +62,7 @@ def task_on_pairs(
     whole = training, held_out
     if how.batches:
         samples = how.batches.encoded(model, training)
-    elif has_large_meshes(training) and not isinstance(network, SharedMeshNetwork):
+    elif has_large_meshes(training) and not network.known_meshes:
         key = jax.random.key(0) if options.key is None else options.key
         generator = host_generator(jax.random.fold_in(key, jax.process_index()))
         draws = Draws(training)
@@ -80,7 +80,7 @@ def task_on_pairs(
         usual = losses_on(held_out, model, None)
         gauge = lambda model: float(usual(model).mean())
     # Dropping nodes that have weights of their own would shrink the volume that the network sees.
-    is_thinned = isinstance(network, MeshNetwork) and not model.domain.factors[0].weighted
+    is_thinned = network.needs_thinning and not model.domain.factors[0].weighted
     rates = network.rates(count, options.budget.expected_steps())
     task = Task(
         dataclasses.replace(model, bands=None, seen=None),

@@ -21,7 +21,6 @@ from ...models import (
     Numbering,
     Operator,
     Preset,
-    SharedMeshNetwork,
     build,
     preset_name,
     shares_domain,
@@ -210,8 +209,9 @@ def choose(
 
 def _follows_meshes(model: Operator, data: Pairs) -> bool:
     """Whether a closed form predicts most of these meshes, if they move."""
-    if not isinstance(model.network, SharedMeshNetwork):
+    if all(mesh.points is not None for mesh in model.network.known_meshes):
         return True
+    model = dataclasses.replace(model, seen=None)  # only the meshes are to be judged
     some = conformed(model, data.loaded(_MESHES))
     return bool(model.novelty_of(some).unusual.mean() <= _MOST_MISSED)
 
