@@ -1,12 +1,19 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
+# Python compiles each module when it is first imported, and most never are.
+INSTALL := $(BIN)/pip install --quiet --no-compile --editable
+unexport PYTHONDONTWRITEBYTECODE
 # The tests that lean most on other libraries.
 VERSIONED := checkpoints cli data_files export labelled layouts many_files released
 
-.PHONY: demo test lint docs benchmark notebooks gpu lowest
+.PHONY: install demo test lint docs benchmark notebooks gpu lowest
 
 demo: .venv/has-test
 	$(BIN)/uapjax demo
+
+install: | $(BIN)/python
+	$(INSTALL) ".[lint,test]"
+	touch .venv/has-lint .venv/has-test
 
 test: .venv/has-test
 	$(BIN)/pytest -q -n auto --dist worksteal
@@ -43,5 +50,5 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/has-%: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[$*]"
+	$(INSTALL) ".[$*]"
 	touch $@

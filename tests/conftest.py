@@ -20,6 +20,8 @@ typechecking.install()
 LIGHT = "--xla_backend_optimization_level=1 --xla_cpu_parallel_codegen_split_count=1"
 if jax.__version_info__ < (0, 11):  # later releases abort on this flag
     LIGHT += " --xla_cpu_use_fusion_emitters=false"
+else:
+    LIGHT += " --xla_backend_extra_options=xla_cpu_disable_tiled_emitter"
 
 
 def pytest_configure(config):

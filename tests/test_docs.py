@@ -8,9 +8,15 @@ import uapjax as ux
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# These train for thousands of steps.
+LONG = {"composition.md"}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def case(page):
+    return pytest.param(page, marks=[pytest.mark.optimised] if page.name in LONG else [])
+
+
+@pytest.mark.parametrize("page", list(map(case, PAGES)), ids=lambda page: page.name)
 def test_examples_run_and_links_resolve(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text, namespace = page.read_text(encoding="utf-8"), {"__name__": "example"}

@@ -1,6 +1,6 @@
 """Integrals over scattered nodes do not depend on where the nodes are dense."""
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 import pytest
 
@@ -10,8 +10,8 @@ from uapjax.spaces._quadrature import lattice_size
 
 def mean_over(points, function, trained):
     nodes = ux.spaces.Nodes(len(points), points.shape[1], lattice_size(trained, points.shape[1]))
-    padded = jnp.asarray(np.r_[points, np.full((3, points.shape[1]), np.nan)], jnp.float32)
-    weights = np.asarray(nodes.locate(padded, 1.0).weights)
+    padded = np.float32(np.r_[points, np.full((3, points.shape[1]), np.nan)])
+    weights = np.asarray(jax.jit(nodes.locate)(padded).weights)
     assert not weights[-3:].any() and weights.min() >= 0
     return weights[:-3] @ function(points)
 
@@ -43,6 +43,7 @@ def test_refining_beside_a_hole_changes_little():
     assert f(fine).mean() > 1.3 * f(coarse).mean()
 
 
+@pytest.mark.optimised
 def test_a_learned_integral_holds_on_a_graded_mesh(rng):
     sample = lambda t, c: np.c_[t, c[0] + c[1] * t]
     c, t = rng.normal(size=(300, 2)), np.linspace(0, 1, 100)

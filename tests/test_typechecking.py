@@ -1,11 +1,12 @@
 import importlib
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import jax.numpy as jnp
 import pytest
 import typechecking
-from jaxtyping import TypeCheckError
+from jaxtyping import Array, Float, TypeCheckError, jaxtyped
 
 from uapjax.heads import BasisHead
 from uapjax.neurons import Sparse
@@ -30,6 +31,19 @@ def test_a_test_can_turn_the_check_off(unchecked):
 def test_shapes_that_disagree_are_caught():
     with pytest.raises(TypeCheckError, match="columns"):
         Sparse(jnp.ones((3, 2)), jnp.zeros((4, 2), int), inputs=5)
+
+
+def test_a_result_must_fit_the_shapes_of_the_arguments_each_time_a_function_is_defined():
+    for dropped in (0, 1, 0, 1):
+
+        @jaxtyped(typechecker=typechecking.checker([]))
+        def shortened(x: Float[Array, " n"], dropped: int) -> Float[Array, " n"]:
+            return x[dropped:]
+
+        with pytest.raises(TypeCheckError, match="return") if dropped else nullcontext():
+            shortened(jnp.ones(3), dropped)
+        with pytest.raises(TypeCheckError, match="parameters"):
+            shortened(jnp.ones(3), 0.5)
 
 
 def test_the_library_does_not_import_the_checker():

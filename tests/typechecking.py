@@ -1,6 +1,6 @@
 """Check the library's annotations, shapes included, at each call that the tests make."""
 
-from typing import Self
+from typing import Any, Self
 
 import beartype
 import jax
@@ -44,9 +44,28 @@ _CONFIGURATION = beartype.BeartypeConf(
 )
 
 
+# The import hook asks for a check each time that a nested function is defined.
+_CHECKS = {}
+
+
 def checker(packages):
     """The decorator that checks one function; see `install` for why it takes `packages`."""
-    return beartype.beartype(conf=_CONFIGURATION)
+    return _checked
+
+
+def _checked(stub):
+    """jaxtyping passes two empty functions with the real one's signature.
+
+    It calls one before the real function, and the other afterwards with the result. The arguments'
+    shapes are known by then, so the second only has the result to check.
+    """
+    annotations = stub.__annotations__
+    if annotations.get("return", Any) is not Any:
+        stub.__annotations__ = annotations = {"return": annotations["return"]}
+    identity = stub.__module__, stub.__qualname__, stub.__code__, repr(annotations)
+    if identity not in _CHECKS:
+        _CHECKS[identity] = beartype.beartype(stub, conf=_CONFIGURATION)
+    return _CHECKS[identity]
 
 
 def install():

@@ -39,20 +39,23 @@ def from_shares(share: np.ndarray, mesh: Mesh, axis: int = 0) -> Array:
     return jax.make_array_from_process_local_data(sharding, share)
 
 
-def on_devices(function: Callable[..., PyTree], x: PyTree, chunk: int, *args: PyTree) -> PyTree:
+def on_devices(
+    function: Callable[..., PyTree], x: PyTree, chunk: int, *args: PyTree, least: int = 1
+) -> PyTree:
     """`function(rows, *args)` for all samples of `x`, compiled, `chunk` on a device at a time.
 
-    Every process must make the same call, and each gets the whole result.
+    Every process must make the same call, and each gets the whole result. `least` is as for
+    `in_chunks`.
     """
     if (mesh := device_mesh()) is None:
-        return in_chunks(lambda rows: _compiled(function)(rows, *args), x, chunk)
+        return in_chunks(lambda rows: _compiled(function)(rows, *args), x, chunk, least)
 
     def run(rows: PyTree) -> PyTree:
         count = count_of(rows)
         shares = jax.tree.map(lambda a: from_shares(a[own_rows(count)], mesh), rows)
         return jax.tree.map(lambda a: np.asarray(a)[:count], _sharded(function, mesh, shares, args))
 
-    return in_chunks(run, x, max(chunk, 1) * mesh.size)
+    return in_chunks(run, x, max(chunk, 1) * mesh.size, least)
 
 
 _compiled = functools.cache(eqx.filter_jit)

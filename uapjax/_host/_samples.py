@@ -150,13 +150,16 @@ def rows_of(samples: PyTree, rows: slice | np.ndarray) -> PyTree:
     return jax.tree.map(lambda array: array[rows], samples)
 
 
-def in_chunks(function: Callable[[PyTree], PyTree], samples: PyTree, chunk: int) -> PyTree:
+def in_chunks(
+    function: Callable[[PyTree], PyTree], samples: PyTree, chunk: int, least: int = 1
+) -> PyTree:
     """Apply a function to chunks of one size, the last overlapping, so that it compiles once.
 
-    Fewer samples than a chunk are padded to a power of two, so that few sizes ever occur.
+    Fewer samples than a chunk are padded to a power of two, or to `least` if that is more, so that
+    few sizes ever occur.
     """
     count = count_of(samples)
-    chunk = max(1, min(chunk, 1 << (count - 1).bit_length()))
+    chunk = max(1, min(chunk, max(least, 1 << (count - 1).bit_length())))
     if 0 < count < chunk:
         results = function(rows_of(samples, np.arange(chunk) % count))
         return jax.tree.map(lambda result: np.array(np.asarray(result)[:count]), results)

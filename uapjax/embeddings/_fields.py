@@ -29,6 +29,10 @@ from ._base import AbstractEmbedding
 
 # `Principal` works on at most this many points and samples.
 _MOST_POINTS, _MOST_VALUES = 8192, 2**23
+# It takes derivatives at about this many points at once.
+_CHUNK_VALUES = 2**22
+# Fewer values than this are padded, so that small sets share their compiled programs.
+_LEAST_VALUES = 2**15
 # The share of a Sobolev metric that goes to the values themselves.
 _VALUE_SHARE = 1e-3
 
@@ -123,9 +127,7 @@ class Principal(AbstractFieldEmbedding):
         """
         coarse, channels = grid.coarsened(_MOST_POINTS), fields.shape[-1]
         fields = fields[:: -(-len(fields) * coarse.size * channels // _MOST_VALUES)]
-        jets = in_chunks(
-            lambda u: _jets(u, grid, coarse, order), filled(fields, grid), 2**22 // grid.size
-        )
+        jets = _jets(filled(fields, grid), grid, coarse, order)
         mean = jets.mean(axis=0, dtype=float)
         scale = np.sqrt(coarse.weights)[None, ..., None] * gains * np.ones_like(mean)
         rows = (jets - mean) * scale
@@ -136,8 +138,8 @@ class Principal(AbstractFieldEmbedding):
         axes, energies = principal_axes((rows * balance).reshape(len(rows), -1), size)
         directions = (scale * balance).reshape(-1, 1) * axes / np.sqrt(energies.mean() or 1)
         return cls(
-            jnp.asarray(directions),
-            jnp.asarray(mean.ravel()),
+            jax.device_put(directions),
+            jax.device_put(mean.ravel()),
             order,
             grid=coarse,
             channels=channels,
@@ -151,6 +153,20 @@ class Principal(AbstractFieldEmbedding):
         jet = _jet(*self.field(x, grid), self.grid, self.order)
         return jnp.matmul(jet.ravel() - self.mean, self.directions, precision=EXACT)
 
+    def coordinates(
+        self, samples: Indexed, grid: Grid | None = None
+    ) -> Float[np.ndarray, "samples size"]:
+        """The product is taken on the host, since a program for it would serve one size only."""
+        x = self.stacked(samples, grid)
+        x = x[..., None] if x.ndim == 1 + self.grid.ndim else x
+        grid = Space(self.grid, self.channels, "last").holding(x.shape[1:], grid).grid
+        mean, directions, found = np.asarray(self.mean), np.asarray(self.directions), []
+        step = max(_CHUNK_VALUES // grid.size, 1)
+        for start in range(0, len(x), step):
+            jets = _jets(x[start : start + step], grid, self.grid, self.order)
+            found.append((jets.reshape(len(jets), -1) - mean) @ directions)
+        return np.concatenate(found)
+
 
 def _jet(u: Array, grid: Grid, coarse: Grid, order: int) -> Float[Array, "parts *coarse channels"]:
     u = restrict(u, grid, coarse)
@@ -163,6 +179,13 @@ def _jet(u: Array, grid: Grid, coarse: Grid, order: int) -> Float[Array, "parts 
     return jnp.stack([u, *slopes])
 
 
+def _jets(fields: np.ndarray, grid: Grid, coarse: Grid, order: int) -> np.ndarray:
+    if grid == coarse and not order:
+        return fields[:, None].astype(jax.dtypes.canonicalize_dtype(fields.dtype))
+    compiled = lambda u: _compiled_jets(u, grid, coarse, order)
+    return in_chunks(compiled, fields, _CHUNK_VALUES // grid.size, _LEAST_VALUES // fields[0].size)
+
+
 @eqx.filter_jit
-def _jets(u: Array, grid: Grid, coarse: Grid, order: int) -> Array:
+def _compiled_jets(u: Array, grid: Grid, coarse: Grid, order: int) -> Array:
     return jax.vmap(lambda u: _jet(u, grid, coarse, order))(u)

@@ -77,7 +77,7 @@ class PODHead(AbstractHead):
         mean = fields.mean(axis=0, dtype=float)
         some = fields[:: max(1, min(fields.size // _MOST_VALUES, len(fields) // size))]
         basis = POD.of(some - mean, grid, min(size, len(some), mean.size))
-        return cls(basis, Frozen(jnp.asarray(mean)))
+        return cls(basis, Frozen(jax.device_put(mean)))
 
     @property
     def size(self) -> int:

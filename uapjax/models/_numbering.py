@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Self
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 
 from .._errors import InputError
@@ -45,7 +45,7 @@ class Numbering:
             is_bare = not space.grid.queries and all(own.grid != space.grid for own, _ in given)
             if count > 1 and data.mesh_scan.shared[i]:
                 first = data.quantities[0][i].encode(samples[:1])[0, :, : space.mesh]
-                meshes.append(KnownMesh(i, count, jnp.asarray(first)))
+                meshes.append(KnownMesh(i, count, jax.device_put(first)))
             elif count > 1 and may_move and is_bare and _keeps_its_order(points[:_COMPARED]):
                 meshes.append(KnownMesh(i, count, None))
             else:

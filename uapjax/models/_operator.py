@@ -73,7 +73,7 @@ class Operator(eqx.Module):
             else None
             for i, quantity in enumerate(data.quantities[0])
         ]
-        outside = [None if mask is None else jnp.asarray(mask) for mask in data.outside]
+        outside = [None if mask is None else jax.device_put(mask) for mask in data.outside]
         scalings = data.scalings[0], _target_scaling(getattr(network, "keeps_zeros", False), data)
         codes = data.embedding, data.codebook
         spaces = data.domain, data.codomain

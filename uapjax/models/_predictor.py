@@ -29,6 +29,7 @@ _Grids = Domain | Mapping[str, object] | None
 _CHUNK_VALUES = 2**17
 # About the bytes that the layers of a preset take for each point.
 _PER_POINT = 900
+_USUAL_COUNTS = (1, 64, 512, 4096)
 
 
 def predict(model: "Operator", x: Any, grid: _Grids, onto: _Grids, extrapolate: bool) -> Any:
@@ -135,19 +136,27 @@ def _incomplete(space: Space[Domain], fields: np.ndarray) -> bool:
 def run(
     model: "Operator", fields: Several[np.ndarray], grid: Domains, onto: Domains
 ) -> Several[np.ndarray]:
-    network = model.network
+    network, least = model.network, _rounded_count(len(each(fields)[0]))
     if network.cancels and jax.default_backend() != "tpu":
         with jax.enable_x64():
             chunk = min(model.chunk(grid), model.chunk(onto))
-            return on_devices(_batch_in_float64, fields, chunk, network, grid, onto)
+            return on_devices(_batch_in_float64, fields, chunk, network, grid, onto, least=least)
     inner, outer = _rounded_up(grid, model.domain), _rounded_up(onto, model.codomain)
     padded = together([_padded(u, own) for u, own in zip(each(fields), each(inner), strict=True)])
     if jax.default_backend() == "cpu":
         size = _PER_POINT * network.points(inner)
         require_memory(size, "The network's layers", "give inputs of a lower resolution")
     chunk = min(model.chunk(inner), model.chunk(outer))
-    v = each(on_devices(_batch, padded, chunk, network, inner, outer))
+    v = each(on_devices(_batch, padded, chunk, network, inner, outer, least=least))
     return together([u[:, *map(slice, own.shape)] for u, own in zip(v, each(onto), strict=True)])
+
+
+def _rounded_count(count: int) -> int:
+    """A count for which a program may well be compiled already, as that of validation is.
+
+    Padding wastes less than one chunk, which takes far less time than compiling does.
+    """
+    return next((size for size in _USUAL_COUNTS if size >= count), count)
 
 
 def _rounded_up(domains: Domains, trained: Side) -> Domains:

@@ -36,7 +36,7 @@ class Prior(AbstractFrozen):
         mean = rows.mean(axis=0)
         axes, energies = principal_axes(rows - mean, _RANK)
         unexplained = max(rows.var(axis=0).mean() - energies.sum() / len(mean), 1e-7)
-        return cls(*map(jnp.asarray, (mean, axes * np.sqrt(energies), unexplained)))
+        return cls(*map(jax.device_put, (mean, axes * np.sqrt(energies), unexplained)))
 
     def fill(self, u: Float[Array, "*grid channels"], grid: Domain) -> Array:
         """The conditional mean in the gaps, plus the interpolant of what it misses elsewhere."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -88,7 +89,9 @@ class Ridge(AbstractSolved):
         """z ↦ Σ weights[i] · kernel(|z − anchors[i]|²)."""
         bend, ones = kernel.series[2] * kernel.rate, np.ones(len(anchors))
         terms = np.c_[1 + bend * np.sum(anchors**2, axis=1), -2 * bend * anchors, bend * ones]
-        return cls(jnp.asarray(np.r_[terms.T @ weights, weights]), jnp.asarray(anchors), *kernel)
+        return cls(
+            jax.device_put(np.r_[terms.T @ weights, weights]), jax.device_put(anchors), *kernel
+        )
 
     def __call__(self, z: Float[Array, " size"], grid: None = None) -> Float[Array, " outputs"]:
         features = [jnp.ones(1, z.dtype), z]

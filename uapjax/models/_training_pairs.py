@@ -1,6 +1,7 @@
 from typing import Self
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, UInt64
@@ -37,7 +38,7 @@ class TrainingPairs(AbstractFrozen):
             keys = np.union1d(keys[keys <= before._limit], before._keys)
         complete = len(keys) <= _MOST and (before is None or before.complete)
         halves = np.stack(np.divmod(keys[:_MOST], 2**_BITS), axis=1)
-        return cls(jnp.asarray(halves.astype(jnp.result_type(float))), complete, wide)
+        return cls(jax.device_put(halves.astype(jnp.result_type(float))), complete, wide)
 
     def holds(self, hashes: UInt64[np.ndarray, " pairs"]) -> Bool[np.ndarray, " pairs"]:
         """Which pairs are known to have been trained on."""

@@ -1,5 +1,6 @@
 from typing import Annotated, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -43,7 +44,7 @@ class POD(AbstractBasis):
         root = _root_weights(grid, rows.shape[1])
         directions, energies = principal_axes(rows * root, size)
         functions = (directions / root[:, None]).reshape(*values.shape[1:], len(energies))
-        return cls(jnp.asarray(functions), jnp.asarray(energies), grid)
+        return cls(jax.device_put(functions), jax.device_put(energies), grid)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -106,7 +106,7 @@ def rebuild(node: Any, arrays: dict[str, np.ndarray], like: Any) -> Any:
     """
     match node:
         case {"array": name, "key": kind}:
-            return jax.random.wrap_key_data(jnp.asarray(arrays.pop(name)), impl=kind)
+            return jax.random.wrap_key_data(jax.device_put(arrays.pop(name)), impl=kind)
         case {"array": name}:
             return _exactly(arrays.pop(name))
         case {"numpy": name}:
@@ -157,7 +157,7 @@ def _rebuild_class(kind: type, fields: dict, arrays: dict[str, np.ndarray], like
 
 
 def _exactly(array: np.ndarray) -> jax.Array:
-    result = jnp.asarray(array)
+    result = jax.device_put(array)
     if result.dtype != array.dtype and (
         array.dtype.kind in "fc" or np.any(np.asarray(result) != array)
     ):

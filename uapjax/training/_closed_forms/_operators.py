@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 
 from ..._errors import InputError, require_kind
@@ -89,7 +89,7 @@ class ClosedForm:
         metric = min(self.metrics, key=score)
         z = _affine(self.inputs.coordinates(metric, screened=False))
         solved, weights = self._solve(functools.partial(Regression.linear, z))
-        ridge = Ridge(jnp.asarray(np.r_[weights[-1:] * z[0, -1], weights[:-1]]))
+        ridge = Ridge(jax.device_put(np.r_[weights[-1:] * z[0, -1], weights[:-1]]))
         return self._solution(self.inputs.embedding(metric), ridge, solved, f"{metric.name} metric")
 
     def kernel(self, refine: bool = False) -> Solution:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 
 from ..._host import spread
@@ -140,9 +140,9 @@ class _Form:
 
     def body(self, anchors: Matrix, weights: Matrix) -> AbstractSolved:
         kernel = self.kernel
-        warp = Warp(*map(jnp.asarray, (*kernel.warp, -self.middle)))
+        warp = Warp(*map(jax.device_put, (*kernel.warp, -self.middle)))
         if kernel.smoothness == GAUSSIAN:
-            return GaussianSeries(warp, jnp.asarray(weights), self.degrees)
+            return GaussianSeries(warp, jax.device_put(weights), self.degrees)
         places = kernel.warped(anchors) - self.middle, anchors * kernel.slopes
         shape = kernel.smoothness, self._summed(anchors)[1]
         return WarpedKernel.of(warp, kernel.slopes, *places, weights, *shape)

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import warnings
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -106,9 +107,9 @@ def _bands(
     order, strata = np.argsort(scores), bands.strata_of(bands.levels_of(described))
     return dataclasses.replace(
         bands,
-        profile=jnp.asarray(profile),
-        scores=jnp.asarray(scores[order]),
-        strata=jnp.asarray(strata[sizing][order]) if bands.by_input else None,
+        profile=jax.device_put(profile),
+        scores=jax.device_put(scores[order]),
+        strata=jax.device_put(strata[sizing][order]) if bands.by_input else None,
     )
 
 
