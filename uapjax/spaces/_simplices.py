@@ -78,7 +78,7 @@ def cell_volumes(corners: ArrayT) -> ArrayT:
     """
     xp, (count, ndim) = corners.__array_namespace__(), corners.shape[-2:]
     if count == 2:
-        return length(corners[..., 1, :] - corners[..., 0, :]).sum(axis=1)
+        return xp.sum(length(corners[..., 1, :] - corners[..., 0, :]), axis=1)
     if count > ndim:
         return xp.abs(signed_volumes(corners).sum(axis=1))
     vectors = area_vectors(corners)
