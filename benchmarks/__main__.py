@@ -15,7 +15,8 @@ SUITES = (
     *QUICK,
     *("long", "small", "streaming", "kills", "iterate", "constructions", "choice", "deeponet"),
     *("options", "diffusion", "physics", "tables", "many_files", "mesh_files", "geometry"),
-    *("meshes", "reduced", "tuning", "sphere", "conditional", "inverse"),
+    *("meshes", "reduced", "tuning", "sphere", "conditional", "inverse", "forced", "turbulence"),
+    "ensembles",
 )
 PACKAGES = ("uapjax", "jax", "torch", "neuraloperator", "pdequinox", "deepxde", "scikit-fda")
 COLUMNS = (

@@ -1,4 +1,4 @@
-"""neuraloperator's FNO, trained by AdamW with a one-cycle rate that follows the clock.
+"""neuraloperator's FNO or a U-Net, trained by AdamW with a one-cycle rate that follows the clock.
 
 It gets what uapjax has: standardised data and the relative L² loss; on trajectories, also windows
 from every time offset, and increments as inputs and targets. On a GPU its whole step is one CUDA
@@ -7,6 +7,7 @@ graph, and its data stays on the card.
 
 import time
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -18,11 +19,28 @@ GIVEN, _PHASES = 10, 10_000
 _QUEUED = 16
 
 
+def _network(settings: dict, inputs: int, grid: tuple[int, ...]) -> Any:
+    if "levels" in settings:
+        from .unet import UNet
+
+        return UNet(inputs, settings["width"], settings["levels"], grid[0])
+    from neuralop.models import FNO
+
+    return FNO(
+        (settings["modes"],) * len(grid),
+        *(inputs, 1, settings["width"]),
+        domain_padding=settings.get("padding"),
+        use_channel_mlp=settings.get("mlp", True),
+    )
+
+
 def train(path: str, tests: list[str], settings: dict, seconds: float, seed: int = 0) -> dict:
-    """Train until `seconds` after this call, imports included; then test, off the clock."""
+    """Train until `seconds` after this call, imports included; then test, off the clock.
+
+    With the setting "rollouts", those of each test file are saved beside it, under that suffix.
+    """
     deadline = time.perf_counter() + seconds
     import torch
-    from neuralop.models import FNO
 
     device = pytorch.device()
     torch.manual_seed(seed)
@@ -33,12 +51,7 @@ def train(path: str, tests: list[str], settings: dict, seconds: float, seed: int
         return [side[:, None].to(device) for side in sides] if sides[1:] else [sides[0].to(device)]
 
     (x, *y), history = read(path), settings.get("history", 1)
-    fno = FNO(
-        (settings["modes"],) * (x.ndim - 2),
-        *(history, 1, settings["width"]),
-        domain_padding=settings.get("padding"),
-        use_channel_mlp=settings.get("mlp", True),
-    ).to(device)
+    fno = _network(settings, history, x.shape[2:]).to(device)
     network = torch.compile(fno, dynamic=False) if settings.get("compile") else fno
     (x_deviation, x_mean), (y_deviation, y_mean) = map(
         torch.std_mean, (x, y[0] if y else x.diff(1, 1))
@@ -90,13 +103,16 @@ def train(path: str, tests: list[str], settings: dict, seconds: float, seed: int
         schedule.step()
 
     @torch.no_grad()
-    def error(x: torch.Tensor, *targets: torch.Tensor) -> float:
+    def error(path: str) -> float:
+        x, *targets = read(path)
         if targets:
             predicted = torch.cat([model(part, fno) for part in x.split(8)])
             return relative_l2(predicted.cpu().numpy(), targets[0].cpu().numpy())
         parts = list(x[:, :GIVEN].split(8))
         for _ in range(x.shape[1] - GIVEN):
             parts = [torch.cat([u, model(u[:, -history:], fno)], 1) for u in parts]
+        if suffix := settings.get("rollouts"):
+            np.save(path + suffix, torch.cat(parts)[:, GIVEN:].cpu().numpy())
         return relative_l2(*(u[:, GIVEN:].cpu().numpy() for u in (torch.cat(parts), x)))
 
-    return {"errors": [error(*read(test)) for test in tests], "steps": steps}
+    return {"errors": [error(test) for test in tests], "steps": steps}

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import uapjax as ux
-from uapjax.dynamics import Constraints, _data, evaluate, fit
+from uapjax.dynamics import Constraints, _frames, _windows, evaluate, fit
 from uapjax.spaces import Axis, Scaling, Stored
 
 SMALL = functools.partial(ux.models.spectral_operator, width=8, depth=1, modes=6)
@@ -132,12 +132,13 @@ def test_overflow_names_its_step(by_history):
 @pytest.mark.parametrize(("samples", "time"), [(1, 50), (2, 6), (45, 30)])
 def test_windows_cover_all_offsets_and_no_held_out_target(samples, time, rng, monkeypatch):
     x = np.arange(samples * time, dtype=float).reshape(samples, time, 1)
-    monkeypatch.setattr(_data, "_READ", 2 * x[0].nbytes)
+    monkeypatch.setattr(_windows, "_READ", 2 * x[0].nbytes)
     for source in (x, Stored(lambda rows: x[rows], samples)):
-        training, held_out = (
-            w.read(np.arange(len(w)))
-            for w in _data.Split.of(source, np.arange(len(source)), 3, 2, rng)
+        whole = _windows.Timeline(
+            np.ones((samples, time), bool), np.ones((samples, time - 1), bool)
         )
+        split = _windows.Split.of(whole, np.arange(samples), 3, 2, rng)
+        training, held_out = split.training.windows(3, 2).read(source), split.held_out.read(source)
         assert (np.diff(training, axis=1) == 1).all() and (np.diff(held_out, axis=1) == 1).all()
         assert not np.isin(held_out[:, 3:], training).any()
         kept = len(np.unique(training[:, 0] // time))
@@ -151,7 +152,7 @@ def test_fields_left_in_a_file_with_a_mask_and_a_parameter_field(rng, monkeypatc
     start, source, mask = rng.normal(size=(3, 30, 1, 6, 5))
     u = 1e6 + 1e-3 * (start + source * np.arange(4.0).reshape(1, 4, 1, 1))
     x = np.stack(np.broadcast_arrays(u, mask > 0), axis=-1)
-    monkeypatch.setattr(_data, "MOST_LOADED", 0)
+    monkeypatch.setattr(_frames, "MOST_LOADED", 0)
     monkeypatch.setattr("uapjax.training._loop._feeds.MOST_LOADED", 0)
     stored, sources = (Stored(a.__getitem__, 30) for a in (x, source[:, 0]))
     preset = functools.partial(SMALL, modes=2)

@@ -475,5 +475,5 @@ def test_calendar_months_are_one_time_step(place, calendar, rng):
     start = read_functions(data.isel(time=[0, 1]), like=found.space, trajectories=True)
     ux.io.write("out.nc", {"u": found.values}, start.space)
     assert_array_equal(opened("out.nc")["time"], dates)
-    with pytest.raises(ux.InputError, match="uneven"):
-        read_functions(data.drop_isel(time=5), trajectories=True)
+    broken = read_functions(data.drop_isel(time=5), trajectories=True)
+    np.testing.assert_allclose(broken.times, np.delete(found.times, 5, axis=1))

@@ -8,7 +8,7 @@ import xarray
 from numpy.testing import assert_allclose, assert_array_equal
 
 import uapjax as ux
-from uapjax.dynamics._data import Windows
+from uapjax.dynamics._windows import Windows
 from uapjax.io import DataFile, read_functions
 from uapjax.spaces import Axis, Stored
 
@@ -438,7 +438,7 @@ def test_a_window_of_a_large_file_is_read_alone(key, tmp_path, rng, monkeypatch)
         file["u"], file["v"] = u, -u
     x = ux.io.read_functions(tmp_path / "a.h5", key, trajectories=True, time_axis=-1).values
     assert x.spans
-    found = Windows(x, np.array([1, 3]), range(2, 17, 2), 3, np.full(5, 20)).read(np.array([9, 0]))
+    found = Windows(np.array([3, 1]), np.array([4, 2]), 3).read(x)
     expected = np.moveaxis([u[3, ..., 4:7], u[1, ..., 2:5]], -1, 1)
     np.testing.assert_array_equal(found.reshape(2, 3, 6, 4, -1)[..., 0], expected)
 

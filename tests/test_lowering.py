@@ -11,6 +11,7 @@ import pytest
 
 import uapjax as ux
 from uapjax import models, training
+from uapjax.dynamics._known import Drive
 from uapjax.dynamics._objective import Window, losses
 from uapjax.spaces import Sobolev
 from uapjax.training._loop._blocks import Runner
@@ -93,7 +94,7 @@ def test_the_step_through_an_unrolled_time_stepper(rng, key):
     fno = jax.eval_shape(lambda: models.fno(data, width=4, depth=2, modes=3, key=key))
     scalings, kept = (fno.input_scaling, fno.target_scaling), ux.dynamics.Constraints(True, True)
     model = ux.dynamics.Stepper(fno.network, data.domain, *scalings, 1, kept)
-    batch = Window(np.ones((4, 3, ROWS, COLUMNS, 1), "f4"), None)
+    batch = Window(np.ones((4, 3, ROWS, COLUMNS, 1), "f4"), Drive())
     check_objective(model, losses, batch, [{ROWS}, {2 * COLUMNS}])
 
 

@@ -14,7 +14,8 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import uapjax as ux
-from uapjax.dynamics._data import Split
+from uapjax.dynamics._frames import holes_in
+from uapjax.dynamics._windows import Split, Timeline
 from uapjax.io import list_files, read_functions, read_inputs
 from uapjax.spaces import Stored
 
@@ -253,13 +254,12 @@ def test_trajectories_of_any_length_give_each_of_their_windows(streamed, rng, re
     assert isinstance(found.values, Stored) == streamed
     assert_array_equal(found.lengths, lengths)
     assert_array_equal(found.parameters, [[0], [0.1], [0.2], [0.3]])
-    training, held_out = Split.of(
-        found.values, np.arange(len(found.values)), 2, 1, rng, found.lengths
-    )
-    windows = training.read(np.arange(len(training)))[..., 0].tolist()
-    starts = [100 * i + t for i in training.rows for t in range(lengths[i] - 2)]
-    assert windows == [[t, t + 1, t + 2] for t in starts]
-    assert np.isfinite(held_out.read(np.arange(len(held_out)))).all()
+    has_values = holes_in(found.values, "x", found.lengths).has_values
+    split = Split.of(Timeline(has_values, has_values[:, 1:]), np.arange(4), 2, 1, rng)
+    training = split.training.windows(2, 1)
+    starts = [100 * i + t for i in np.unique(training.rows) for t in range(lengths[i] - 2)]
+    assert training.read(found.values)[..., 0].tolist() == [[t, t + 1, t + 2] for t in starts]
+    assert np.isfinite(split.held_out.read(found.values)).all()
     with pytest.raises(ux.InputError, match="`lengths`"):
         ux.dynamics.fit(found.values)
 

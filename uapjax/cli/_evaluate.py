@@ -14,6 +14,7 @@ from ._options import Data, Extrapolate, Float64, Key, Model, Plot, Reading
 
 # A law is judged on about this many bytes of a larger file, and drawn from this many samples.
 _MOST_JUDGED, _DRAWN = 2**28, 64
+_MOST_STEPS_DRAWN = 200
 Scored = tuple[Any, Callable[[], Any]]
 
 
@@ -27,6 +28,16 @@ def evaluate(
         Path | None, Option(help="For a law: its training file, to look for copied samples.")
     ] = None,
     evaluations: Evaluations = None,
+    rollout: Annotated[
+        int | None,
+        Option(min=1, help="For a trajectory model: the steps to score; by default, all."),
+    ] = None,
+    every: Annotated[
+        int | None, Option(min=1, help="With --rollout, start again every so many frames.")
+    ] = None,
+    members: Annotated[
+        int | None, Option(min=2, help="The size of its ensembles; by default, as in the fit.")
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     extrapolate: Extrapolate = False,
     plot: Plot = None,
@@ -46,6 +57,9 @@ def evaluate(
         paired or getattr(fitted, "region", None) or isinstance(fitted, ux.dynamics.Stepper)
     ):
         raise ux.InputError("--training is for models from --generative on a grid; leave it out.")
+    stepping = {"steps": rollout, "every": every, "members": members}
+    if any(stepping.values()) and not isinstance(fitted, ux.dynamics.Stepper):
+        raise ux.InputError("--rollout, --every and --members are for trajectory models.")
     if isinstance(fitted, ux.diffusion.Diffusion):
         if fitted.region is None:
             _options.refuse_meshes(reading, "A law on a grid")
@@ -70,7 +84,7 @@ def evaluate(
         result, figure = _conditional(fitted, held_out, labels, evaluations, extrapolate)
     elif isinstance(fitted, ux.dynamics.Stepper):
         found = _options.trajectories(data, input, fitted, trajectories=True, **reading)
-        result, figure = _stepper(fitted, found, extrapolate)
+        result, figure = _stepper(fitted, found, extrapolate=extrapolate, **stepping)
     else:
         real = _functions(data, input, fitted.space, reading)
         copied = training and _functions(training, None, fitted.space, {})
@@ -117,19 +131,21 @@ def _functions(
     return found.values[:: -(-found.values.nbytes // _MOST_JUDGED)]
 
 
-def _stepper(model: Any, found: "ux.io.Functions", extrapolate: bool) -> Scored:
+def _stepper(model: Any, found: "ux.io.Functions", **options: Any) -> Scored:
     grid = _options.own_grid(found.space, model.space)
     with ux.io.naming_files(found.ids):
         result = ux.dynamics.evaluate(
             model,
             found.values,
             found.parameters,
+            forcing=found.forcing,
+            times=None if found.times is None else found.times[:, : found.values.shape[1]],
             grid=grid,
             geometry=found.geometry,
             lengths=found.lengths,
-            extrapolate=extrapolate,
+            **options,
         )
-    return result, lambda: rollout_figure(model, found)
+    return result, lambda: rollout_figure(model, found, len(result.by_step))
 
 
 def law_figure(law: Any, real: Any, given: Any = None) -> Any:
@@ -154,13 +170,13 @@ def conditional_figure(law: Any, data: Any, classes: Any = None) -> Any:
     return law_figure(encoded, (data.y if is_paired else data)[:1], law.given_space.give(first))
 
 
-def rollout_figure(model: Any, found: "ux.io.Functions") -> Any:
+def rollout_figure(model: Any, found: "ux.io.Functions", steps: int = _MOST_STEPS_DRAWN) -> Any:
     """The first few trajectories beside their rollouts."""
-    x, given = found.values[:4], None if found.parameters is None else found.parameters[:4]
-    end = None if found.lengths is None else found.lengths[:4].min()
-    past, truth = x[:, : model.history], x[:, model.history : end]
-    meshes = found.geometry[:4] if found.geometry else None
-    where = {"geometry": meshes} if meshes else {"grid": found.space.grid}
-    predicted = model.rollout(past, truth.shape[1], given, extrapolate=True, **where)
-    first = meshes[0] if meshes else None
+    x, some, history = found.values[:4], slice(4), model.history
+    end = min(history + steps, x.shape[1] if found.lengths is None else found.lengths[some].min())
+    past, truth = x[:, :history], x[:, history:end]
+    known = _options.known_of(found, some, end, found.space.grid)
+    times = None if found.times is None else found.times[some]
+    predicted = model.rollout(past, truth.shape[1], times=times, extrapolate=True, **known)
+    first = found.geometry[0] if found.geometry else None
     return ux.plot.rollout(predicted, truth, found.space, initial=past[:, -1], geometry=first)

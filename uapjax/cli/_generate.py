@@ -11,6 +11,7 @@ from ._options import Seed
 _ON_GRIDS = {"darcy": "darcy", "options": "forward_options", "burgers": "burgers"}
 _EVOLVING = {
     "advection": "advection",
+    "kolmogorov": "kolmogorov",
     "kuramoto-sivashinsky": "kuramoto_sivashinsky",
     "navier-stokes": "navier_stokes",
     "barotropic": "barotropic",

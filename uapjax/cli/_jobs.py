@@ -78,20 +78,24 @@ def stepper(found: "ux.io.Functions", options: dict[str, Any], sizes: Sizes) -> 
     if found.lengths is not None:
         frames = f"{found.lengths.min()} to {frames}"
     summary = f"{count} trajectories of {frames} states of {found.space.describe(None, None)}"
-    summary += f"; parameters {', '.join(arrangement.parameters)}" * bool(arrangement.parameters)
+    for kind, names in {
+        "parameters": arrangement.parameters,
+        "forcing": arrangement.forcing,
+    }.items():
+        summary += f"; {kind} {', '.join(names)}" if names else ""
 
     def learn(**budget: Any) -> Any:
-        result = _learned(
+        return _learned(
             ux.dynamics.fit,
             found,
             parameters=found.parameters,
+            forcing=found.forcing,
+            times=found.times,
             lengths=found.lengths,
             geometry=found.geometry,
             **options,
             **budget,
         )
-        model = dataclasses.replace(result.model, dt=arrangement.time_step)
-        return dataclasses.replace(result, model=model)
 
     return Job(summary, learn, lambda fitted: rollout_figure(fitted, found))
 

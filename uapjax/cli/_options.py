@@ -35,6 +35,9 @@ Float64 = Annotated[bool, Option("--float64", help="Compute in double precision.
 Reading = dict[str, Any]
 type _Space = ux.spaces.Space[ux.spaces.Domain]
 
+# A file's time step is a model's if they differ by this share.
+_SAME_STEP = 0.01
+
 _READING = {
     "sample_axis": (
         str,
@@ -154,11 +157,35 @@ def trajectories(
     data: list[Path], key: str | None, stepper: Any, **reading: Any
 ) -> "ux.io.Functions":
     """A file's trajectories or states, as a learned time step read its own."""
-    like = rearranged(stepper.space, time_step=stepper.dt)
-    if mesh := stepper.geometry_space:
-        return ux.io.read_mesh_trajectories(data, key, like=like, mesh=mesh, **reading)
-    refuse_meshes(reading, "A trajectory model on a grid")
-    return ux.io.read_functions(data, key, like=like, **reading)
+    step = None if stepper.step_range else stepper.dt
+    forcing = tuple(known.space.name for known in stepper.forcing)
+    like = rearranged(stepper.space, time_step=step, forcing=forcing)
+    if stepper.geometry is not None:
+        mesh = stepper.geometry.space
+        found = ux.io.read_mesh_trajectories(data, key, like=like, mesh=mesh, **reading)
+    else:
+        refuse_meshes(reading, "A trajectory model on a grid")
+        found = ux.io.read_functions(data, key, like=like, **reading)
+    if step and abs((own := found.space.arrangement.time_step or step) - step) > _SAME_STEP * step:
+        raise ux.InputError(
+            f"The states of {like.name!r} are {own:g} apart in time, but the model steps by "
+            f"{step:g}. Give --stride one number for time and one for each other axis."
+        )
+    return found
+
+
+def known_of(found: "ux.io.Functions", rows: Any, frames: int, grid: Any) -> dict[str, Any]:
+    """The keywords that give a stepper what is known of some trajectories' first frames."""
+    import numpy as np
+
+    meshes, parameters = found.geometry, found.parameters
+    forcing = {name: values[rows][:, :frames] for name, values in (found.forcing or {}).items()}
+    return {
+        "parameters": None if parameters is None else parameters[rows],
+        "forcing": forcing or None,
+        "geometry": meshes and [meshes[i] for i in np.arange(len(meshes))[rows]],
+        "grid": None if meshes else grid,
+    }
 
 
 def own_grid(found: _Space, known: _Space) -> "ux.Grid | None":

@@ -1,186 +1,163 @@
-import dataclasses
-from collections.abc import Mapping
-from typing import NamedTuple, Self
+"""Rolling a stepper out along whole trajectories, to score it or to calibrate its bands."""
 
+import dataclasses
+from collections.abc import Iterator
+
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import PRNGKeyArray
 
 from .._errors import InputError, require_counts, require_kind
-from .._host import parts
-from .._types import Indexed, Numbers
+from .._types import Data, Indexed, Numbers
 from ..problems import Trajectories
-from ..spaces import Domain, Grid, Space, check_fills
-from ..training import fingerprints, ratios, root_mean_squares
-from ._data import checked_lengths, unpacked
+from ..spaces import Domain, check_fills
+from ..training import EnsembleScores
+from ._bands import LeadBands
+from ._build import Records, openings
+from ._conditions import Conditions
+from ._errors import RolloutErrors, ensemble_scores, frame_norms
+from ._frames import checked_lengths, holes_in, times_of, unpacked
 from ._meshes import Geometries
+from ._rollout import (
+    Start,
+    check_conditions,
+    checked_states,
+    forecast,
+    lead_times,
+    meshes_for,
+    novelty,
+    without_gaps,
+)
 from ._stepper import Stepper
+from ._windows import Timeline, Windows
 
-
-class Relative(NamedTuple):
-    """The relative L² error of one quantity's rollouts, and that of persistence."""
-
-    relative_l2: float | None
-    persistence: float | None
-
-
-@dataclasses.dataclass(frozen=True)
-class RolloutErrors:
-    """Relative L² errors of rollouts, beside those of persistence: repeating the last given frame.
-
-    Each is a mean over the samples whose truth is not zero, and None if there are none.
-    """
-
-    samples: int
-    relative_l2: float | None
-    """‖prediction − truth‖ / ‖truth‖, with both norms over the whole predicted trajectory."""
-    persistence: float | None
-    rmse: float
-    by_step: tuple[float | None, ...]
-    persistence_by_step: tuple[float | None, ...]
-    by_quantity: Mapping[str, Relative] = dataclasses.field(default_factory=dict)
-    """Each named part of the state, or else each channel, alone: a large one can hide the rest."""
-    unusual: int = 0
-    """How many samples start from states, or have parameters, unlike those in training."""
-    trained_on: int = 0
-    """How many of the trajectories the model was trained on, as told by their first frames."""
-
-    @classmethod
-    def of(cls, found: Float[np.ndarray, "groups 3 samples steps"], space: Space[Domain]) -> Self:
-        """From the result of `frame_norms`."""
-        norms, (whole, *apart) = found[0], np.hypot.reduce(found, axis=3)
-        named = zip(quantities_of(space), apart or [whole], strict=True)
-        return cls(
-            samples=norms.shape[1],
-            relative_l2=_mean_ratio(whole[0], whole[2]),
-            persistence=_mean_ratio(whole[1], whole[2]),
-            rmse=float(np.hypot.reduce(whole[0]) / np.sqrt(norms[0].size)),
-            by_step=tuple(map(_mean_ratio, norms[0].T, norms[2].T)),
-            persistence_by_step=tuple(map(_mean_ratio, norms[1].T, norms[2].T)),
-            by_quantity={
-                name: Relative(_mean_ratio(ours, sizes), _mean_ratio(persistence, sizes))
-                for name, (ours, persistence, sizes) in named
-            },
-        )
-
-    def lines_by_quantity(self) -> list[str]:
-        return [
-            f"  {name}: relative L2 {_shown(ours)} (persistence {_shown(persistence)})"
-            for name, (ours, persistence) in self.by_quantity.items()
-            if len(self.by_quantity) > 1
-        ]
-
-    def __str__(self) -> str:
-        count = len(self.by_step)
-        shown = np.unique(np.geomspace(1, count, 10).round()) if count > 10 else range(1, count + 1)
-        lines = [
-            f"{n:>6}{_shown(self.by_step[n - 1]):>12}{_shown(self.persistence_by_step[n - 1]):>13}"
-            for n in map(int, shown)
-        ]
-        headline = (
-            f"relative L2 {_shown(self.relative_l2)} (persistence {_shown(self.persistence)}), "
-            f"RMSE {self.rmse:.4g}, on {self.samples} rollouts of {count} steps"
-        )
-        headline += f", {self.unusual} from unusual states" if self.unusual else ""
-        headline += f", {self.trained_on} of them trained on" if self.trained_on else ""
-        header = f"{'step':>6}{'model':>12}{'persistence':>13}"
-        return "\n".join([headline, *self.lines_by_quantity(), header, *lines])
-
-    __repr__ = __str__
-
-
-def _shown(error: float | None) -> str:
-    return "undefined" if error is None else f"{error:.4g}"
-
-
-def _mean_ratio(errors: np.ndarray, sizes: np.ndarray) -> float | None:
-    return float(ratios(errors, sizes).mean()) if sizes.any() else None
-
-
-def quantities_of(space: Space[Domain]) -> dict[str, slice]:
-    """The channels of each named part of a state; if it has one name, each channel."""
-    if len(space.parts) > 1 or space.array_channels == 1:
-        return space.parts
-    width = space.channels // space.array_channels
-    return {
-        f"{space.name}[{i}]": slice(i * width, (i + 1) * width) for i in range(space.array_channels)
-    }
-
-
-def frame_norms(
-    predicted: np.ndarray, frames: np.ndarray, space: Space[Domain], node_weights: np.ndarray | None
-) -> Float[np.ndarray, "groups 3 samples steps"]:
-    """The root mean squares of the error, of persistence's error and of the truth, in each frame.
-
-    `frames` are fields: the given ones, then those that were `predicted`. The first group has all
-    channels, and any others are the `quantities_of` the space. The nodes of meshes count alike,
-    unless there are `node_weights`.
-    """
-    count, steps = predicted.shape[:2]
-    truth, last = frames[:, -steps:].astype(float), frames[:, -steps - 1, None]
-    point_weights = space.grid.weights.ravel()
-    if node_weights is not None:
-        point_weights = np.nan_to_num(node_weights).repeat(steps, axis=0)
-
-    def norms(u: np.ndarray) -> np.ndarray:
-        weights = np.repeat(point_weights, u.shape[-1], axis=-1)
-        return root_mean_squares(u.reshape(count * steps, -1), weights).reshape(count, steps)
-
-    apart, fields = list(quantities_of(space).values()), (predicted - truth, last - truth, truth)
-    groups = [slice(None), *apart] if apart[1:] else [slice(None)]
-    found = np.array([[norms(u[..., group]) for u in fields] for group in groups])
-    return found * 2**0.5 if space.complex else found
+# Rollouts are compared this many values at a time.
+_PART = 2**22
 
 
 def evaluate(
     model: Stepper,
     x: Trajectories | Indexed,
-    parameters: Indexed | None = None,
+    parameters: Data | None = None,
     *,
+    forcing: Data | None = None,
+    times: Numbers | None = None,
     steps: int | None = None,
-    grid: Grid | None = None,
+    every: int | None = None,
+    grid: Domain | None = None,
     geometry: Geometries | None = None,
     lengths: Numbers | None = None,
+    members: int | None = None,
+    key: PRNGKeyArray | None = None,
     extrapolate: bool = False,
 ) -> RolloutErrors:
     """Roll out from the first frames of each trajectory, at its resolution, and compare the rest.
 
-    `x`, `parameters`, `geometry` and `lengths` are as for `fit`. `steps` is by default as many as
-    the shortest trajectory has frames for. First frames that `rollout` would refuse are refused,
-    unless `extrapolate` is set.
+    `x`, `parameters`, `forcing`, `times`, `geometry` and `lengths` are as for `fit`. `steps` is by
+    default as many as the shortest trajectory has frames for. With `every`, a further rollout
+    starts every so many frames, as suits a long record. First frames that `rollout` would refuse
+    are refused, unless `extrapolate` is set.
+
+    A model that draws ensembles is also scored by those, with its own number of `members` unless
+    one is given, and from `key` or else the seed 0.
     """
     require_kind("model", model, Stepper, "a `Stepper`, from `ux.dynamics.fit`")
-    if isinstance(x, Trajectories) and not np.isclose(x.dt, model.dt or x.dt, 1e-6, 0):
-        raise InputError(
-            f"This model steps by {model.dt:g}, but these frames are {x.dt:g} apart; use its step."
-        )
-    name, fills = model.space.name, model.space.arrangement.fill
-    meshes = model.meshes(geometry, x, grid)
-    x, grid, _ = unpacked(x, grid, name, fills, lengths, meshes, model.space.channel_axis)
-    space, history = model.space.holding(x.shape[2:], grid), model.history
+    data, timeline = _records(model, x, parameters, forcing, times, grid, geometry, lengths)
+    windows = _windows(model, timeline, steps, every)
+    members = members or (model.scatter and model.scatter.members)
+    key = jax.random.key(0) if key is None else key
+    found = novelty(model, _start(model, data, windows)).check(extrapolate)
+    norms, scores = [], []
+    for number, (start, truth) in enumerate(cases(model, data, windows, members or 1)):
+        weights = model.node_weights(model.drive(start.conditions, data.space.grid))
+        predicted = forecast(model, start, extrapolate, bounded=False)
+        norms.append(frame_norms(predicted, start.frames[:, -1:], truth, data.space, weights))
+        if members is not None:
+            own = jax.random.fold_in(key, number)
+            drawn = forecast(model, start, extrapolate, members, own, bounded=False)
+            scores.append(ensemble_scores(drawn, truth, data.space, weights))
+    record, rows = model.trained_on, np.unique(windows.rows)
+    return dataclasses.replace(
+        RolloutErrors.of(np.concatenate(norms, axis=2), data.space),
+        unusual=int(found.unusual.sum()),
+        trained_on=record.count(openings(model, data, rows, record.wide)) if record else 0,
+        ensemble=pooled(scores),
+    )
+
+
+def pooled(parts: list[dict[str, list[EnsembleScores]]]) -> dict[str, tuple[EnsembleScores, ...]]:
+    """The scores by quantity and step, over all these parts of the samples."""
+    names = parts[0] if parts else ()
+    by_step = {name: zip(*(part[name] for part in parts), strict=True) for name in names}
+    return {name: tuple(map(EnsembleScores.pooled, own)) for name, own in by_step.items()}
+
+
+def _records(
+    model: Stepper,
+    x: Trajectories | Indexed,
+    parameters: Data | None,
+    forcing: Data | None,
+    times: Numbers | None,
+    grid: Domain | None,
+    geometry: Geometries | None,
+    lengths: Numbers | None,
+) -> tuple[Records, Timeline]:
+    own, meshes, times = model.space, meshes_for(model, geometry, x, grid), times_of(x, times)
+    x, grid = unpacked(x, grid, own.name, own.arrangement.fill, meshes, own.channel_axis)
+    has_values = holes_in(x, own.name, lengths, own.gaps).has_values
+    space = own.holding(x.shape[2:], grid)
     check_fills(x, space, model.scaling)
-    frames = int(checked_lengths(lengths, x).min())
-    steps = max(frames - history, 1) if steps is None else steps
-    require_counts(steps=steps)
-    if history + steps > frames:
+    shape, lengths = (len(x), x.shape[1]), checked_lengths(lengths, x)
+    conditions = Conditions.of(shape, space, parameters, forcing, times, meshes, lengths)
+    check_conditions(model, conditions, shape, space.grid)
+    is_step = np.arange(1, shape[1]) < lengths[:, None]
+    return Records(x, space, conditions), Timeline(has_values, is_step)
+
+
+def _windows(model: Stepper, timeline: Timeline, steps: int | None, every: int | None) -> Windows:
+    history, frames = model.history, timeline.longest_runs()
+    if every is not None and steps is None:
+        raise InputError("Rollouts that start `every` so many frames need a number of `steps`.")
+    available = int(frames.min() if every is None else frames.max())
+    steps = max(available - history, 1) if steps is None else steps
+    require_counts(steps=steps, every=1 if every is None else every)
+    if history + steps > available:
         raise InputError(
             f"A history of {history} and {steps} step(s) need {history + steps} frames, but these "
-            f"trajectories have {frames}."
+            f"trajectories have {available}."
         )
-    openings = np.concatenate([part[:, : history + 1].copy() for part in parts(x)])
-    start = model.start(openings[:, :-1], parameters, grid, meshes)
-    novelty = model.novelty_of(start).check(extrapolate)
-    norms, done = [], 0
-    for part in parts(x):
-        space.check_output_size(len(part) * steps)
-        rows, done = slice(done, done + len(part)), done + len(part)
-        given = model.given(start.constants.subset(rows), len(part), space.grid)
-        predicted = model.future(start.frames[rows], given, space.grid, steps, extrapolate=True)
-        truth = space.to_field(part[:, : history + steps])
-        norms.append(frame_norms(predicted, truth, space, model.node_weights(given)))
-    errors = RolloutErrors.of(np.concatenate(norms, axis=2), space)
-    if (record := model.trained_on) is not None:
-        given = start.constants.parameters
-        arrays = [openings] if given is None else [openings, given]
-        count = record.count(fingerprints(arrays, record.wide))
-        errors = dataclasses.replace(errors, trained_on=count)
-    return dataclasses.replace(errors, unusual=int(novelty.unusual.sum()))
+    if not len(windows := timeline.windows(history, steps)):
+        raise InputError(f"No trajectory has values at a start with {steps} steps after it.")
+    return windows.ends()[0] if every is None else windows.every(every)
+
+
+def _start(model: Stepper, data: Records, windows: Windows) -> Start:
+    """For `novelty`, so its conditions stay unread."""
+    space, given = data.space, windows.cut_to(model.history).read(data.x)
+    given = checked_states(model, given, None if space.mesh else space.grid)
+    frames = without_gaps(model, space.to_field(given), space.grid)
+    return Start(frames, space, data.conditions.at(windows), windows.length - model.history)
+
+
+def cases(
+    model: Stepper, data: Records, windows: Windows, members: int = 1
+) -> Iterator[tuple[Start, np.ndarray]]:
+    """The start of each window and the fields that follow it, some windows at a time."""
+    for part in windows.parts(data.x, _PART // members):
+        given, truth = np.split(data.fields(part), [model.history], axis=1)
+        frames = without_gaps(model, given, data.space.grid)
+        yield Start(frames, data.space, data.conditions.at(part).loaded(), truth.shape[1]), truth
+
+
+def calibrated(model: Stepper, data: Records, windows: Windows) -> Stepper:
+    """The model with bands from these windows, which it was neither trained nor chosen on."""
+    units = np.multiply(model.increments.deviation, model.scaling.deviation)
+    scores, leads = [], []
+    for start, truth in cases(model, data, windows):
+        errors = np.abs(forecast(model, start, extrapolate=True) - truth)
+        errors /= np.array(np.where(units > 0, units, np.inf), errors.dtype, ndmin=errors.ndim)
+        scores.append(np.fmax.reduce(errors.reshape(*errors.shape[:2], -1), axis=2))
+        leads.append(lead_times(model, start))
+    arrays = (jnp.asarray(np.concatenate(own), np.float32) for own in (scores, leads))
+    return dataclasses.replace(model, bands=LeadBands(*arrays, tuple(units.tolist())))

@@ -7,7 +7,7 @@ from .._host import Samples, parts, spread
 from .._types import Numbers
 from ..spaces import Domain, Grid, Pairs, Space
 from ..training import grouped
-from ._data import Constants
+from ._conditions import Conditions
 
 # Frames and parameters are compared at this many of their points.
 _POINTS = 256
@@ -16,17 +16,15 @@ _POINTS = 256
 def groups_of(
     x: Samples,
     lengths: Int[np.ndarray, " trajectories"],
-    constants: Constants,
+    conditions: Conditions,
     space: Space[Domain],
     stated: Numbers | None,
 ) -> tuple[Int[np.ndarray, " trajectories"], list[str]]:
     """Those of the pairs from each trajectory's start to its end, and what to say of them."""
     ends = _ends(x, lengths, space)
     inputs, grids = {"start": ends[:, 0]}, {"start": Grid(ends.shape[2])}
-    parameters, meshes = constants
-    for name, own in {"parameters": parameters, "meshes": meshes and meshes.array}.items():
-        if own is not None:
-            inputs[name] = np.concatenate([_values(part) for part in parts(own)])
+    for i, own in enumerate(conditions._replace(times=None).arrays):
+        inputs[f"condition {i}"] = np.concatenate([_values(part) for part in parts(own)])
     options = {"input_channels": dict.fromkeys(inputs, "last"), "target_channels": "last"}
     pairs, notes = grouped(Pairs(inputs, ends[:, 1], grids, fill=False, groups=stated, **options))
     assert pairs.groups is not None

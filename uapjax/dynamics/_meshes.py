@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Float
 
 from .._errors import InputError, SampleError
 from .._host import Samples, as_numbers, mapped, parts
@@ -21,7 +20,7 @@ class Meshes(NamedTuple):
     """A geometry for each trajectory, as a model's input has it: rows of NaN are padding."""
 
     quantity: Quantity
-    array: Float[np.ndarray, "samples nodes channels"]
+    array: Samples
 
     @classmethod
     def of(cls, geometry: Geometries, count: int, features: Sequence[str] | None) -> Self:
@@ -43,15 +42,13 @@ class Meshes(NamedTuple):
         quantity = dataclasses.replace(trained, space=trained.space.holding(array.shape[1:]))
         return cls(quantity, np.broadcast_to(array, (count, *array.shape[1:])))
 
-    def subset(self, rows: np.ndarray | slice) -> Self:
-        return self._replace(array=self.array[rows])
-
-    def could_hold(self, samples: object) -> bool:
-        """Whether these are a field for each mesh, as opposed to plain numbers."""
+    def could_hold(self, samples: object, leading: int = 0) -> bool:
+        """Whether these are fields on each mesh, after any `leading` axes, or plain numbers."""
         if not isinstance(samples, Indexed) or len(samples) != len(self.array):
             return False
         first, nodes = np.asarray(samples[0]), self.quantity.grid.present(self.array[0]).sum()
-        return first.ndim > 1 or (first.ndim == 1 and len(first) >= int(nodes))
+        shape = first.shape[leading:]
+        return len(shape) > 1 or (len(shape) == 1 and shape[0] >= int(nodes))
 
     def aligned(
         self, samples: Indexed, name: str, channels: str | None, fills: tuple | None
@@ -70,7 +67,7 @@ class Meshes(NamedTuple):
         if array.ndim <= -axis:
             raise InputError(f"{name!r} has shape {array.shape}, with no axis of nodes.")
         each = (u for part in parts(array) for u in part)
-        for i, (u, mesh) in enumerate(zip(each, self.array, strict=True)):
+        for i, (u, mesh) in enumerate(zip(each, self.array[:], strict=True)):
             opening = u[(0,) * (u.ndim - 1 - bool(channels))]
             _check_nodes(np.moveaxis(opening, axis, 0), self.quantity.grid.present(mesh), name, i)
         if array.shape[axis] == size:

@@ -7,36 +7,42 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from ..spaces import Stored
+from .._host import mapped
 from ..training import Loss
-from ._data import Constants, Windows
-from ._evaluate import RolloutErrors, frame_norms, quantities_of
+from ._build import Records
+from ._errors import RolloutErrors, frame_norms, quantities_of
+from ._known import Drive
+from ._rollout import run, without_gaps
 from ._stepper import Stepper
+from ._windows import Windows
 
 # The most windows, and values, that a model is validated on.
-_VALIDATED = 64, 2**21
+VALIDATED = 64, 2**21
 # What an overflow counts as in validation. Training goes on, since a later model may be stable.
 _OVERFLOW = 1e30
 
 
 class Window(NamedTuple):
-    """A batch, standardised: the frames of a history and those after it, and any constants."""
+    """A batch, standardised: the frames of a history and those after it, and what drives them."""
 
     frames: Any
-    given: Any
+    drive: Drive
 
 
 def losses(model: Stepper, batch: Window) -> Float[Array, " batch"]:
     """The relative L² error of each window's rollout, in standardised units."""
-    grid, truth = model.space.grid, batch.frames[:, model.history :]
-    predicted = model.unroll(batch.frames[:, : model.history], batch.given, grid, truth.shape[1])
+    grid = model.space.grid
+    given, truth = batch.frames[:, : model.history], batch.frames[:, model.history :]
+    predicted = model.unroll(model.completed(given, grid), batch.drive, grid, truth.shape[1])
     typical = float(np.sqrt(grid.weights.sum() * model.space.channels))
     frame = lambda error, truth: Loss()(error, truth, grid, typical)
     errors = predicted - truth
-    if (weights := model.node_weights(batch.given)) is not None:
+    if (weights := model.node_weights(batch.drive)) is not None:
         errors, truth = (u * _root_counts(weights)[:, None, :, None] for u in (errors, truth))
-    if model.space.masked or model.space.mesh:
-        errors, truth = (jnp.where(jnp.isnan(truth), 0, u) for u in (errors, truth))
+    if model.space.masked or model.space.gaps or model.space.mesh:
+        # Where the start was filled in, the error is mostly that of the filling.
+        unknown = jnp.isnan(truth) | jnp.isnan(given[:, -1:])
+        errors, truth = (jnp.where(unknown, 0, u) for u in (errors, truth))
     return jax.vmap(jax.vmap(frame))(errors, truth).mean(axis=1)
 
 
@@ -46,16 +52,10 @@ def _root_counts(weights: Float[Array, "batch nodes"]) -> Float[Array, "batch no
     return jnp.sqrt((1 + shares) / 2)
 
 
-def given_for(model: Stepper, windows: Windows, constants: Constants, numbers: np.ndarray) -> Any:
-    own = constants.subset(windows.trajectories(numbers))
-    return model.given(own, len(numbers), model.space.grid)
-
-
-def samples_of(model: Stepper, windows: Windows, constants: Constants) -> Window:
-    frames = lambda numbers: model.scaling.encode(model.space.to_field(windows.read(numbers)))
-    given = lambda numbers: given_for(model, windows, constants, numbers)
-    count, has_none = len(windows), constants.parameters is None and constants.meshes is None
-    return Window(Stored(frames, count), None if has_none else Stored(given, count))
+def samples_of(model: Stepper, data: Records, windows: Windows) -> Window:
+    encode = lambda frames: model.scaling.encode(data.space.to_field(frames))
+    drive = model.drive(data.conditions.at(windows), data.space.grid)
+    return Window(mapped(encode, windows.stored(data.x)), drive)
 
 
 class Validation:
@@ -65,31 +65,29 @@ class Validation:
     as in checkpoints of format 1. The score is that mean ratio times persistence's mean error.
     """
 
-    def __init__(
-        self, start: Stepper, windows: Windows, constants: Constants, pooled: bool
-    ) -> None:
-        numbers, self.space, self.pooled = windows.few(*_VALIDATED), start.space, pooled
-        self.frames = start.space.to_field(windows.read(numbers))
-        self.initial, self.horizon = self.frames[:, : start.history], windows.length - start.history
-        self.given = given_for(start, windows, constants, numbers)
-        self.weights = start.node_weights(self.given)
+    def __init__(self, start: Stepper, data: Records, windows: Windows, pooled: bool) -> None:
+        windows, self.space, self.pooled = windows.few(data.x, *VALIDATED), data.space, pooled
+        given, self.truth = np.split(data.fields(windows), [start.history], axis=1)
+        self.initial = without_gaps(start, given, data.space.grid)
+        self.horizon, self.drive = windows.length - start.history, data.drive(start, windows)
+        self.weights = start.node_weights(self.drive)
         self.baseline = self._score(np.repeat(self.initial[:, -1:], self.horizon, axis=1))
 
     def __call__(self, model: Stepper) -> float:
-        return self._score(self._predicted(model))
+        return self._score(self.predicted(model))
 
     def by_quantity(self, model: Stepper) -> list[str]:
         """A line for each quantity, if there are several."""
         if len(quantities_of(self.space)) == 1:
             return []
         with np.errstate(all="ignore"):
-            return self._errors(self._predicted(model)).lines_by_quantity()
+            return self._errors(self.predicted(model)).lines_by_quantity()
 
-    def _predicted(self, model: Stepper) -> np.ndarray:
-        return model.run(self.initial, self.given, self.space.grid, self.horizon)
+    def predicted(self, model: Stepper) -> np.ndarray:
+        return run(model, self.initial, self.drive, self.space.grid, self.horizon)
 
     def _errors(self, predicted: np.ndarray) -> RolloutErrors:
-        norms = frame_norms(predicted, self.frames, self.space, self.weights)
+        norms = frame_norms(predicted, self.initial[:, -1:], self.truth, self.space, self.weights)
         return RolloutErrors.of(norms, self.space)
 
     def _score(self, predicted: np.ndarray) -> float:

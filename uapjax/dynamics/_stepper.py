@@ -1,53 +1,31 @@
-import dataclasses
 import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.core import Tracer
-from jaxtyping import Array, Float, Inexact
+from jaxtyping import Array, Bool, Float, Inexact, PRNGKeyArray
 
-from .._errors import InputError, require_counts, require_kind
+from .._errors import InputError
 from .._frozen import split_parameters
-from .._host import as_inexact, as_numbers, check_finite, on_devices
-from .._types import AnyArray, ArrayT, Indexed, Numbers
+from .._host import mapped
+from .._types import AnyArray, Data, Indexed, Keys, Numbers
 from ..composition import iterate
-from ..models import AbstractNetwork, Given, Novelty, Seen, TrainingPairs
-from ..spaces import (
-    Domain,
-    Geometry,
-    Grid,
-    Quantity,
-    Scaling,
-    Space,
-    Stored,
-    blank_fills,
-    blanked,
-    check_fills,
-    fill_gaps,
-)
+from ..models import AbstractNetwork, Novelty, Seen, TrainingPairs
+from ..spaces import Domain, Geometry, Scaling, Space, fill_gaps, interpolate
+from . import _rollout
+from ._bands import LeadBands
+from ._conditions import FORCING, PARAMETERS, Conditions
 from ._constraints import Constraints
-from ._data import Constants, checked_parameters, has_mask
-from ._meshes import Geometries, Meshes
+from ._known import Drive, Known, matched
+from ._meshes import Geometries
+from ._scatter import Scatter
+from ._times import Clock
 
 # The value of the mask's channel outside the domain; with a tenth outside, its variance is near 1.
 _OUTSIDE = 3
-# A rollout has blown up at this many times the greatest standardised value in training or at its
-# start. Without a summary of the training data, that value is taken to be the second number.
-_BLOWN_UP, _USUAL_PEAK = 10, 4.0
-# A step counts as at least this many deviations, since the network itself works in float32.
-_SMALLEST_STEP = 0.01
-
-
-class Start(NamedTuple):
-    """Many samples' histories as checked fields, with their space and their constants."""
-
-    frames: np.ndarray
-    space: Space[Domain]
-    constants: Constants
 
 
 class Stepper(eqx.Module):
@@ -56,12 +34,14 @@ class Stepper(eqx.Module):
     Call it on one state, or with a longer history on (history, *state), in the data's own layout
     and units and at any resolution. It is a pytree, so `jax.jit`, `jax.vmap` and `jax.grad` apply.
 
-    `scaling` standardises the states, and `increments` the changes of standardised states.
-    `dt` is the time between frames, if the data told it. If `space` is `masked`, NaN in a state
-    marks places outside the domain, and stays there. `seen` and `parameters_seen` summarise the
-    training data, for `novelty`, and `trained_on` has a hash of each trajectory's start.
-
-    A model that was trained on meshes has a `geometry_space`, and each call needs a `geometry`.
+    - `scaling` standardises the states, and `increments` their changes in a step of `dt`.
+    - `dt` is the time between frames, if the data told it. If that varied, `dt` is the median, and
+      `step_range` has the shortest step and the longest.
+    - `parameters`, `forcing` and `geometry` describe what each call must be given.
+    - If `space` is `masked`, NaN in a state marks places outside the domain, and stays there. If it
+      has `gaps`, NaN is filled in, except at the places that `outside` marks.
+    - `scatter` draws the members of ensembles, and `bands` has the scores for `rollout_bands`.
+    - `seen` summarises the training states, and `trained_on` has a hash of each trajectory's start.
     """
 
     network: AbstractNetwork
@@ -70,15 +50,16 @@ class Stepper(eqx.Module):
     increments: Scaling
     history: int = eqx.field(static=True, default=1)
     constraints: Constraints = Constraints()
-    parameter_space: Space[Domain] | None = None
-    parameter_scaling: Scaling | None = None
+    parameters: tuple[Known, ...] = ()
+    forcing: tuple[Known, ...] = ()
+    geometry: Known | None = None
     dt: float | None = eqx.field(static=True, default=None)
+    step_range: tuple[float, float] | None = eqx.field(static=True, default=None)
+    outside: Bool[Array, "..."] | None = None
+    scatter: Scatter | None = None
+    bands: LeadBands | None = None
     seen: Seen | None = None
-    parameters_seen: Seen | None = None
     trained_on: TrainingPairs | None = None
-    geometry_space: Space[Domain] | None = None
-    geometry_scaling: Scaling | None = None
-    geometry_seen: Seen | None = None
 
     def __hash__(self) -> int:
         return id(self)  # so that `jax.jit` takes it as a function; arrays have no hash
@@ -86,310 +67,223 @@ class Stepper(eqx.Module):
     def __call__(
         self,
         x: Numbers,
-        parameters: Numbers | None = None,
+        parameters: Numbers | dict[str, Numbers] | None = None,
         *,
-        grid: Grid | None = None,
+        forcing: Numbers | dict[str, Numbers] | None = None,
+        dt: Numbers | None = None,
+        grid: Domain | None = None,
         geometry: Geometry | None = None,
+        key: PRNGKeyArray | None = None,
     ) -> Array:
-        """The next frame of one sample."""
-        states = as_inexact(x)[None]
-        rows = None if parameters is None else as_inexact(parameters)[None]
-        mesh = self._encoded_mesh(geometry, grid)
-        if not isinstance(states, Tracer):
-            states = self._checked(np.asarray(states), grid)
-        frames, space = self._frames(blanked(states, self.space.arrangement.fill or ()), grid)
-        if mesh is not None and mesh.shape[1] != space.grid.size:
-            raise InputError(
-                f"{space.name!r} has {space.grid.size} rows for a mesh of {mesh.shape[1]} nodes."
-            )
-        self._resolved.check_precision(frames.dtype, space.name)
-        if isinstance(rows, np.ndarray):
-            rows = np.asarray(checked_parameters(rows, 1, space))
-        given = _after_geometry(mesh, self.standardised(rows, 1, space.grid))
-        new = self.unroll(jnp.asarray(self.scaling.encode(frames)), given, space.grid, 1)
-        new = self.scaling.decode(self._resolved.widened(new, space.name))
-        new = self.constraints.pin(new, frames[:, -1:], space.grid)
-        if not isinstance(new, Tracer):
-            self._check_bounded(np.asarray(new), frames[:, -1:], extrapolate=True)
-        return space.from_field(new[0, 0])
+        """The next frame of one sample; with a `key`, a draw of it.
+
+        `forcing` has a row for each given frame and one for the next. If the model's steps vary,
+        `dt` is the length of this one, or of each from the first given frame on.
+        """
+        return _rollout.one_step(self, x, parameters, forcing, dt, grid, geometry, key)
 
     def rollout(
         self,
         initial: Indexed,
-        steps: int,
-        parameters: Indexed | None = None,
+        steps: int | None = None,
+        parameters: Data | None = None,
         *,
-        grid: Grid | None = None,
+        forcing: Data | None = None,
+        times: Numbers | None = None,
+        grid: Domain | None = None,
         geometry: Geometries | None = None,
+        members: int | None = None,
+        key: PRNGKeyArray | None = None,
         extrapolate: bool = False,
-    ) -> Inexact[np.ndarray, "samples steps ..."]:
+    ) -> Inexact[np.ndarray, "samples ..."]:
         """The next `steps` frames of many samples: checked, compiled, and a chunk at a time.
 
         `initial` is (samples, history, *state); with a history of one, (samples, *state) too.
+        `forcing` and `times` are for the given frames and then the new ones. With `times`, the
+        model takes as many steps between two frames as it needs, and `steps` may be left out.
+
+        The result is (samples, steps, *state). With `members` and a `key`, it is an ensemble:
+        (samples, members, steps, *state).
+
         States far from those in training are refused, at the start or later, unless `extrapolate`
         is set. On meshes, `geometry` is one that all samples share, or a list; the result is padded
         with NaN as `initial` is, or to the most nodes.
         """
-        require_counts(steps=steps)
-        start = self.start(initial, parameters, grid, self.meshes(geometry, initial, grid))
-        start.space.check_output_size(len(start.frames) * steps)
-        given = self.given(start.constants, len(start.frames), start.space.grid)
+        start = _rollout.start_of(self, initial, steps, parameters, forcing, times, grid, geometry)
         if not extrapolate:
-            self.novelty_of(start).check().warn()
-        return start.space.from_field(
-            self.future(start.frames, given, start.space.grid, steps, extrapolate)
-        )
+            _rollout.novelty(self, start).check().warn()
+        return start.space.from_field(_rollout.forecast(self, start, extrapolate, members, key))
 
-    def future(
+    def rollout_bands(
         self,
-        frames: np.ndarray,
-        given: AnyArray | None,
-        grid: Domain,
-        steps: int,
-        extrapolate: bool,
-    ) -> np.ndarray:
-        """As `run`, but a rollout that blows up is refused."""
-        future = self.run(frames, given, grid, steps)
-        self._check_bounded(future, frames[:, -1:], extrapolate)
-        return future
+        initial: Indexed,
+        steps: int | None = None,
+        parameters: Data | None = None,
+        *,
+        coverage: float = 0.9,
+        forcing: Data | None = None,
+        times: Numbers | None = None,
+        grid: Domain | None = None,
+        geometry: Geometries | None = None,
+        extrapolate: bool = False,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Lower and upper bounds around a `rollout`, from a fit with `calibration`.
 
-    def start(
-        self, initial: Indexed, parameters: Indexed | None, grid: Grid | None, meshes: Meshes | None
-    ) -> Start:
-        """The arguments of `rollout`, checked."""
-        if meshes is not None:
-            own = self.space
-            initial = meshes.aligned(initial, own.name, own.channel_axis, own.arrangement.fill)
-        frames, space = self._frames(self._checked(initial, grid, padded=meshes is not None), grid)
-        parameters = checked_parameters(parameters, len(frames), space, meshes)
-        return Start(frames, space, Constants(parameters, meshes))
-
-    def meshes(self, geometry: Geometries | None, x: Indexed, grid: Grid | None) -> Meshes | None:
-        """The checked meshes of the samples `x`; None for a model on a grid."""
-        trained = self._geometry_quantity(geometry, grid)
-        if trained is None or geometry is None:
-            return None
-        return Meshes.like(trained, geometry, x, self.space.channel_axis)
-
-    def _encoded_mesh(self, geometry: Geometry | None, grid: Grid | None) -> Array | None:
-        """One geometry, which may be traced, as a standardised batch."""
-        if (trained := self._geometry_quantity(geometry, grid)) is None:
-            return None
-        require_kind("geometry", geometry, Geometry, "a `ux.Geometry`")
-        return trained.encode_one(trained.grid.as_array(geometry))[None]
-
-    def _geometry_quantity(self, geometry: object, grid: Grid | None) -> Quantity | None:
-        space, scaling = self.geometry_space, self.geometry_scaling
-        if space is None or scaling is None:
-            if geometry is not None:
-                raise InputError("This model was trained on a grid; leave out `geometry`.")
-            return None
-        if geometry is None or grid is not None:
-            raise InputError("This model was trained on meshes; give a `geometry`, and no `grid`.")
-        return Quantity(space, scaling, is_input=True)
-
-    def _check_bounded(self, future: np.ndarray, start: np.ndarray, extrapolate: bool) -> None:
-        def peaks(fields: np.ndarray) -> np.ndarray:
-            with np.errstate(over="ignore", invalid="ignore"):
-                sizes = np.where(np.isnan(start), 0, np.abs(self.scaling.encode(fields)))
-            return sizes.reshape(*fields.shape[:2], -1).max(axis=2)
-
-        usual = _USUAL_PEAK if self.seen is None else self.seen.peak
-        limits = np.inf if extrapolate else _BLOWN_UP * np.maximum(peaks(start), usual)
-        reached = np.concatenate([peaks(future[:, i : i + 1]) for i in range(future.shape[1])], 1)
-        if (failed := ~(reached < limits)).any():
-            step, sample = np.argwhere(failed.T)[0]
-            overflows = not np.isfinite(reached[sample]).all()
-            raise InputError(
-                f"The rollout of sample {sample} "
-                f"{'overflows' if overflows else 'blows up'}: at step {step + 1} it is far outside "
-                "the training data's range. Check that the states are in that data's units, take "
-                "fewer steps, or train for longer or with a larger `unroll`."
-                + ("" if overflows else " If the growth is real, use --extrapolate.")
-            )
+        At each lead time, they hold the whole true state with a chance of at least `coverage`.
+        They are infinite for a start that is unlike the training data.
+        """
+        start = _rollout.start_of(self, initial, steps, parameters, forcing, times, grid, geometry)
+        return _rollout.bounds(self, start, coverage, extrapolate)
 
     def novelty(
         self,
         initial: Indexed,
-        parameters: Indexed | None = None,
+        parameters: Data | None = None,
         *,
-        grid: Grid | None = None,
+        forcing: Data | None = None,
+        grid: Domain | None = None,
         geometry: Geometries | None = None,
     ) -> Novelty:
-        """How unlike the training data each sample's last given frame and its constants are."""
-        meshes = self.meshes(geometry, initial, grid)
-        return self.novelty_of(self.start(initial, parameters, grid, meshes))
+        """How unlike the training data each sample's last given frame and its conditions are."""
+        steps = _rollout.steps_in(self, forcing)
+        start = _rollout.start_of(self, initial, steps, parameters, forcing, None, grid, geometry)
+        return _rollout.novelty(self, start)
 
-    def novelty_of(self, start: Start) -> Novelty:
-        frames, space, (parameters, meshes) = start
-        # A constant channel of the states is carried along, so its own scaling does not mark it.
-        is_still = np.equal(self.increments.deviation, 0)
-        is_constant = is_still & (self.seen is not None and self.seen.constant)
-        deviation = np.where(is_constant, 0, self.scaling.deviation)
-        scaling = dataclasses.replace(self.scaling, deviation=tuple(deviation.tolist()))
-        states = Quantity(space, scaling, is_input=True)
-        inputs = [Given(space.from_field(frames[:, -1]), states, self.space.grid, self.seen)]
-        own = self._parameter_quantity(parameters, len(frames), space.grid)
-        if own and self.parameter_space and parameters is not None:
-            inputs.append(Given(parameters, own, self.parameter_space.grid, self.parameters_seen))
-        if meshes is not None and self.geometry_space is not None:
-            trained = self.geometry_space.grid
-            inputs.append(Given(meshes.array, meshes.quantity, trained, self.geometry_seen))
-        return Novelty.of(inputs)
+    @property
+    def clock(self) -> Clock:
+        return Clock(self.dt, self.step_range)
 
-    def run(
-        self, frames: np.ndarray, given: AnyArray | None, grid: Domain, steps: int
-    ) -> np.ndarray:
-        """`rollout` on fields, unchecked; `given` is from the method of that name."""
-        samples = self.scaling.encode(frames), given
-        new = on_devices(_unroll, samples, self.network.chunk(grid), self, grid, steps)
-        with np.errstate(over="ignore", invalid="ignore"):
-            new = self.scaling.decode(new.astype(np.result_type(new, frames), copy=False))
-        return self.constraints.pin(new, frames[:, -1:], grid)
+    def drive(self, conditions: Conditions, grid: Domain) -> Drive:
+        """These conditions, standardised. Those that are unread stay so."""
+
+        def encoded(known: Sequence[Known], given: Any, kind: str) -> tuple:
+            pairs = matched(known, given, kind)
+            return tuple(mapped(own.on(grid).encode, values) for own, values in pairs)
+
+        meshes, spans = conditions.meshes, None
+        if self.step_range is not None and self.dt is not None:
+            if conditions.times is None:
+                raise InputError(f"This model steps by {self.clock}; give the frames' `times`.")
+            spans = np.diff(conditions.times, axis=1) / self.dt
+        return Drive(
+            meshes and mapped(meshes.quantity.encode, meshes.array),
+            encoded(self.parameters, conditions.parameters, PARAMETERS),
+            encoded(self.forcing, conditions.forcing, FORCING),
+            spans,
+        )
 
     def unroll(
         self,
         frames: Float[Array, "batch history *grid"],
-        given: AnyArray | None,
+        drive: Drive,
         grid: Domain,
         steps: int,
+        keys: Keys | None = None,
     ) -> Float[Array, "batch steps *grid"]:
-        """The next frames, as standardised fields: the pure function that training takes."""
-        weights, has_nan = self.node_weights(given), self.space.masked or bool(self.space.mesh)
+        """The next frames, as standardised fields: the pure function that training takes.
 
-        def advance(past: tuple[Array, ...]) -> tuple[Array, ...]:
-            change = self.network.batch(self.features(past, given, grid), grid, grid)
-            new = past[-1] + self.increments.decode(change.astype(frames.dtype))
+        With a key for each sample, they are drawn.
+        """
+        weights, has_nan = self.node_weights(drive), self.space.masked or bool(self.space.mesh)
+
+        def advance(state: tuple[Array, ...]) -> tuple[Array, ...]:
+            taken, *past = state
+            step = taken[0].astype(int)
+            now = drive.during(step, self.history)
+            features = self.features(past, now, grid)
+            rate = self.network.batch(features, grid, grid)
+            if keys is not None and self.scatter is not None:
+                own = jax.vmap(jax.random.fold_in, (0, None))(keys, step)
+                rate = rate + self.scatter.draw(features, rate, own)
+            change = self.increments.decode(rate.astype(frames.dtype))
+            new = past[-1] + change * self._span(now, -1, change)
             new = self.constraints.project(new, past[-1], grid, self.scaling, has_nan, weights)
-            return (*past[1:], new)
+            return (taken + 1, *past[1:], new)
 
-        orbit = iterate(advance, tuple(jnp.unstack(frames, axis=1)), steps, orbit=True)
+        # The count is an array of floats, for which `iterate` need not trace a step twice.
+        orbit = iterate(advance, (jnp.zeros(1), *jnp.unstack(frames, axis=1)), steps, orbit=True)
         return orbit[-1][1:].swapaxes(0, 1)
 
-    def node_weights(self, given: Any) -> Any:
-        """Those in a batch's `given`, with NaN for padding; None if its meshes have none."""
-        space = self.geometry_space
-        return given[..., space.mesh] if space is not None and space.weighted else None
+    def rate(self, old: Any, new: Any, now: Drive, step: int = -1) -> Any:
+        """The change in one of the steps of `now`, as the network has it."""
+        return self.increments.encode((new - old) / self._span(now, step, new))
 
-    def features(self, frames: Sequence[Any], given: Any, grid: Domain) -> AnyArray:
-        """The network's input: the last frame, the increments before it, any mask and parameters.
+    def _span(self, now: Drive, step: int, like: Any) -> Any:
+        if now.spans is None:
+            return 1
+        return now.spans[:, step].reshape(-1, *[1] * (like.ndim - 1)).astype(like.dtype)
 
-        Increments, since the frames themselves are too much alike to tell apart. On meshes, the
-        geometry comes before all of them. For NumPy or JAX.
+    def node_weights(self, drive: Drive) -> Any:
+        """Those of a batch's meshes, with NaN for padding; None if they have none."""
+        if self.geometry is None or not self.geometry.space.weighted:
+            return None
+        return drive.geometry[..., self.geometry.space.mesh]
+
+    def features(self, frames: Sequence[Any], now: Drive, grid: Domain) -> AnyArray:
+        """The network's input, for NumPy or JAX.
+
+        That is any geometry, the last frame, the increments before it, any mask, the known fields,
+        and the known numbers. Increments, since the frames are too much alike to tell apart.
         """
         last = frames[-1]
         xp = last.__array_namespace__()
-        changes = [self.increments.encode(b - a) for a, b in itertools.pairwise(frames)]
-        parts = [self.filled(u, grid) for u in (last, *changes)]
+        pairs = enumerate(itertools.pairwise(frames))
+        changes = [self.rate(old, new, now, step) for step, (old, new) in pairs]
+        parts = [] if now.geometry is None else [now.geometry]
+        parts += [self.filled(u, grid) for u in (last, *changes)]
         if self.space.masked:
-            parts.append(_OUTSIDE * xp.isnan(last).any(axis=-1, keepdims=True).astype(last.dtype))
-        if given is not None:
-            given = self.filled(given, grid) if given.ndim == last.ndim else given
-            given = xp.expand_dims(given, tuple(range(1, 1 + last.ndim - given.ndim)))
-            given = xp.broadcast_to(given, (*last.shape[:-1], given.shape[-1]))
-            given, first = given.astype(last.dtype), self._geometry_channels
-            parts = [given[..., :first], *parts, given[..., first:]]
-        return xp.concat(parts, axis=-1)
+            parts.append(_OUTSIDE * xp.isnan(last).any(axis=-1, keepdims=True))
+        known = [*now.parameters, *(u[:, i] for u in now.forcing for i in range(u.shape[1]))]
+        if now.spans is not None:
+            known.append(self._span_features(now.spans))
+        parts += [self.filled(u, grid) for u in known if u.ndim == last.ndim]
+        for numbers in (u for u in known if u.ndim < last.ndim):
+            numbers = xp.expand_dims(numbers, tuple(range(1, last.ndim - 1)))
+            parts.append(xp.broadcast_to(numbers, (*last.shape[:-1], numbers.shape[-1])))
+        return xp.concat([part.astype(last.dtype) for part in parts], axis=-1)
 
     @property
-    def _geometry_channels(self) -> int:
-        return 0 if self.geometry_space is None else self.geometry_space.channels
+    def known_numbers(self) -> int:
+        """How many of the last `features` are the same at every point."""
+        count = lambda known: sum(own.space.channels for own in known if not own.is_field)
+        spans = self.history if self.step_range else 0
+        return count(self.parameters) + (self.history + 1) * count(self.forcing) + spans
+
+    def _span_features(self, spans: Any) -> Any:
+        """From −1 to 1 on a logarithmic scale. A step near zero is a share of a short one."""
+        assert self.step_range is not None and self.dt is not None
+        xp, (low, high) = spans.__array_namespace__(), np.log(self.step_range) - np.log(self.dt)
+        places = (2 * xp.log(spans) - float(low + high)) / float(high - low)
+        return xp.clip(places, -1.5, 1.5)
 
     def filled(self, fields: AnyArray, grid: Domain) -> Any:
         """Many fields, continued by interpolation over any places outside the domain."""
         return jax.vmap(lambda u: fill_gaps(u, grid))(fields) if self.space.masked else fields
 
-    def given(self, constants: Constants, count: int, grid: Domain) -> Any:
-        """The constants of `count` samples as one standardised array: any geometry, then any
-        parameters. None if there are neither."""
-        parameters, meshes = constants
-        rows = self.standardised(None if parameters is None else parameters[:], count, grid)
-        return _after_geometry(meshes and meshes.quantity.encode(meshes.array), rows)
-
-    def standardised(self, parameters: ArrayT | None, count: int, grid: Domain) -> ArrayT | None:
-        """The parameters of `count` samples as standardised fields, or vectors; None for none."""
-        own = self._parameter_quantity(parameters, count, grid)
-        if own is None or parameters is None:
-            return None
-        return own.scaling.encode(own.space.to_field(parameters))
-
-    def _parameter_quantity(
-        self, parameters: AnyArray | Stored | None, count: int, grid: Domain
-    ) -> Quantity | None:
-        space, scaling = self.parameter_space, self.parameter_scaling
-        if space is None or scaling is None:
-            if parameters is not None:
-                raise InputError("This model was trained without `parameters`; leave them out.")
-            return None
-        space = space.on(grid) if space.grid.ndim else space
-        if parameters is None or parameters.shape != (count, *space.shape):
-            received = "none" if parameters is None else f"shape {parameters.shape}"
-            raise InputError(
-                f"This model needs `parameters` of shape {space.shape} for each of {count} "
-                f"samples, but received {received}."
-            )
-        if not space.grid.ndim and isinstance(parameters, np.ndarray):
-            check_finite(parameters, "parameters", gaps=False)
-        if isinstance(parameters, np.ndarray):
-            check_fills(parameters, space, scaling)
-        scaling.check_precision(parameters.dtype, "parameters")
-        return Quantity(space, scaling, is_input=True)
-
-    def _checked(self, initial: Indexed, grid: Grid | None, padded: bool = False) -> np.ndarray:
-        """Many samples' first states, with NaN for any stated fill values."""
-        x = blank_fills(as_numbers(initial, self.space.name), self.space.arrangement.fill)[:]
-        frames, space = self._frames(x, grid)
-        self._resolved.check_precision(x.dtype, space.name)
-        if has_mask(frames, space.name) and not (space.masked or padded):
-            raise InputError(
-                f"{space.name!r} has NaN values, but had none in training, so this model knows no "
-                "places outside the domain. Repair those samples, or train on such trajectories."
-            )
-        check_fills(x, space, self.scaling)
-        return x
-
-    @property
-    def _resolved(self) -> Scaling:
-        """The states' mean beside their change in a step, which their precision must resolve."""
-        steps = np.clip(self.increments.deviation, _SMALLEST_STEP, 1) * self.scaling.deviation
-        return dataclasses.replace(self.scaling, deviation=tuple(steps.tolist()))
-
-    def _frames(self, x: ArrayT, grid: Grid | None) -> tuple[ArrayT, Space[Domain]]:
-        """Samples' histories as fields, with the space that they are in."""
-        rank = len(self.space.shape)
-        frames = x[:, None] if self.history == 1 and x.ndim == rank + 1 else x
-        if frames.ndim != rank + 2 or frames.shape[1] != self.history:
-            like = self.space.shape if self.history == 1 else (self.history, *self.space.shape)
-            raise InputError(
-                f"This model steps from {self.history} frame(s), laid out like {like} for each "
-                f"sample, but received {x.shape[1:]}. Call it on one sample, and `rollout` on many."
-            )
-        space = self.space.holding(frames.shape[2:], grid)
-        return space.to_field(frames), space
+    def completed(self, frames: AnyArray, grid: Domain) -> Any:
+        """Fields of shape (samples, time, ...), with what was not observed interpolated."""
+        if not self.space.gaps:
+            return frames
+        filled = jax.vmap(jax.vmap(lambda u: fill_gaps(u, grid)))(frames)
+        if self.outside is None:
+            return filled
+        outside = interpolate(self.outside.astype(filled.dtype), self.space.grid, grid) > 0.5
+        return jnp.where(outside[None, None], frames, filled)
 
     def __str__(self) -> str:
         count = sum(a.size for a in jax.tree.leaves(split_parameters(self)[0]))
+        listed = lambda known: "; ".join(str(own.space) for own in known)
         lines = [
             f"Stepper around a {type(self.network).__name__}: {count:,} trained parameters",
             f"state {self.space.describe(None, None)}; history {self.history}",
-            self.parameter_space and f"parameters: {self.parameter_space}",
+            self.dt and f"steps by {self.clock}",
+            self.parameters and f"parameters: {listed(self.parameters)}",
+            self.forcing and f"forcing: {listed(self.forcing)}",
             self.constraints.conserve_mean and "conserves the mean",
             self.constraints.dirichlet and f"boundary values {self.constraints.values or 'kept'}",
+            self.scatter and "draws ensembles",
+            self.bands and "has error bands",
         ]
         return "\n".join(line for line in lines if isinstance(line, str))
 
     __repr__ = __str__
-
-
-def _after_geometry(geometry: Any, parameters: Any) -> Any:
-    """Both as channels on the nodes; or whichever there is."""
-    if geometry is None or parameters is None:
-        return parameters if geometry is None else geometry
-    xp = geometry.__array_namespace__()
-    fields = parameters[:, None] if parameters.ndim == 2 else parameters
-    fields = xp.broadcast_to(fields, (*geometry.shape[:2], fields.shape[-1]))
-    return xp.concat([geometry, fields], axis=-1)
-
-
-def _unroll(samples: tuple[Array, Array | None], model: Stepper, grid: Domain, steps: int) -> Array:
-    return model.unroll(*samples, grid, steps)

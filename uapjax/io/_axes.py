@@ -87,19 +87,9 @@ def shared_times(times: np.ndarray) -> np.ndarray:
     return rows[0]
 
 
-def time_step(t: np.ndarray, known: float | None, name: str) -> float | None:
-    """The time between states, which must be constant, and the model's if it has one."""
+def time_step(t: np.ndarray, known: float | None) -> float | None:
+    """The time between states if it is constant, and the `known` one if there is a single state."""
     if len(t) < 2:
         return known
     step = float(t[-1] - t[0]) / (len(t) - 1)
-    if np.abs(np.diff(t) - step).max() > 5 * _ROUNDING * step:
-        raise InputError(
-            f"The times of {name!r} are uneven; a trajectory needs one time step. If they are "
-            "as good as even, number them 0, 1, 2, … instead."
-        )
-    if known is not None and abs(step - known) > _ROUNDING * known:
-        raise InputError(
-            f"The states of {name!r} are {step:g} apart in time, but the model steps by {known:g}. "
-            "Give --stride one number for time and one for each other axis."
-        )
-    return step
+    return step if np.abs(np.diff(t) - step).max() <= 5 * _ROUNDING * step else None

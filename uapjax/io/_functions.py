@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +43,10 @@ class Functions(NamedTuple):
     """A number for each sample, which those that are not independent share."""
     geometry: list[Geometry] | None = None
     """For states on meshes, that of each sample."""
+    times: np.ndarray | None = None
+    """For trajectories, a row for each with the times of its frames. It may go on after them."""
+    forcing: Mapping[str, Any] | None = None
+    """For trajectories, arrays of shape (samples, time, ...) by name."""
 
 
 class Outline(NamedTuple):
@@ -61,7 +65,7 @@ class _Line(NamedTuple):
 
     kept: range
     axis: Axis | None
-    step: float | None
+    times: np.ndarray | None
     fell: bool
     stated: bool
 
@@ -109,14 +113,21 @@ def read_array(wanted: Wanted, alone: bool = True) -> Functions:
         falling=tuple(dim - first for dim in falling if dim >= first),
         flat=bool(entry.flat),
         flat_order=entry.flat_order,
-        time_step=found[0].step if apart else None,
+        time_step=_step(found[0].times, request) if apart else None,
     )
     arrangement = remembered(arrangement, entry, kept, apart)
     grid = Grid(*(line.axis for line in found if line.axis))
     space = dataclasses.replace(space, grid=grid, arrangement=arrangement)
     ids = request.file.ids(arrangement.id) or entry.ids
     ids = {key: column[: request.limit] for key, column in ids.items() if len(column) == shape[0]}
-    return Functions(values, space, ids, None, time, stated)
+    times = found[0].times if apart else None
+    times = None if times is None else np.broadcast_to(times, (len(values), len(times)))
+    return Functions(values, space, ids, None, time, stated, times=times)
+
+
+def _step(times: np.ndarray | None, request: Request) -> float | None:
+    known = request.arrangement.time_step
+    return known if times is None else time_step(times, known)
 
 
 def _shape_read(wanted: Wanted) -> tuple[int, ...]:
@@ -140,7 +151,7 @@ def _lines(
     if on_sphere := is_on_sphere(request, found[apart:]):
         check_two_axes(tuple(entry.shape[axis] for axis in axes[apart:]), name)
     for i, own in enumerate(found):
-        size, stride, axis, step = entry.shape[axes[i]], strides[i], None, arrangement.time_step
+        size, stride, axis, times = entry.shape[axes[i]], strides[i], None, None
         t, fell = (
             rising(own.points, size, name) if own else (None, i - apart in arrangement.falling)
         )
@@ -154,10 +165,10 @@ def _lines(
             axis = _axis(size, t, layout, stride, like and like.grid.axes[i - apart], name)
         elif t is not None:
             dates = entry.dimensions[axes[i]].values if entry.dimensions else None
-            even = by_months(dates, stride, step)
-            step = time_step(t[::stride] if even is None else even, step, name)
+            months = by_months(dates, stride, arrangement.time_step)
+            times = t[::stride] if months is None else months
         kept = range((size - 1) % stride if fell else 0, size, stride)
-        lines.append(_Line(kept, axis, step, fell, own is not None))
+        lines.append(_Line(kept, axis, times, fell, own is not None))
     return lines
 
 
@@ -220,6 +231,11 @@ def _order(request: Request, entry: Entry, name: str) -> tuple[list[int], bool, 
             raise InputError(f"{name!r} has shape {entry.shape}, so time is not its axis {axis}.")
         order.insert(1, order.pop(axis))
     return order, entry.time or apart or axis is not None, apart
+
+
+def time_stride(stride: Sequence[int], ndim: int) -> int:
+    """That of the time of trajectories whose states have so many axes."""
+    return _aligned(stride, 1 + ndim, True, 1)[0]
 
 
 def _aligned(values: Sequence[Any], count: int, time: bool, default: Any) -> list[Any]:

@@ -104,8 +104,8 @@ def _check_numbers(name: str, shape: tuple[int, ...], states: Space) -> None:
     if len(sizes) > 2 and set(states.grid.shape) <= set(sizes):
         raise InputError(
             f"The parameter {name!r} has shape {shape}. Parameters are constant in time, and are "
-            "either numbers or fields on the states' grid. If it changes with time, make pairs "
-            "from a state and its forcing to the next state, and fit those."
+            "either numbers or fields on the states' grid. If it changes with time, name it with "
+            "--forcing."
         )
 
 

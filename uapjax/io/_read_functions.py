@@ -8,6 +8,7 @@ from .._host import Samples
 from ..spaces import Product, Side, Space
 from ._axis_roles import with_channel_options, with_rows, with_states
 from ._entries import Ids
+from ._forcing import known_times, read_forcing, read_times
 from ._functions import Functions
 from ._groups import groups_of
 from ._listing import Sources, sources_of
@@ -96,12 +97,20 @@ def read_functions(
     request = dataclasses.replace(request, trajectories=trajectories, lone=lone, finest=finest)
     groups = _groups(request, key, like)
     check_options(options, (request,), (joined(groups),), grid)
-    names = parameter_names(request)
+    names, driving = parameter_names(request), request.arrangement.forcing
 
     def extract(groups: list[Group]) -> list[Functions]:
-        states = joined(groups)
-        return [states, *(read_parameter(groups[0].arrays[0].request, n, states) for n in names)]
+        states, own = joined(groups), groups[0].arrays[0].request
+        parameters = [read_parameter(own, name, states) for name in names]
+        if trajectories is False:
+            return [states, *parameters]
+        forcing = [read_forcing(own, name, states) for name in driving]
+        return [states, *parameters, *forcing, read_times(own, states, forcing)]
 
-    states, *parameters = over_files([groups], extract)
-    states = states._replace(groups=groups_of(request, states))
+    states, *others = over_files([groups], extract)
+    states, parameters = states._replace(groups=groups_of(request, states)), others[: len(names)]
+    if trajectories is not False:
+        *forcing, times = others[len(names) :]
+        named = {name: own.values for name, own in zip(driving, forcing, strict=True)}
+        states = states._replace(forcing=named or None, times=known_times(times, states.ids))
     return with_parameters(request, states, dict(zip(names, parameters, strict=True)))

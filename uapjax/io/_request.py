@@ -16,7 +16,7 @@ from ._listing import Sources, sources_of
 from ._meshes._mesh_file import is_mesh_file
 from ._slabs import Spool
 
-_LISTS = ("stride", "coordinates", "parameters", "id", "group")
+_LISTS = ("stride", "coordinates", "parameters", "forcing", "id", "group")
 OPTIONS = (*_LISTS, "sample_axis", "time_axis", "header", "decimal", "fill")
 
 

@@ -4,7 +4,7 @@ from ..spaces import Scaling
 from ._attention import Attention
 from ._attention_block import AttentionBlock
 from ._attention_network import AttentionNetwork, attention_operator
-from ._bands import Bands, described_with, local_squares
+from ._bands import Bands, conformal_quantile, described_with, local_squares
 from ._catalogue import (
     ON_MESHES,
     ON_SHARED_MESHES,
@@ -80,6 +80,7 @@ __all__ = [
     "Wire",
     "attention_operator",
     "build",
+    "conformal_quantile",
     "deeponet",
     "described_with",
     "fno",

@@ -51,11 +51,11 @@ class Bands(AbstractFrozen):
     ) -> np.ndarray:
         """Around these predictions. A band holds a whole new function with at least this chance."""
         scores, levels = np.asarray(self.scores), self.levels_of(described_with(described, fields))
-        multiples = np.full(len(fields), _quantile(scores, coverage))
+        multiples = np.full(len(fields), conformal_quantile(scores, coverage))
         if self.strata is not None:
             apart = [scores[np.asarray(self.strata) == i] for i in range(len(self.borders) + 1)]
             if min(map(len, apart)) * (1 - coverage) >= _IN_THE_TAIL:
-                multiples = np.array([_quantile(s, coverage) for s in apart])[
+                multiples = np.array([conformal_quantile(s, coverage) for s in apart])[
                     self.strata_of(levels)
                 ]
         shape = self.factors(fields, quantity, levels) * np.asarray(self.profile)
@@ -64,7 +64,8 @@ class Bands(AbstractFrozen):
         )
 
 
-def _quantile(scores: np.ndarray, coverage: float) -> float:
+def conformal_quantile(scores: np.ndarray, coverage: float) -> float:
+    """The least of some rising scores that a new one stays within, with this chance."""
     require_positive(coverage=coverage)
     if not coverage < 1:
         raise InputError(f"The coverage must lie between 0 and 1, such as 0.9; not {coverage}.")

@@ -2,7 +2,7 @@
 
 from ._barotropic import barotropic, solve_barotropic
 from ._darcy import darcy, solve_darcy
-from ._evolution import advection, burgers, kuramoto_sivashinsky, navier_stokes
+from ._evolution import advection, burgers, kolmogorov, kuramoto_sivashinsky, navier_stokes
 from ._options import filipovic_basis, forward_options, option_price
 from ._plate import plate, plate_cells, plate_points, solve_plate, void_radii
 from ._simulations import Simulations
@@ -18,6 +18,7 @@ __all__ = [
     "darcy",
     "filipovic_basis",
     "forward_options",
+    "kolmogorov",
     "kuramoto_sivashinsky",
     "navier_stokes",
     "option_price",

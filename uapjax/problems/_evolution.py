@@ -143,10 +143,42 @@ def navier_stokes(
     return Trajectories(x, Grid(resolution, resolution, layout="periodic"), 1.0)
 
 
+def kolmogorov(
+    samples: int,
+    resolution: int,
+    *,
+    key: PRNGKeyArray,
+    frames: int = 20,
+    dt: float = 0.25,
+    refinement: Count = 1,
+) -> Trajectories:
+    """Turbulence: the vorticity of ∂ₜw + u·∇w = Δw / 500 − w / 10 − 4 cos 4y on [0, 2π)².
+
+    The first frame comes 10 time units after a random start. The flow is chaotic, so `refinement`
+    changes the trajectories drawn. The solver's finest waves hold a few percent of the vorticity.
+    """
+    check_sizes(samples, resolution, frames, 2, _MOST_FIELD)
+    require_between("dt", dt, 0.01, 10)
+
+    def build(points: int, step: float) -> "BaseStepper":
+        y = 2 * np.pi * Grid(points, points, layout="periodic").points[..., 1]
+        return vorticity_stepper(step, 1 / 500, -4 * np.cos(4 * y), 2 * np.pi, drag=0.1)
+
+    solver = _refined(Solver(build, 128, dt, math.ceil(100 * dt), unresolved=0.1), refinement)
+    law, shape = Law(0.08, 1, 0, 20, 2), (samples, frames, resolution)
+    x = simulate(solver, law, shape, math.ceil(10 / dt), key)
+    grid = Grid(resolution, resolution, layout="periodic", bounds=(0, 2 * np.pi))
+    return Trajectories(x, grid, dt)
+
+
 def vorticity_stepper(
-    step: float, viscosity: float, forcing: Float[np.ndarray, "n n"]
+    step: float,
+    viscosity: float,
+    forcing: Float[np.ndarray, "n n"],
+    length: float = 1.0,
+    drag: float = 0.0,
 ) -> "BaseStepper":
-    """Exponax's Navier-Stokes stepper on the unit torus, with any steady forcing."""
+    """Exponax's Navier-Stokes stepper on a torus, with any steady forcing."""
     import exponax
 
     class Forced(exponax.stepper.NavierStokesVorticity):
@@ -157,9 +189,8 @@ def vorticity_stepper(
 
     # Exponax takes the velocity whose curl is −w, so its convection needs the other sign.
     stepper: Any = Forced
-    return stepper(
-        2, 1.0, len(forcing), step, diffusivity=viscosity, vorticity_convection_scale=-1, order=4
-    )
+    terms = {"diffusivity": viscosity, "vorticity_convection_scale": -1, "drag": -drag}
+    return stepper(2, length, len(forcing), step, **terms, order=4)
 
 
 def _refined(solver: Solver, refinement: Count) -> Solver:

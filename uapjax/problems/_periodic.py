@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 _PER_VALUE = 8
 # Points solved at once: few enough to stay in cache.
 _CHUNK_POINTS = 2**14
-# The most that the finest waves of a state may add to it, relative to its norm.
-_UNRESOLVED = 1e-3
 
 
 class Law(NamedTuple):
@@ -57,6 +55,8 @@ class Solver(NamedTuple):
     points: int
     dt: float
     steps: int
+    unresolved: float = 1e-3
+    """The most that the finest waves of a state may add to it, relative to its norm."""
 
     def refined(self, factor: int) -> "Solver":
         return self._replace(points=self.points * factor, steps=self.steps * factor)
@@ -106,14 +106,14 @@ def initial_states(law: Law, samples: int, chunk: int, key: PRNGKeyArray) -> Ite
     return (law.draw(generator, chunk) for _ in range(0, samples, chunk))
 
 
-def _check_resolved(states: Float[np.ndarray, "count *grid"]) -> None:
+def _check_resolved(states: Float[np.ndarray, "count *grid"], most: float) -> None:
     """Too coarse a grid and too long a step both show in the finest waves, before any overflow."""
     with np.errstate(all="ignore"):
         for axis in range(1, states.ndim):
             power = np.abs(np.fft.rfft(states, axis=axis)).swapaxes(1, axis) ** 2
             power = power.reshape(*power.shape[:2], -1).sum(axis=2)
             finest = power[:, states.shape[axis] * 9 // 32 :].sum(axis=1)
-            if not np.all(np.isfinite(finest) & (finest <= _UNRESOLVED**2 * power.sum(axis=1))):
+            if not np.all(np.isfinite(finest) & (finest <= most**2 * power.sum(axis=1))):
                 raise InputError("The solver does not resolve this flow; raise `refinement`.")
 
 
@@ -130,7 +130,7 @@ def simulate(
 
     def fill(start: int, initial: np.ndarray) -> None:
         states = np.asarray(solve(initial))[: samples - start]
-        _check_resolved(states.reshape(-1, *initial.shape[1:]))
+        _check_resolved(states.reshape(-1, *initial.shape[1:]), solver.unresolved)
         result[start : start + chunk] = resampled(states, resolution, law.ndim)
 
     draws = initial_states(law, samples, chunk, key)

@@ -11,6 +11,7 @@ from ._evaluation._trained_on import fingerprints, recorded
 from ._fit import fit
 from ._loop._budget import Allowance, Budget
 from ._loop._checkpoints import Checkpoints
+from ._loop._curriculum import AbstractCurriculum, Exercise
 from ._loop._keys import with_keys
 from ._loop._optimiser import anneal, scale_by_soap, soap, tuning_soap
 from ._loop._options import Options
@@ -33,6 +34,7 @@ from ._selection._splitting import default_share, distinct, split, split_rows
 from ._transfer import Transfer, transfer
 
 __all__ = [
+    "AbstractCurriculum",
     "Allowance",
     "Batch",
     "Budget",
@@ -40,6 +42,7 @@ __all__ = [
     "Checkpoints",
     "EnsembleScores",
     "Errors",
+    "Exercise",
     "Fit",
     "Flip",
     "HeldOut",

@@ -137,7 +137,7 @@ def _variable(
     grid = dict(zip(axes[first:], space.grid.axes, strict=False))
     coordinates = _coordinates(space, labels, grid, sizes)
     time = space.arrangement.time_dimension
-    frames = shape[1] if time and axes[1:2] == [time] else 0
+    frames = shape[axes.index(time)] if time and time in axes[1:first] else 0
     coordinates = _with_times(coordinates, space.arrangement, labels, frames)
     coordinates |= _ids(ids, axes[0], labels)
     attributes = dict(labels.attributes)
@@ -160,10 +160,16 @@ def _axis_names(
         sample = "sample"
     if space.channel_axis:
         state.insert(0 if space.channel_axis == "first" else len(state), labels.channel_dimension)
-    if extra != 1 or not space.shape:
+    if extra not in (1, 2) or not space.shape:
         return [sample, *(f"index_{axis}" for axis in range(1, 1 + extra)), *state]
     time = arrangement.time_dimension
-    return [sample, time if time and time not in state and steps == "step" else steps, *state]
+    members = ["draw" if sample == "member" else "member"] if extra == 2 else []
+    return [
+        sample,
+        *members,
+        time if time and time not in state and steps == "step" else steps,
+        *state,
+    ]
 
 
 def _sizes(
@@ -222,8 +228,13 @@ def _with_times(
     if time in found:
         if arrangement.first_time:
             found[time] = found[time].copy(data=found[time].to_numpy() + arrangement.first_time)
-    elif count and arrangement.first_time is not None and arrangement.time_step:
-        times = arrangement.first_time + arrangement.time_step * np.arange(count)
+    elif (
+        count
+        and arrangement.first_time is not None
+        and (arrangement.time_step or arrangement.times)
+    ):
+        even = arrangement.first_time + (arrangement.time_step or 0) * np.arange(count)
+        times = np.array(arrangement.times) if arrangement.times else even
         if arrangement.first_date and are_whole_months(arrangement.time_step):
             times = on_calendar(times, *arrangement.first_date)
         attributes = labels.coordinates[time].attributes if time in labels.coordinates else {}

@@ -100,10 +100,9 @@ def _together(
     """As many samples as there are meshes, each cut to its nodes and then padded."""
     first = files[0]
     for own, source in zip(files, sources, strict=True):
-        steps = [each.space.arrangement.time_step or 0 for each in (own, first)]
-        if _outline(own) != _outline(first) or not np.isclose(*steps, rtol=1e-6, atol=0):
+        if _outline(own) != _outline(first):
             raise InputError(
-                f"{source} differs from {sources[0]} in its channels, parameters or time step."
+                f"{source} differs from {sources[0]} in its channels, parameters or times."
             )
     axis, counts = -1 - (first.space.channel_axis == "last"), [len(m.points) for m in meshes]
     states = [u for own in files for u in own.values[:]][: len(meshes)]
@@ -119,7 +118,23 @@ def _together(
         space=first.space.on(Grid(values.shape[axis])),
         parameters=parameters,
         lengths=frames if first.has_time and np.ptp(frames) else None,
+        times=None if first.times is None else _by_frame([own.times for own in files], counts),
+        forcing=first.forcing and {name: _forcing(files, name, counts) for name in first.forcing},
     )
+
+
+def _forcing(files: Sequence[Functions], name: str, counts: Sequence[int]) -> np.ndarray:
+    arrays, space = [(own.forcing or {})[name] for own in files], files[0].space
+    axis = -1 if arrays[0].ndim == 3 or space.channel_axis == "first" else -2
+    if arrays[0].ndim == 2 or arrays[0].shape[axis] != space.grid.size:
+        return _by_frame(arrays, counts)
+    return _padded([u for array in arrays for u in array[:]], counts, axis)
+
+
+def _by_frame(arrays: Sequence[Any], counts: Sequence[int]) -> np.ndarray:
+    """Numbers for each frame of as many samples as there are `counts`, padded in time."""
+    rows = [u for array in arrays for u in array[:]][: len(counts)]
+    return _padded(rows, [len(u) for u in rows], 0)
 
 
 def _has_field(found: Functions) -> bool:
@@ -132,7 +147,8 @@ def _outline(found: Functions) -> tuple:
     """What the files of one set have in common."""
     space, rows = found.space, found.parameters
     numbers = None if rows is None or _has_field(found) else rows.shape[1:]
-    return space.channels, space.channel_axis, space.arrangement.parameters, numbers, found.has_time
+    kinds = found.has_time, found.times is None
+    return space.channels, space.channel_axis, space.arrangement.parameters, numbers, kinds
 
 
 def _padded(samples: Sequence[np.ndarray], counts: Sequence[int], axis: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 Json = dict[str, "Json"] | list["Json"] | str | float | bool | None
 Fields = dict[str, Json]
 
-VERSION = 2
+VERSION = 3
 
 
 def _nodes_for_mesh(space: Fields) -> Fields:
@@ -25,8 +25,25 @@ def _nodes_for_mesh(space: Fields) -> Fields:
     return {name: value for name, value in space.items() if name != "mesh"}
 
 
+def _known_quantities(stepper: Fields) -> Fields:
+    """Version 2 had a stepper's parameters and its geometry as three fields each."""
+    stepper = dict(stepper)
+
+    def known(space: str, scaling: str, seen: str) -> Json:
+        names = {"space": space, "scaling": scaling, "seen": seen}
+        fields: Fields = {name: stepper.pop(old, None) for name, old in names.items()}
+        return {"class": "Known", "fields": fields} if fields["space"] else None
+
+    parameter = known("parameter_space", "parameter_scaling", "parameters_seen")
+    geometry = known("geometry_space", "geometry_scaling", "geometry_seen")
+    return stepper | {"parameters": [parameter] if parameter else [], "geometry": geometry}
+
+
 # By the version that they upgrade from, then by the name of the class.
-_MIGRATIONS: dict[int, dict[str, Callable[[Fields], Fields]]] = {1: {"Space": _nodes_for_mesh}}
+_MIGRATIONS: dict[int, dict[str, Callable[[Fields], Fields]]] = {
+    1: {"Space": _nodes_for_mesh},
+    2: {"Stepper": _known_quantities},
+}
 
 
 def migrate(structure: Json, version: int) -> Json:

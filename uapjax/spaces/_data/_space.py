@@ -31,6 +31,7 @@ class Arrangement:
     - `stride`: keeps every so many points: one number for all but time, or one per axis.
     - `coordinates`: the vectors of each axis's coordinates, or those columns of a long table.
     - `parameters`: the arrays that hold numbers for each trajectory.
+    - `forcing`: those that hold numbers or a field for each of its frames.
     - `id`, `header`, `decimal`: a table's columns of ids, whether it has a header, and whether
       its decimal mark is "." or ",".
     - `fill`: the values that stand for NaN. If there are none, every value is real; if it is None,
@@ -48,6 +49,7 @@ class Arrangement:
     - `time_dimension`: that of time, which is among the grid's unless these are trajectories.
     - `labels`: for each variable that was read, its attributes and coordinates, as JSON.
     - `first_time`: the time of trajectories' first state, or a shift of the times on a grid.
+    - `times`: those of states that are to be written, if they are uneven.
     - `first_date`: if times are dates, the one that they count days from, and its calendar.
     """
 
@@ -74,6 +76,8 @@ class Arrangement:
     points: tuple[str, ...] = ()
     cells: str = ""
     weights: str = ""
+    forcing: tuple[str, ...] = ()
+    times: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         if self.sample_axis not in ("first", "last", "none"):

@@ -71,6 +71,13 @@ class Checkpoints:
                 "(`resume=True` in Python), or delete that folder to start again."
             )
 
+    def beside(self, name: str) -> Self:
+        """Those of a further run in the same job, whose folder's name ends in this one."""
+        folder = self.folder and f"{Path(self.folder).absolute()}-{name}"
+        further = dataclasses.replace(self, folder=folder)
+        object.__setattr__(further, "_guards", self._guards)
+        return further
+
     def older_versions(self) -> list[int]:
         """The earlier formats of any checkpoints that a run could resume from."""
         if not self.resume:

@@ -126,3 +126,16 @@ class Options:
             return self
         whole, spent = self._allowance
         return dataclasses.replace(self, seconds=Allowance(whole, spent + seconds))
+
+    def share(self, part: float) -> Self:
+        """For the first of two runs in one job: with this part of the steps or the seconds."""
+        if self.steps is not None:
+            return dataclasses.replace(self, steps=max(1, round(part * self.steps)))
+        whole, spent = self._allowance
+        return dataclasses.replace(self, seconds=Allowance(part * whole, part * spent))
+
+    def after(self, first: Self, name: str) -> Self:
+        """For the second: with the rest of the budget, and checkpoints beside the first's."""
+        checkpoints = self.checkpoints and self.checkpoints.beside(name)
+        steps = self.steps and max(1, self.steps - (first.steps or 0))
+        return dataclasses.replace(self, steps=steps, checkpoints=checkpoints, version=VERSION)

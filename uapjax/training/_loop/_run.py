@@ -5,7 +5,7 @@ import math
 import signal
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
 import equinox as eqx
@@ -25,6 +25,7 @@ from ._log import Entry, Log
 from ._preemption import preempted
 from ._stages import Stage
 from ._step import State
+from ._task import Task
 
 # The shares of the budget at which the model is validated; annealing makes the late ones matter.
 _CHECKS = (0.1, 0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 1.0)
@@ -68,12 +69,15 @@ class Position:
     stage: int = 0
     best_stage: int = 0
     history: list[Record] = dataclasses.field(default_factory=list)
+    lesson: dict[str, float] = dataclasses.field(default_factory=dict)
+    outdated: bool = False
+    """Whether the best model is from before this lesson, and so gives way to the next."""
 
 
 @dataclasses.dataclass
 class Run:
     stages: list[Stage]
-    ready: Callable[[int, int], tuple[Runner, float]]
+    ready: Callable[[int, Mapping[str, float], int], tuple[Runner, Feed, float]]
     runner: Runner
     feed: Feed
     store: Store | None
@@ -96,7 +100,8 @@ class Run:
             count = len(jax.tree.leaves(split_parameters(self.best)[0]))
             self.at = Position(**saved.position)
             self.best = with_parameters(self.stages[self.at.best_stage].model, saved.arrays[:count])
-            self.runner = self.ready(self.at.stage, 0)[0] if self.at.stage else self.runner
+            if self.at.stage or self.at.lesson:
+                self.runner, self.feed, _ = self.ready(self.at.stage, self.at.lesson, 0)
             self.runner.restore(saved.arrays[count:])
             self.at.history = [Record(*record) for record in self.at.history]
             self.began -= self.at.seconds
@@ -112,8 +117,7 @@ class Run:
     def through_checks(
         self,
         validated: Callable[[PyTree, State], tuple[PyTree, float]],
-        give_up: float,
-        gauge: Callable[[PyTree], float] | None,
+        task: Task,
         signals: list[int],
     ) -> Ending:
         at = self.at
@@ -131,12 +135,12 @@ class Run:
             at.total, self.pace.reserve = 0.0, since(checked)
             if not math.isfinite(error):
                 return "diverged"
-            if error < at.least:
-                self.best, at.least, at.best_stage = current, error, at.stage
-            if _EARLY_STOP_FRACTION <= check < 1 and at.least > give_up:
+            if error < at.least or at.outdated:
+                self.best, at.least, at.best_stage, at.outdated = current, error, at.stage, False
+            if _EARLY_STOP_FRACTION <= check < 1 and at.least > task.give_up:
                 return "stopped"
-            if check <= _LAST_REFINED and at.stage < len(self.stages) - 1:
-                self.refine(gauge(current) if gauge else at.history[-1].loss)
+            if check <= _LAST_REFINED:
+                self.revise(current, task)
             self.keep(signals)
         if (self.budget.steps or math.inf) > at.steps and self.feed(at.steps).steps <= 0:
             message = f"The batches ran out after {at.steps} steps; pass an iterable that restarts."
@@ -160,17 +164,30 @@ class Run:
             self.keep(signals)
         return True
 
-    def refine(self, loss: float) -> None:
-        """Move to the finest stage that this loss calls for, if there is time to compile it."""
+    def revise(self, model: PyTree, task: Task) -> None:
+        """Move to another stage or lesson if that is called for, and there is time to compile."""
+        at = self.at
+        stage, lesson = at.stage, at.lesson
+        if self.pace.left() <= _WORTH_COMPILING * self.compile_seconds:
+            return
+        if stage < len(self.stages) - 1:
+            stage = self.stage_for(task.gauge(model) if task.gauge else at.history[-1].loss)
+        if task.curriculum and _CHECKS[at.check] >= _EARLY_STOP_FRACTION:
+            lesson = dict(task.curriculum.revised(model, lesson))
+        if (stage, lesson) != (at.stage, at.lesson):
+            arrays = [np.array(a) for a in jax.tree.leaves(self.runner.state)]
+            self.runner, self.feed, _ = self.ready(stage, lesson, at.steps)
+            at.stage, at.lesson, at.outdated = stage, lesson, lesson != at.lesson
+            self.runner.restore(arrays)
+            self.pace = Pace(self.budget, at.steps, at.share, self.pace.left())
+
+    def stage_for(self, loss: float) -> int:
+        """The finest stage that this loss calls for, and no coarser than the present one."""
         at = self.at
         level = any(at.history[-1].loss > _LEVEL * record.loss for record in at.history[-2:-1])
         stuck = loss if level and _CHECKS[at.check] >= _EARLY_STOP_FRACTION else 0
-        stage = max(i for i, s in enumerate(self.stages) if loss < s.below or stuck > s.above)
-        if stage > at.stage and self.pace.left() > _WORTH_COMPILING * self.compile_seconds:
-            arrays = [np.array(a) for a in jax.tree.leaves(self.runner.state)]
-            self.runner, at.stage = self.ready(stage, at.steps)[0], stage
-            self.runner.restore(arrays)
-            self.pace = Pace(self.budget, at.steps, at.share, self.pace.left())
+        called = (i for i, s in enumerate(self.stages) if loss < s.below or stuck > s.above)
+        return max(at.stage, *called)
 
     def validated_steps(self) -> int:
         return self.at.history[-1].steps if self.at.history else 0

@@ -7,6 +7,7 @@ import optax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from ..._errors import ArgumentError, InputError, require_callable, require_counts, require_positive
+from ._curriculum import AbstractCurriculum
 from ._optimiser import soap
 from ._stages import Stage
 
@@ -29,6 +30,7 @@ class Task[Model]:
     - `average`: the decay of a moving average of the parameters, to validate and return.
     - `stages`: finer versions of the model, to move to as the training loss falls; or as `gauge`
       does, which is a function of the model.
+    - `curriculum`: may change the samples and the objective during the run.
     - `give_up`: training stops if the validation error is above this at 40% of the budget.
     - `settings`: JSON values, by name, that a resumed run must share.
     - `data`: the arrays or `Pairs`, held out or not, of which a resumed run must share every value;
@@ -52,6 +54,7 @@ class Task[Model]:
     average: float = 0.0
     stages: Sequence[Stage] = ()
     gauge: Callable[[Model], float] | None = None
+    curriculum: AbstractCurriculum | None = None
     give_up: float = math.inf
     settings: Mapping[str, object] = dataclasses.field(default_factory=dict)
     data: PyTree = None

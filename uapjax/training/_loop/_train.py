@@ -4,7 +4,7 @@ import contextlib
 import math
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -18,7 +18,7 @@ from ..._host import count_of, device_mesh
 from ..._signals import deferred
 from ._blocks import Runner
 from ._checkpoints import Settings, Store
-from ._feeds import feed_of
+from ._feeds import Feed, feed_of
 from ._identity import data_settings, model_settings, value_settings
 from ._log import Log
 from ._optimiser import at_rate, keep_average
@@ -69,21 +69,25 @@ def descend[Model](task: Task[Model], options: Options) -> Fit[Model, float]:
     key = jax.random.key(0) if options.key is None else options.key
     optimiser = options.optimiser or at_rate(task.optimiser, options.learning_rate)
     optimiser = optax.chain(optimiser, keep_average(task.average)) if task.average else optimiser
-    objective = in_bfloat16(task.losses) if options.bfloat16 else task.losses
-    feed = feed_of(task.samples, batch_size, key, mesh)
+    first_feed = feed_of(task.samples, batch_size, key, mesh)
     stages = [Stage(model, task.chunk, math.inf), *task.stages]
 
-    def ready(stage: int, step: int) -> tuple[Runner, float]:
-        """The compiled runner of a stage, and the validation loss of its untrained model."""
+    def ready(stage: int, lesson: Mapping[str, float], step: int) -> tuple[Runner, Feed, float]:
+        """A compiled runner, its batches, and the validation loss of its untrained model."""
         start, chunk = stages[stage].model, stages[stage].chunk
-        runner = Runner(start, objective, optimiser, task.augment, batch_size, chunk, key, mesh)
+        feed, objective, augment = first_feed, task.losses, task.augment
+        if lesson and task.curriculum:
+            samples, objective, augment = task.curriculum.exercise(lesson)
+            feed = feed_of(samples, batch_size, key, mesh)
+        objective = in_bfloat16(objective) if options.bfloat16 else objective
+        runner = Runner(start, objective, optimiser, augment, batch_size, chunk, key, mesh)
         with ThreadPoolExecutor() as pool:  # the step and the validation compile side by side
             compiling = pool.submit(runner.compile, runner.lower(feed(step)))
             error = task.error(start)
         compiling.result()
-        return runner, error
+        return runner, feed, error
 
-    runner, first = ready(0, 0)
+    runner, feed, first = ready(0, {}, 0)
 
     def identity() -> Settings:
         own = {"seed": np.asarray(jax.random.key_data(key)).tolist(), "steps": budget.steps}
@@ -113,7 +117,7 @@ def descend[Model](task: Task[Model], options: Options) -> Fit[Model, float]:
     with store or contextlib.nullcontext():
         run.resume()
         with deferred() as signals:
-            ending = run.through_checks(validated, task.give_up, task.gauge, signals)
+            ending = run.through_checks(validated, task, signals)
             if ending == "diverged" and not run.at.least < first and task.give_up == math.inf:
                 raise InputError(
                     "Training diverged at once; use an optimiser with a lower learning rate."
@@ -129,6 +133,7 @@ def descend[Model](task: Task[Model], options: Options) -> Fit[Model, float]:
         diverged=ending == "diverged",
         stopped=ending == "stopped",
         baseline_name=task.baseline_name,
+        figures=run.at.lesson,
     )
 
 

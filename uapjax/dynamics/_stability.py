@@ -1,0 +1,120 @@
+"""Noise and unrolled steps in training, for a model whose long rollouts turn out to need them."""
+
+import functools
+from collections.abc import Mapping
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import PRNGKeyArray
+
+from ..training import AbstractCurriculum, Exercise, Fit
+from ._build import SURVEYED, Records
+from ._objective import Validation, Window, losses, samples_of
+from ._rollout import run
+from ._stepper import Stepper
+from ._windows import Timeline
+
+# A trial rollout takes a step for each so many updates of the run, up to a limit.
+_UPDATES_A_STEP, _LONGEST_TRIAL = 8, 400
+# A rollout has left the data when its size or its roughness is this many times their greatest.
+_TOO_FAR = 1.5
+# The noise, as a share of the model's error in one step; and the steps that are unrolled.
+_NOISE, _UNROLL = 1.0, 3
+
+
+class Stabiliser(AbstractCurriculum):
+    """Rolls the model out far beyond its validation, to see whether it stays among the data.
+
+    If it does not, its inputs get noise of the size of its own errors. If it still does not, the
+    loss takes several steps in a row. A lesson has the keys "noise" and "unroll".
+    """
+
+    def __init__(
+        self,
+        start: Stepper,
+        data: Records,
+        training: Timeline,
+        validation: Validation,
+        updates: float,
+    ) -> None:
+        self.start, self.data, self.training, self.validation = start, data, training, validation
+        self.rounds = int(min(updates / _UPDATES_A_STEP, _LONGEST_TRIAL) // validation.horizon)
+
+    def exercise(self, lesson: Mapping[str, float]) -> Exercise:
+        windows = self.training.windows(self.start.history, int(lesson["unroll"]))
+        augment = functools.partial(with_noise, lesson["noise"])
+        return Exercise(samples_of(self.start, self.data, windows), losses, augment)
+
+    def revised(self, model: Stepper, lesson: Mapping[str, float]) -> Mapping[str, float]:
+        if lesson.get("unroll", 1) > 1 or self.strays_after(model) is None:
+            return lesson
+        can_unroll = len(self.training.windows(model.history, _UNROLL)) > 0
+        unroll = _UNROLL if lesson and can_unroll else 1
+        return {"noise": _NOISE * self._error_in_a_step(model), "unroll": unroll}
+
+    def notes(self, result: Fit[Stepper, float]) -> list[str]:
+        """What was done for the sake of long rollouts, and whether it was enough."""
+        if not (lesson := result.figures):
+            return []
+        unrolled = f" and {lesson['unroll']} unrolled steps" if lesson["unroll"] > 1 else ""
+        notes = [f"long rollouts strayed from the data, so training went on with noise{unrolled}"]
+        if steps := self.strays_after(result.model):
+            notes.append(f"they still stray after about {steps} steps; train for longer")
+        return notes
+
+    def strays_after(self, model: Stepper) -> int | None:
+        """The steps after which a trial rollout is unlike all the data; None if none is."""
+        own, grid = self.validation, self.data.space.grid
+        if self.rounds < 2:
+            return None
+        # As many as validation rolls out at once, so that its compiled program serves.
+        some = slice(model.network.chunk(grid))
+        frames, drive = jax.tree.map(lambda u: u[some], (own.initial, own.drive))
+        outside = np.isnan(frames[:, -1])
+        greatest, growth = self._limits
+        for done in range(1, self.rounds + 1):
+            future = run(model, frames, drive, grid, own.horizon)
+            frames = np.concatenate([frames, future], axis=1)[:, -model.history :]
+            sizes = self._sizes(frames[:, -1]).max(axis=0)
+            is_finite = np.all(np.isfinite(frames[:, -1]) | outside)
+            if not (is_finite and np.all(sizes <= _TOO_FAR * (greatest + done * growth))):
+                return done * own.horizon
+        return None
+
+    @functools.cached_property
+    def _limits(self) -> tuple[np.ndarray, np.ndarray]:
+        """The greatest `_sizes` in the data, and how much they grow there in one round."""
+        windows = self.training.windows(self.start.history, 1).few(self.data.x, *SURVEYED)
+        own = self.validation
+        first, last = self._sizes(own.initial[:, -1]), self._sizes(own.truth[:, -1])
+        seen = np.vstack([self._sizes(self.data.fields(windows)[:, -1]), first, last])
+        return seen.max(axis=0), np.maximum(np.mean(last - first, axis=0), 0)
+
+    def _sizes(self, fields: np.ndarray) -> np.ndarray:
+        """Each field's largest standardised value, and the size of its changes along each axis."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            u = self.start.scaling.encode(fields.astype(float))
+            rows = lambda values: np.nan_to_num(values).reshape(len(u), -1)
+            axes = range(1, 1 + len(self.data.space.grid.axes))
+            changes = [np.sqrt(np.mean(rows(np.diff(u, axis=i)) ** 2, axis=1)) for i in axes]
+            return np.stack([np.abs(rows(u)).max(axis=1), *changes], axis=1)
+
+    def _error_in_a_step(self, model: Stepper) -> float:
+        """In deviations of the increments, which differ by channel."""
+        own = self.validation
+        predicted, truth = (
+            model.scaling.encode(u[:, 0]) for u in (own.predicted(model), own.truth)
+        )
+        units = np.array(model.increments.deviation)
+        errors = ((predicted - truth) / np.where(units > 0, units, np.nan)).ravel()
+        errors = errors[np.isfinite(errors)]
+        return float(np.sqrt(np.mean(errors**2))) if errors.size else 0.0
+
+
+def with_noise(size: float, model: Stepper, batch: Window, key: PRNGKeyArray) -> Window:
+    """White noise on the given frames, in deviations of the increments. The targets stay clean."""
+    given, truth = batch.frames[:, : model.history], batch.frames[:, model.history :]
+    deviations = size * np.array(model.increments.deviation, given.dtype, ndmin=given.ndim)
+    noise = deviations * jax.random.normal(key, given.shape, given.dtype)
+    return batch._replace(frames=jnp.concat([given + noise, truth], axis=1))
