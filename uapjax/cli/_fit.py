@@ -113,11 +113,18 @@ def fit(
     parameters: Annotated[
         str | None, stepping_option(help="Arrays of each trajectory's constants.")
     ] = None,
+    forcing: Annotated[
+        str | None, stepping_option(help="Arrays of numbers or fields, known at every frame.")
+    ] = None,
+    members: Annotated[
+        int | None, stepping_option(min=2, help="Also learn to draw ensembles, of this size.")
+    ] = None,
     history: Annotated[
         int | None, stepping_option(min=1, help="States that a time step starts from.")
     ] = None,
     unroll: Annotated[
-        int | None, stepping_option(min=1, help="Time steps in a row in the loss.")
+        int | None,
+        stepping_option(min=1, help="Time steps in a row in the loss; by default, as needed."),
     ] = None,
     conserve_mean: Annotated[
         bool, stepping_option("--conserve-mean", help="Time steps keep the mean.")
@@ -174,11 +181,14 @@ def fit(
         f"{out}.checkpoint", resume=resume, every=checkpoint_every
     )
     stepping = _used(
-        history=history, unroll=unroll, conserve_mean=conserve_mean, dirichlet=dirichlet
+        history=history,
+        unroll=unroll,
+        conserve_mean=conserve_mean,
+        dirichlet=dirichlet,
+        members=members,
     )
-    operating = _used(symmetry=symmetry, calibration=calibration, mesh=mesh, labels=labels)
-    pairing = _used(target=target, target_channels=target_channels, gaps=gaps)
-    pairing |= _used(scale=scale)
+    operating = _used(symmetry=symmetry, mesh=mesh, labels=labels)
+    pairing = _used(target=target, target_channels=target_channels, scale=scale)
     reading |= {"grid": grid, "group": group}
     if not (generative or conditional):
         _refuse("Only a law", _used(classes=classes), "takes")
@@ -187,13 +197,15 @@ def fit(
     # A run from a checkpoint of format 1 goes on with the layout that it had.
     as_stated = bool(grid) or 1 in checkpoints.older_versions()
     if model and model.lower() == "trajectory":
-        # There, NaN can only mark places outside the domain.
+        # There, NaN that all the frames share always marks places outside the domain.
         _refuse("--model trajectory", _used(no_outside=outside is False))
         _refuse(
             "--model trajectory",
             operating | pairing | _used(generative=generative, conditional=conditional),
         )
         reading |= {"channels": input_channels, "parameters": parameters, "trajectories": True}
+        reading |= _used(forcing=forcing)
+        stepping |= _used(gaps=gaps, calibration=calibration)
         if trained:
             _refuse("--from keeps the model's own inputs, so it", _used(features=features))
             found = _options.trajectories(data, input, trained, **reading)
@@ -206,9 +218,13 @@ def fit(
             found = _functions(data, input, reading, as_stated, bool(dirichlet))
         job = _jobs.stepper(found, stepping | _used(model=trained), sizes)
     else:
-        _refuse("Only --model trajectory", stepping | _used(parameters=parameters), "takes")
+        _refuse(
+            "Only --model trajectory",
+            stepping | _used(parameters=parameters, forcing=forcing),
+            "takes",
+        )
         if generative or conditional:
-            _refuse("A law", operating | _used(features=features))
+            _refuse("A law", operating | _used(features=features, calibration=calibration))
         on_meshes = "points" in reading or any(map(ux.io.is_mesh_file, files))
         if generative and not conditional and (on_meshes or getattr(trained, "region", None)):
             _refuse("Unlike --conditional, --generative", _used(target=target, scale=scale))
@@ -218,7 +234,6 @@ def fit(
             pairs = _options.pairs(data, target=input, **reading)
             job = _jobs.conditional(pairs, trained or model, sizes, labelled)
         elif generative and not conditional:
-            pairing.pop("gaps", None)
             _refuse("Unlike --conditional, --generative", pairing | _used(outside=outside))
             _options.refuse_meshes(reading, "Without --points, a law")
             reading |= {"channels": input_channels, "finest": True}

@@ -1,6 +1,7 @@
 import dataclasses
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, Self
 
 import jax
@@ -135,7 +136,10 @@ class Options:
         return dataclasses.replace(self, seconds=Allowance(part * whole, part * spent))
 
     def after(self, first: Self, name: str) -> Self:
-        """For the second: with the rest of the budget, and checkpoints beside the first's."""
+        """For the second: with the rest of the budget, and files of its own that end in `name`."""
         checkpoints = self.checkpoints and self.checkpoints.beside(name)
         steps = self.steps and max(1, self.steps - (first.steps or 0))
-        return dataclasses.replace(self, steps=steps, checkpoints=checkpoints, version=VERSION)
+        log = self.log
+        if log is not None and not callable(log):
+            log = Path(log).with_stem(f"{Path(log).stem}-{name}")
+        return dataclasses.replace(self, steps=steps, checkpoints=checkpoints, log=log)
