@@ -29,19 +29,18 @@ class Matrix(ux.models.AbstractNetwork):
 
 
 def turning(count, frames):
-    rng = np.random.default_rng(0)
-    phases = np.exp(0.4j * np.arange(frames) + 7j * rng.random((count, 1)))
-    return np.stack([phases.real, phases.imag], axis=-1) @ WAVES
+    phases = 0.4 * np.arange(frames) + 7 * np.random.default_rng(0).random((count, 1))
+    return np.sin(phases[..., None] + 2 * np.pi * np.arange(16) / 16)
 
 
 @pytest.mark.parametrize("start", [0.6, -0.6])
 def test_noise_is_added_only_if_long_rollouts_need_it(start):
     """The data never has the finest wave, so only noise can teach a model not to amplify it."""
-    finest = (-1.0) ** np.arange(8)
-    weights = jnp.asarray(start * np.outer(finest, finest) / 8)
+    finest = (-1.0) ** np.arange(16)
+    weights = jnp.asarray(start * np.outer(finest, finest) / 16)
     preset = lambda data, key: ux.models.Operator.around(Matrix(weights), data)
     x = turning(40, 9)
-    result = fit(x, preset, grid=RING, steps=3000, optimiser=ux.training.soap(0.02, 0.0))
+    result = fit(x, preset, grid="periodic", steps=3000, optimiser=ux.training.soap(0.02, 0.0))
     assert (result.noise > 0) == (start > 0) == ("strayed" in str(result))
     assert np.abs(result.model.rollout(x[:2, 0], 400)).max() < 1.2
 

@@ -7,7 +7,7 @@ import numpy as np
 from .._errors import InputError
 from ._build import SURVEYED, Records, check_constraints
 from ._conditions import FORCING, PARAMETERS
-from ._known import Known, matched
+from ._known import Known, by_their_names
 from ._rollout import check_conditions
 from ._stepper import Stepper
 from ._times import Clock
@@ -41,7 +41,7 @@ def continued(model: Stepper, data: Records, training: Windows, fresh: Stepper) 
     check_conditions(model, conditions, shape, data.space.grid)
 
     def adapted(known: tuple[Known, ...], found: tuple[Known, ...], kind: str) -> tuple[Known, ...]:
-        pairs = matched(known, {own.space.name: own for own in found}, kind)
+        pairs = by_their_names(known, {own.space.name: own for own in found}, kind)
         return tuple(_adapted(old, new) for old, new in pairs)
 
     meshes = conditions.meshes

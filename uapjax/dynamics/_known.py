@@ -91,7 +91,20 @@ class Known(eqx.Module):
 
 
 def matched(known: Sequence[Known], given: Mapping[str, Any], kind: str) -> list[tuple[Known, Any]]:
-    """Each of a model's quantities with its array. One alone needs no name."""
+    """Each of a model's quantities with its array. A single number may have an axis or none."""
+    pairs, leading = [], 2 if kind == FORCING else 1
+    for own, values in by_their_names(known, given, kind):
+        if {own.space.shape, values.shape[leading:]} == {(), (1,)}:
+            shape = (-1, *values.shape[1:leading], *own.space.shape)
+            values = mapped(lambda u, shape=shape: u.reshape(shape), values)
+        pairs.append((own, values))
+    return pairs
+
+
+def by_their_names(
+    known: Sequence[Known], given: Mapping[str, Any], kind: str
+) -> list[tuple[Known, Any]]:
+    """One quantity alone needs no name."""
     names = [own.space.name for own in known]
     if given and not known:
         raise InputError(f"This model was trained without `{kind}`; leave that out.")

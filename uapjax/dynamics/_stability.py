@@ -19,15 +19,16 @@ from ._windows import Timeline
 _UPDATES_A_STEP, _LONGEST_TRIAL = 8, 400
 # A rollout has left the data when its size or its roughness is this many times their greatest.
 _TOO_FAR = 1.5
-# The noise, as a share of the model's error in one step; and the steps that are unrolled.
-_NOISE, _UNROLL = 1.0, 3
+# Each time that noise has not been enough, it grows by this factor.
+_LOUDER = 3
+_UNROLL = 3
 
 
 class Stabiliser(AbstractCurriculum):
     """Rolls the model out far beyond its validation, to see whether it stays among the data.
 
     If it does not, its inputs get noise of the size of its own errors. If it still does not, the
-    loss takes several steps in a row. A lesson has the keys "noise" and "unroll".
+    noise grows and the loss takes several steps in a row. A lesson has the keys "noise" and "unroll".
     """
 
     def __init__(
@@ -47,11 +48,13 @@ class Stabiliser(AbstractCurriculum):
         return Exercise(samples_of(self.start, self.data, windows), losses, augment)
 
     def revised(self, model: Stepper, lesson: Mapping[str, float]) -> Mapping[str, float]:
-        if lesson.get("unroll", 1) > 1 or self.strays_after(model) is None:
+        if self.strays_after(model) is None:
             return lesson
+        if not lesson:
+            return {"noise": self._error_in_a_step(model), "unroll": 1}
         can_unroll = len(self.training.windows(model.history, _UNROLL)) > 0
-        unroll = _UNROLL if lesson and can_unroll else 1
-        return {"noise": _NOISE * self._error_in_a_step(model), "unroll": unroll}
+        noise = min(_LOUDER * lesson["noise"], 1.0)
+        return {"noise": noise, "unroll": _UNROLL if can_unroll else 1}
 
     def notes(self, result: Fit[Stepper, float]) -> list[str]:
         """What was done for the sake of long rollouts, and whether it was enough."""
