@@ -70,6 +70,7 @@ class Validation:
         given, self.truth = np.split(data.fields(windows), [start.history], axis=1)
         self.initial = without_gaps(start, given, data.space.grid)
         self.horizon, self.drive = windows.length - start.history, data.drive(start, windows)
+        self._last: tuple[Stepper, np.ndarray] | None = None
         self.weights = start.node_weights(self.drive)
         self.baseline = self._score(np.repeat(self.initial[:, -1:], self.horizon, axis=1))
 
@@ -84,7 +85,10 @@ class Validation:
             return self._errors(self.predicted(model)).lines_by_quantity()
 
     def predicted(self, model: Stepper) -> np.ndarray:
-        return run(model, self.initial, self.drive, self.space.grid, self.horizon)
+        """The last model's rollouts are kept, since several questions are asked of each."""
+        if self._last is None or self._last[0] is not model:
+            self._last = model, run(model, self.initial, self.drive, self.space.grid, self.horizon)
+        return self._last[1]
 
     def _errors(self, predicted: np.ndarray) -> RolloutErrors:
         norms = frame_norms(predicted, self.initial[:, -1:], self.truth, self.space, self.weights)

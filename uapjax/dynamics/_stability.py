@@ -19,6 +19,8 @@ from ._windows import Timeline
 _UPDATES_A_STEP, _LONGEST_TRIAL = 8, 400
 # A rollout has left the data when its size or its roughness is this many times their greatest.
 _TOO_FAR = 1.5
+# In deviations of the states, at the end of a validation rollout.
+_SMALL_ERROR = 0.1
 # Each time that noise has not been enough, it grows by this factor.
 _LOUDER = 3
 _UNROLL = 3
@@ -75,15 +77,25 @@ class Stabiliser(AbstractCurriculum):
         some = slice(model.network.chunk(grid))
         frames, drive = jax.tree.map(lambda u: u[some], (own.initial, own.drive))
         outside = np.isnan(frames[:, -1])
-        greatest, growth = self._limits
+        (greatest, growth), drift = self._limits, self._drift(model)
         for done in range(1, self.rounds + 1):
             future = run(model, frames, drive, grid, own.horizon)
             frames = np.concatenate([frames, future], axis=1)[:, -model.history :]
             sizes = self._sizes(frames[:, -1]).max(axis=0)
             is_finite = np.all(np.isfinite(frames[:, -1]) | outside)
-            if not (is_finite and np.all(sizes <= _TOO_FAR * (greatest + done * growth))):
+            limits = _TOO_FAR * (greatest + done * growth) * (1 + drift) ** done
+            if not (is_finite and np.all(sizes <= limits)):
                 return done * own.horizon
         return None
+
+    def _drift(self, model: Stepper) -> float:
+        """How much a round may add through small errors, which the rest of training will lower."""
+        own = self.validation
+        predicted, truth = (model.scaling.encode(u) for u in (own.predicted(model), own.truth))
+        with np.errstate(over="ignore", invalid="ignore"):
+            errors = (predicted - truth)[:, -1][~np.isnan(truth[:, -1])]
+            error = float(np.sqrt(np.sum(errors**2) / max(errors.size, 1)))
+        return error if error < _SMALL_ERROR else 0.0
 
     @functools.cached_property
     def _limits(self) -> tuple[np.ndarray, np.ndarray]:
