@@ -28,7 +28,7 @@ nav:
   - index.md
   - Start: [concepts.md, training.md, fine-tuning.md, quantities.md, meshes.md, sphere.md, models.md, splits.md, trust.md, migrating.md]
   - Files: [commands.md, data.md, model-files.md, plots.md]
-  - Other tasks: [dynamics.md, shapes.md, physics.md, diffusion.md, conditioning.md]
+  - Other tasks: [dynamics.md, records.md, forecasts.md, shapes.md, physics.md, diffusion.md, conditioning.md]
   - Scale: [scaling.md, performance.md]
   - Mathematics: [neurons.md, composition.md, papers.md, corrections.md]
   - Building on it: [extending.md, interop.md, contributing.md]
