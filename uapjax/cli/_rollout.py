@@ -53,7 +53,7 @@ def rollout(
         return _options.known_of(found, rows, history + steps, grid)
 
     def roll(rows: "Rows") -> list["np.ndarray"]:
-        given = known(rows) | {"times": None if times is None else times[rows]}
+        given: dict[str, Any] = known(rows) | {"times": None if times is None else times[rows]}
         given |= {"extrapolate": asked.extrapolate}
         if asked.members is not None:
             place = np.arange(len(x))[rows][0]

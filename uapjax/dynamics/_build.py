@@ -136,11 +136,11 @@ def with_network(
 
 
 def as_pairs(x: AnyArray, y: AnyArray, grid: Domain) -> Pairs:
-    if not grid.coordinates:
+    if isinstance(grid, Grid):
         return Pairs(
             x, y, grid, input_channels="last", target_channels="last", gaps=False, fill=False
         )
-    pairs = Pairs.of_meshes(x, y, grid.coordinates, fill=False)
+    pairs = Pairs.of_meshes(x, y, grid.dimensions, fill=False)
     domain, codomain = (Space(grid, u.shape[-1], "last", gaps=True) for u in (x, y))
     return pairs.replace(domain=domain, codomain=codomain)
 
@@ -152,7 +152,7 @@ def having_seen(stepper: Stepper, data: Records, training: Windows) -> Stepper:
     some = few.rows[spread(len(few), 1 + len(few) // 4)]
     ends = (own[np.isin(own.rows, some)] for own in training.ends())
     places = np.unique(np.vstack([np.c_[own.rows, own.starts] for own in (few, *ends)]), axis=0)
-    frames = data.fields(Windows(*places.T, training.length))[:, [0, -1]]
+    frames = data.fields(Windows(places[:, 0], places[:, 1], training.length))[:, [0, -1]]
     frames = frames.reshape(-1, 1, *frames.shape[2:])
     frames = frames[~np.isnan(frames).reshape(len(frames), -1).all(axis=1)]
     states = space.from_field(without_gaps(stepper, frames, space.grid)[:, 0])

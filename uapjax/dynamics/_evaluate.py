@@ -11,7 +11,7 @@ from jaxtyping import PRNGKeyArray
 from .._errors import InputError, require_counts, require_kind
 from .._types import Data, Indexed, Numbers
 from ..problems import Trajectories
-from ..spaces import Domain, check_fills
+from ..spaces import Grid, check_fills
 from ..training import EnsembleScores
 from ._bands import LeadBands
 from ._build import Records, openings
@@ -45,7 +45,7 @@ def evaluate(
     times: Numbers | None = None,
     steps: int | None = None,
     every: int | None = None,
-    grid: Domain | None = None,
+    grid: Grid | None = None,
     geometry: Geometries | None = None,
     lengths: Numbers | None = None,
     members: int | None = None,
@@ -99,7 +99,7 @@ def _records(
     parameters: Data | None,
     forcing: Data | None,
     times: Numbers | None,
-    grid: Domain | None,
+    grid: Grid | None,
     geometry: Geometries | None,
     lengths: Numbers | None,
 ) -> tuple[Records, Timeline]:
@@ -135,7 +135,7 @@ def _windows(model: Stepper, timeline: Timeline, steps: int | None, every: int |
 def _start(model: Stepper, data: Records, windows: Windows) -> Start:
     """For `novelty`, so its conditions stay unread."""
     space, given = data.space, windows.cut_to(model.history).read(data.x)
-    given = checked_states(model, given, None if space.mesh else space.grid)
+    given = checked_states(model, given, space.grid if isinstance(space.grid, Grid) else None)
     frames = without_gaps(model, space.to_field(given), space.grid)
     return Start(frames, space, data.conditions.at(windows), windows.length - model.history)
 
@@ -159,5 +159,5 @@ def calibrated(model: Stepper, data: Records, windows: Windows) -> Stepper:
         errors /= np.array(np.where(units > 0, units, np.inf), errors.dtype, ndmin=errors.ndim)
         scores.append(np.fmax.reduce(errors.reshape(*errors.shape[:2], -1), axis=2))
         leads.append(lead_times(model, start))
-    arrays = (jnp.asarray(np.concatenate(own), np.float32) for own in (scores, leads))
-    return dataclasses.replace(model, bands=LeadBands(*arrays, tuple(units.tolist())))
+    scores, leads = (jnp.asarray(np.concatenate(own), np.float32) for own in (scores, leads))
+    return dataclasses.replace(model, bands=LeadBands(scores, leads, tuple(units.tolist())))

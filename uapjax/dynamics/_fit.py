@@ -9,7 +9,7 @@ from .._random import host_generator
 from .._types import Data, Indexed, Numbers
 from ..models import Operator, grid_preset, mesh_preset
 from ..problems import Trajectories
-from ..spaces import Domain, Fill, Grid, periodic_space, stated_fills
+from ..spaces import Fill, Grid, periodic_space, stated_fills
 from ..training import Fit, Options, Task, planned_steps, resumed, soap, stages_of, train
 from ._build import Records, having_seen, untrained, with_network, with_record
 from ._conditions import Conditions
@@ -38,7 +38,7 @@ def fit(
     x: Trajectories | Indexed,
     model: str | Callable[..., Operator] | Stepper | None = None,
     *,
-    grid: Domain | str | None = None,
+    grid: Grid | str | None = None,
     geometry: Geometries | None = None,
     features: Sequence[str] | None = None,
     channels: str | None = None,

@@ -24,14 +24,14 @@ class Holes(NamedTuple):
     has_values: Bool[np.ndarray, "samples time"]
 
 
-def unpacked[Layout: Domain | str | None](
+def unpacked[Layout: Grid | str | None](
     x: Any,
     grid: Layout,
     name: str,
     fills: tuple[float, ...] | None,
     meshes: Meshes | None,
     channels: str | None,
-) -> tuple[Samples, Layout | Domain]:
+) -> tuple[Samples, Layout | Grid]:
     """The frames of trajectories, padded as any `meshes` are; and their grid, if they bring one."""
     if isinstance(x, Trajectories):
         if meshes is not None:
@@ -111,7 +111,7 @@ def holes_in(x: Samples, name: str, lengths: Numbers | None = None, gaps: bool =
 
 def space_of(
     x: Samples,
-    grid: Domain | str | None,
+    grid: Grid | str | None,
     channels: str | None,
     name: str,
     masked: bool,

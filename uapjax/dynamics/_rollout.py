@@ -16,7 +16,17 @@ from .._host import as_inexact, as_numbers, in_chunks, mapped, on_devices
 from .._random import require_key
 from .._types import Data, Indexed, Numbers
 from ..models import Given, Novelty
-from ..spaces import Domain, Geometry, Quantity, Scaling, Space, blank_fills, blanked, check_fills
+from ..spaces import (
+    Domain,
+    Geometry,
+    Grid,
+    Quantity,
+    Scaling,
+    Space,
+    blank_fills,
+    blanked,
+    check_fills,
+)
 from ._conditions import FORCING, PARAMETERS, Conditions, by_name
 from ._frames import holes_in
 from ._known import Drive, matched
@@ -51,14 +61,14 @@ def start_of(
     parameters: Data | None,
     forcing: Data | None,
     times: Numbers | None,
-    grid: Domain | None,
+    grid: Grid | None,
     geometry: Geometries | None,
 ) -> Start:
     """The arguments of `rollout`, checked."""
     if steps is None:
         if times is None or not np.ndim(times):
             raise InputError("Give a number of `steps`, or the `times` of the frames.")
-        steps = max(np.shape(times)[-1] - model.history, 1)
+        steps = max(int(np.shape(times)[-1]) - model.history, 1)
     require_counts(steps=steps)
     own, meshes = model.space, meshes_for(model, geometry, initial, grid)
     if meshes is not None:
@@ -89,7 +99,7 @@ def check_conditions(
 
 
 def meshes_for(
-    model: "Stepper", geometry: Geometries | None, x: Any, grid: Domain | None
+    model: "Stepper", geometry: Geometries | None, x: Any, grid: Grid | None
 ) -> Meshes | None:
     """The checked meshes of the samples `x`; None for a model on a grid."""
     trained = _geometry_quantity(model, geometry, grid)
@@ -98,7 +108,7 @@ def meshes_for(
     return Meshes.like(trained, geometry, x, model.space.channel_axis)
 
 
-def _geometry_quantity(model: "Stepper", geometry: object, grid: Domain | None) -> Quantity | None:
+def _geometry_quantity(model: "Stepper", geometry: object, grid: Grid | None) -> Quantity | None:
     if model.geometry is None:
         if geometry is not None:
             raise InputError("This model was trained on a grid; leave out `geometry`.")
@@ -108,7 +118,7 @@ def _geometry_quantity(model: "Stepper", geometry: object, grid: Domain | None) 
     return Quantity(model.geometry.space, model.geometry.scaling, is_input=True)
 
 
-def checked_states(model: "Stepper", initial: Indexed, grid: Domain | None) -> np.ndarray:
+def checked_states(model: "Stepper", initial: Indexed, grid: Grid | None) -> np.ndarray:
     """Many samples' first states, with NaN for any stated fill values."""
     x = blank_fills(as_numbers(initial, model.space.name), model.space.arrangement.fill)[:]
     frames, space = _histories(model, x, grid)
@@ -132,7 +142,7 @@ def _resolved(model: "Stepper") -> Scaling:
     return dataclasses.replace(model.scaling, deviation=tuple(steps.tolist()))
 
 
-def _histories(model: "Stepper", x: Any, grid: Domain | None) -> tuple[Any, Space[Domain]]:
+def _histories(model: "Stepper", x: Any, grid: Grid | None) -> tuple[Any, Space[Domain]]:
     """Samples' histories as fields, with the space that they are in."""
     shape, history = model.space.shape, model.history
     frames = x[:, None] if history == 1 and x.ndim == len(shape) + 1 else x
@@ -344,7 +354,7 @@ def one_step(
     parameters: Any,
     forcing: Any,
     dt: Numbers | None,
-    grid: Domain | None,
+    grid: Grid | None,
     geometry: Geometry | None,
     key: PRNGKeyArray | None,
 ) -> Array:
@@ -375,7 +385,7 @@ def one_step(
     return space.from_field(new[0, 0])
 
 
-def _encoded_mesh(model: "Stepper", geometry: Geometry | None, grid: Domain | None) -> Array | None:
+def _encoded_mesh(model: "Stepper", geometry: Geometry | None, grid: Grid | None) -> Array | None:
     """One geometry as a standardised batch."""
     if (trained := _geometry_quantity(model, geometry, grid)) is None:
         return None

@@ -20,7 +20,7 @@ class Scatter(eqx.Module):
     inflation: Float[Array, ""]
     members: int = eqx.field(static=True)
 
-    def draw(self, features: Array, rate: Array, keys: Keys) -> Array:
+    def draw(self, features: AnyArray, rate: Array, keys: Keys) -> Array:
         """An error for each sample of a batch."""
         one = lambda key, given: self.law.sample(key, given=given, extrapolate=True)[0]
         return self.inflation * jax.vmap(one)(keys, given_for(features, rate))

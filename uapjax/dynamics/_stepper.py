@@ -14,7 +14,7 @@ from .._host import mapped
 from .._types import AnyArray, Data, Indexed, Keys, Numbers
 from ..composition import iterate
 from ..models import AbstractNetwork, Novelty, Seen, TrainingPairs
-from ..spaces import Domain, Geometry, Scaling, Space, fill_gaps, interpolate
+from ..spaces import Domain, Geometry, Grid, Scaling, Space, fill_gaps, interpolate
 from . import _rollout
 from ._bands import LeadBands
 from ._conditions import FORCING, PARAMETERS, Conditions
@@ -71,7 +71,7 @@ class Stepper(eqx.Module):
         *,
         forcing: Numbers | dict[str, Numbers] | None = None,
         dt: Numbers | None = None,
-        grid: Domain | None = None,
+        grid: Grid | None = None,
         geometry: Geometry | None = None,
         key: PRNGKeyArray | None = None,
     ) -> Array:
@@ -90,7 +90,7 @@ class Stepper(eqx.Module):
         *,
         forcing: Data | None = None,
         times: Numbers | None = None,
-        grid: Domain | None = None,
+        grid: Grid | None = None,
         geometry: Geometries | None = None,
         members: int | None = None,
         key: PRNGKeyArray | None = None,
@@ -123,7 +123,7 @@ class Stepper(eqx.Module):
         coverage: float = 0.9,
         forcing: Data | None = None,
         times: Numbers | None = None,
-        grid: Domain | None = None,
+        grid: Grid | None = None,
         geometry: Geometries | None = None,
         extrapolate: bool = False,
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -141,7 +141,7 @@ class Stepper(eqx.Module):
         parameters: Data | None = None,
         *,
         forcing: Data | None = None,
-        grid: Domain | None = None,
+        grid: Grid | None = None,
         geometry: Geometries | None = None,
     ) -> Novelty:
         """How unlike the training data each sample's last given frame and its conditions are."""
@@ -265,9 +265,10 @@ class Stepper(eqx.Module):
         if not self.space.gaps:
             return frames
         filled = jax.vmap(jax.vmap(lambda u: fill_gaps(u, grid)))(frames)
-        if self.outside is None:
+        trained = self.space.grid
+        if self.outside is None or not (isinstance(grid, Grid) and isinstance(trained, Grid)):
             return filled
-        outside = interpolate(self.outside.astype(filled.dtype), self.space.grid, grid) > 0.5
+        outside = interpolate(self.outside.astype(filled.dtype), trained, grid) > 0.5
         return jnp.where(outside[None, None], frames, filled)
 
     def __str__(self) -> str:

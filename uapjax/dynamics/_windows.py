@@ -106,7 +106,8 @@ class Timeline(NamedTuple):
         usable = totals(~self.is_step, 0, history + steps - 1) == 0
         usable &= totals(~self.has_values, 0, history) == 0
         usable &= totals(self.has_values, history, steps) > 0
-        return Windows(*np.nonzero(usable), history + steps)
+        rows, starts = np.nonzero(usable)
+        return Windows(rows, starts, history + steps)
 
     def longest_runs(self) -> Int[np.ndarray, " trajectories"]:
         """For each trajectory that has values, the most frames in a row with no break."""
