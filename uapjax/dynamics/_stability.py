@@ -30,7 +30,8 @@ class Stabiliser(AbstractCurriculum):
     """Rolls the model out far beyond its validation, to see whether it stays among the data.
 
     If it does not, its inputs get noise of the size of its own errors. If it still does not, the
-    noise grows and the loss takes several steps in a row. A lesson has the keys "noise" and "unroll".
+    noise grows and the loss takes several steps in a row. A lesson has the keys "noise" and
+    "unroll".
     """
 
     def __init__(
