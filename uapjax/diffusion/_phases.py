@@ -1,9 +1,8 @@
 """One budget for two phases: training the denoiser, and distilling its flow into jumps."""
 
-import contextlib
 import dataclasses
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import jax
 import numpy as np
@@ -42,7 +41,7 @@ def train_and_distil(
     if is_short or options.version == 1 or not task.model.denoiser.can_jump:
         return train(task, options)
     share = _OF_STEPS if steps else _OF_SECONDS
-    with _kept(options) as first:
+    with options.kept() as first:
         if steps:
             first = dataclasses.replace(first, steps=round(share * steps))
         first = first.sparing((1 - share) * (seconds or 0))
@@ -96,14 +95,3 @@ def _reporting(options: Options, change: Callable[[Record], Record]) -> Options:
     if (progress := options.progress) is None:
         return options
     return dataclasses.replace(options, progress=lambda record: progress(change(record)))
-
-
-@contextlib.contextmanager
-def _kept(options: Options) -> Iterator[Options]:
-    """A block that saves the trained denoiser if it is interrupted, as a named folder does."""
-    if options.checkpoints is None or options.checkpoints.folder is not None:
-        yield options
-        return
-    checkpoints = dataclasses.replace(options.checkpoints)
-    with checkpoints.guard():
-        yield dataclasses.replace(options, checkpoints=checkpoints)

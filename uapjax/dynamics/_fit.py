@@ -180,7 +180,8 @@ def fit(
             figures=figures,
         )
 
-    return resumed(learn, settings)
+    with settings.kept() as kept:
+        return resumed(learn, kept)
 
 
 def _check_options(

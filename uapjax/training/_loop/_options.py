@@ -1,6 +1,7 @@
+import contextlib
 import dataclasses
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -127,6 +128,16 @@ class Options:
             return self
         whole, spent = self._allowance
         return dataclasses.replace(self, seconds=Allowance(whole, spent + seconds))
+
+    @contextlib.contextmanager
+    def kept(self) -> Iterator[Self]:
+        """A block that saves its finished runs if it is interrupted, as a named folder does."""
+        if self.checkpoints is None or self.checkpoints.folder is not None:
+            yield self
+            return
+        checkpoints = dataclasses.replace(self.checkpoints)
+        with checkpoints.guard():
+            yield dataclasses.replace(self, checkpoints=checkpoints)
 
     def share(self, part: float) -> Self:
         """For the first of two runs in one job: with this part of the steps or the seconds."""
