@@ -12,7 +12,7 @@ from jaxtyping import Array, PRNGKeyArray
 from .._host import Samples, parts, spread, subset
 from .._types import AnyArray
 from ..models import AbstractNetwork, Operator, Seen, TrainingPairs, build
-from ..spaces import Domain, Pairs, Quantity, Scaling, Space
+from ..spaces import Domain, Grid, Pairs, Quantity, Scaling, Space
 from ..training import fingerprints
 from ._conditions import FORCING, PARAMETERS, Conditions
 from ._constraints import Constraints

@@ -10,7 +10,7 @@ from .._errors import InputError, SampleError
 from .._host import MOST_LOADED, Samples, as_numbers, parts
 from .._types import Numbers
 from ..problems import Trajectories
-from ..spaces import Domain, Space, blank_fills, check_fills, with_fills
+from ..spaces import Domain, Grid, Space, blank_fills, check_fills, with_fills
 from ._meshes import Meshes
 
 
