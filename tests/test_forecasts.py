@@ -37,10 +37,13 @@ def turning(count, frames):
 def test_noise_is_added_only_if_long_rollouts_need_it(start):
     """The data never has the finest wave, so only noise can teach a model not to amplify it."""
     finest = (-1.0) ** np.arange(16)
-    weights = jnp.asarray(start * np.outer(finest, finest) / 16)
+    weights = jnp.asarray((start + 1) * np.outer(finest, finest) / 16 - np.eye(16))
     preset = lambda data, key: ux.models.Operator.around(Matrix(weights), data)
     x = turning(40, 9)
-    result = fit(x, preset, grid="periodic", steps=3000, optimiser=ux.training.soap(0.02, 0.0))
+    # SOAP also wanders where the data says nothing, which can make a stable start unstable.
+    plain = optax.chain(optax.sgd(0.05), ux.training.anneal())
+    optimiser = ux.training.soap(0.02, 0.0) if start > 0 else plain
+    result = fit(x, preset, grid="periodic", steps=3000, optimiser=optimiser)
     assert (result.noise > 0) == (start > 0) == ("strayed" in str(result))
     assert np.abs(result.model.rollout(x[:2, 0], 400)).max() < 1.2
 

@@ -1,5 +1,6 @@
 """`predict` for a model of a time step."""
 
+import dataclasses
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -143,6 +144,8 @@ def _dated(
     has_members: bool,
 ) -> Any:
     """The space of the outputs, with their times if all samples share those."""
+    if found.space.arrangement.dimensions and not space.arrangement.dimensions:
+        space = dataclasses.replace(space, arrangement=found.space.arrangement)
     space = ux.io.dated_after(space, found.space, model.space, frames=model.history)
     if has_members:
         space = _options.rearranged(space, time_axis=None)
