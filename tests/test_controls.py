@@ -76,6 +76,7 @@ def test_a_bad_config_file_is_refused_by_name(text, message, run):
         ("--model kernel --width 4", "'kernel' has no --width"),
         ("--model linear --learning-rate 0.1", "no --learning-rate"),
         ("--model linear --log l.jsonl", "no --log"),
+        ("--conditional --width 4", "'bochner' has no --width"),
         ("--modes 4x4", "--modes is like"),
         ("--learning-rate nan", "--learning-rate must be a positive"),
         ("--log a.npz", "must end in .jsonl"),

@@ -126,3 +126,13 @@ def test_a_new_class_is_refused():
     model = ux.fit(ux.Pairs(a, np.where(a[:, 0] > 0, "up", "down")), "linear").model
     with pytest.raises(ux.InputError, match="no class 'flat'"):
         ux.fit(ux.Pairs(a, np.where(a[:, 0] > 0, "up", "flat")), model)
+
+
+def test_the_modes_of_a_generative_model_follow_new_data_only_if_it_differs():
+    fields = lambda seed: heat(100, seed)[0][..., None]
+    modes = ux.diffusion.Modes.of(fields(0), ux.Grid(16, layout="periodic"))
+    assert modes.adapted(fields(1)) is modes
+    moved = modes.adapted(3 * fields(0) + 1)
+    np.testing.assert_allclose(moved.mean, 3 * modes.mean + 1, atol=1e-4)
+    np.testing.assert_allclose(moved.variances[:8], 9 * modes.variances[:8], rtol=1e-3)
+    assert np.all(moved.noise >= 0.999 * moved.variances)

@@ -49,14 +49,19 @@ def operator(
     return Job(str(data), learn)
 
 
+def _denoiser(side: "ux.spaces.Side") -> str:
+    """The name of a generative model's default network, which a size must not change."""
+    return "spectral" if len(side.factors[0].grid.axes) > 1 else "bochner"
+
+
 def conditional(data: "ux.Pairs", model: Any, sizes: Sizes, classes: Any) -> Job:
-    model = _sized(model or "spectral", sizes) if sizes else model
+    model = _sized(model or _denoiser(data.codomain), sizes) if sizes else model
     learn = functools.partial(ux.diffusion.fit, data, model, classes=classes)
     return Job(str(data), learn, lambda fitted: conditional_figure(fitted, data, classes))
 
 
 def law(found: "ux.io.Functions", model: Any, sizes: Sizes, classes: Any) -> Job:
-    model = _sized(model or "spectral", sizes) if sizes else model
+    model = _sized(model or _denoiser(found.space), sizes) if sizes else model
     summary = f"{len(found.values)} samples of {found.space.describe(None, None)}"
     learn = functools.partial(
         _learned,

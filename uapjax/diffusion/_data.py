@@ -95,7 +95,7 @@ def _same_classes(model: Diffusion, labels: Mapping[str, Indexed]) -> dict[str, 
 
 
 def _conformed(data: Pairs, model: Diffusion, conditional: bool) -> Pairs:
-    """New samples for a trained model, which keeps its modes, its noise and its scalings."""
+    """New samples for a trained model, which keeps its basis and its scalings."""
     if conditional != (model.given_space is not None):
         kind = "an array of functions" if conditional else "`Pairs`"
         raise InputError(f"This model was learned from {kind}, and is fine-tuned on the same.")

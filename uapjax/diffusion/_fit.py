@@ -115,7 +115,9 @@ def _fit(
     training, held_out = _split(data, keys[0])
     count = len(held_out := held_out.loaded(_HEAVY * _MOST_HELD_OUT))
     if isinstance(model, Diffusion):
-        start = dataclasses.replace(model, jumps=None, evaluations=MANY)
+        fields = Quantity(model.space, model.scaling, is_input=False).fields(training.loaded().y)
+        modes = model.modes.adapted(fields[:])
+        start = dataclasses.replace(model, modes=modes, jumps=None, evaluations=MANY)
     else:
         own = found.conditional, noise, keys[1], found.nodes, options.version
         start = _build(model, training, *own)

@@ -27,6 +27,8 @@ _MOST_POD, _MOST_SAMPLES = 2048, 20_000
 _NEGLIGIBLE = 1e-12
 # How many times the leading mode's signal-to-noise ratio any other mode's may be.
 _MOST_RATIO, _MOST_LOST = 100, 0.01
+# Statistics suit other samples whose mean square, in variances, is within this factor of one.
+_ALIKE = 2
 
 
 class Modes(AbstractFrozen):
@@ -95,6 +97,25 @@ class Modes(AbstractFrozen):
         return cls(
             basis, grid, *map(jnp.asarray, (mean, np.ptp(fields, axis=0) > 0, s, c)), nodes=nodes
         )
+
+    def adapted(self, fields: Float[np.ndarray, "samples *grid channels"]) -> Self:
+        """The same basis with the mean and the variances of these fields, unless the old suit them.
+
+        A trained denoiser sees each coefficient over its deviation, so it can be fine-tuned.
+        """
+        analyse = jax.jit(jax.vmap(lambda u: self.analyse(u, self.grid)))
+        coefficients = np.asarray(in_chunks(analyse, fields, 2**20 // fields[0].size), float)
+        old, noise = np.asarray(self.variances, float), np.asarray(self.noise, float)
+        size = np.average(np.mean(coefficients**2, axis=0) / old, weights=noise)
+        varies, s = np.ptp(fields, axis=0) > 0, coefficients.var(axis=0)
+        if 1 / _ALIKE < size < _ALIKE and not np.any(varies & ~np.asarray(self.varies)):
+            return self
+        if not varies.any():
+            raise InputError("All the samples are the same function, so there is no law to learn.")
+        s = np.maximum(s, _NEGLIGIBLE * s.max())
+        c = noise * np.sqrt(s / old)
+        arrays = fields.mean(axis=0, dtype=float), varies, s, c * np.max(s / c)
+        return type(self)(self.basis, self.grid, *map(jnp.asarray, arrays), nodes=self.nodes)
 
     def analyse(self, u: Float[Array, "*grid channels"], grid: Grid) -> Float[Array, "*modes"]:
         u = interpolate(u, grid, self.grid) - self.mean
