@@ -23,6 +23,8 @@ from ._samplers import MANY, Flow, first_noise
 # A path has w at nine levels. Then come a blend of two paths where the last quarter starts, and
 # the end of the flow from there: few paths pass between two branches, but a jump may land there.
 _LAST_QUARTER, _BLEND, _BLEND_END = 6, 9, 10
+# A blend is about half of each path, since that is where the two branches must be told apart.
+_BLEND_SPREAD = 0.1
 # Training takes five jumps on each path, from one of those places to another.
 _MENDING = _BLEND, _BLEND_END
 _LESSONS = (
@@ -35,6 +37,8 @@ _CHANCES = (0.72, 0.12, 0.08, 0.08)
 JUMPS_PER_PATH = len(_LESSONS[0])
 # Errors count by their size, which keeps branches apart; but below this, by their square.
 _SMALL_ERROR = 0.01
+# The first jumps are the longest, since the flow is smooth there, and the later ones mend them.
+_WAY_AT_CUTS = (0, 0.25, 0.42, 0.52, 0.61, 0.69, 0.77, 0.88, 1)
 # The share of the flow's length that is added evenly, so that no jump is empty.
 _EVEN_SHARE = 0.02
 # The paths that are kept for training hold at most this many values.
@@ -58,12 +62,12 @@ Student = tuple[Jumps, Modes]
 
 
 def cut_levels(model: Diffusion, given: Conditions, key: PRNGKeyArray) -> np.ndarray:
-    """Nine of the flow's levels, by their indices, between which it moves equally far."""
+    """Nine of the flow's levels, by their indices, at which it has gone set shares of its way."""
     chunk = _even_chunk(model)
     strides = _solve(model, given, np.arange(MOST_JUMPS + 1), chunk, key)[1].mean(axis=0)
     travelled = np.cumsum([0, *(strides + _EVEN_SHARE * strides.mean() + 1e-12)])
-    shares = np.arange(MOST_JUMPS + 1) / MOST_JUMPS
-    cuts = np.rint(np.interp(shares * travelled[-1], travelled, np.arange(MANY + 1))).astype(int)
+    wanted = np.array(_WAY_AT_CUTS) * travelled[-1]
+    cuts = np.rint(np.interp(wanted, travelled, np.arange(MANY + 1))).astype(int)
     ranks = np.arange(MOST_JUMPS + 1)
     return np.minimum(np.maximum.accumulate(cuts - ranks), MANY - MOST_JUMPS) + ranks
 
@@ -104,7 +108,9 @@ def _solved(
     orbit = Flow().carry(process, first_noise(process, keys), orbit=True)
     squares = jax.vmap(squared_norms, (0, None))(jnp.diff(orbit, axis=0), model.modes)
     w = orbit[cuts[_LAST_QUARTER]]
-    shares = jax.vmap(lambda key: jax.random.uniform(key, (1,) * (w.ndim - 1)))(keys)
+    shares = 0.5 + _BLEND_SPREAD * jax.vmap(
+        lambda key: jax.random.normal(key, (1,) * (w.ndim - 1))
+    )(keys)
     blend = w + shares * (w[jnp.arange(len(w)) ^ 1] - w)
     ends = jnp.stack([blend, Flow().carry(process, blend, cuts[_LAST_QUARTER])])
     return jnp.swapaxes(jnp.concat([orbit[cuts], ends]), 0, 1), jnp.sqrt(squares).T
