@@ -32,6 +32,13 @@ def two_branches(count: int, seed: int) -> ux.Pairs:
     return ux.Pairs(x.astype(np.float32), y.astype(np.float32), "periodic")
 
 
+def stray_share(x: np.ndarray, draws: np.ndarray) -> float:
+    """The share of draws that are over four spreads from both branches, as no true one is."""
+    _, centres, spreads = _branches(x)
+    distances = np.sqrt(np.mean((draws[:, :, None] - centres[:, None]) ** 2, axis=-1))
+    return float(np.mean(np.all(distances > 4 * spreads[:, None], axis=-1)))
+
+
 def branch_errors(x: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each input, the error of the weight, and each branch's spread over the true one.
 
@@ -55,4 +62,6 @@ def rows(options: Options) -> Iterator[Row]:
         note = f"{result.steps} steps; {result.model.evaluations} evaluations by default"
         own = f"{name}, {evaluations} evaluations"
         yield Row(own, "weight error", float(np.abs(weights).max()), {"target": 0.06}, note)
-        yield Row(own, "spread error", float(np.abs(spreads - 1).max()), {"target": 0.2})
+        errors = np.abs(spreads - 1)
+        note = f"median {np.median(errors):.2g}; {stray_share(x, np.asarray(draws)):.2%} of draws stray"
+        yield Row(own, "spread error", float(errors.max()), {"target": 0.2}, note)

@@ -16,7 +16,7 @@ _CANDIDATES = (1, 2, 4, 8)
 # Two sets are told apart if a statistic's means differ by this many standard errors.
 _STANDARD_ERRORS = 2
 # The denoiser judges samples at these levels, at which one between two branches stands out.
-_LEVELS = (0.02, 0.1, 0.4)
+_LEVELS = (0.1, 0.4)
 _LANDMARKS = 16
 # Statistics that agree to this share differ by rounding.
 _ROUNDING = 1e-3
