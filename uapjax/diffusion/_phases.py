@@ -1,7 +1,6 @@
 """One budget for two phases: training the denoiser, and distilling its flow into jumps."""
 
 import dataclasses
-import time
 from collections.abc import Callable
 
 import jax
@@ -24,8 +23,8 @@ _OF_STEPS, _OF_SECONDS = 0.75, 0.65
 _SAMPLES_PER_PATH = 100
 # A quarter as many paths are held out, within these limits.
 _FEWEST_HELD_OUT, _MOST_HELD_OUT = 32, 512
-# Choosing the evaluations takes about as long as solving the held-out paths, plus compilation.
-_COMPILING_SECONDS = 1.0
+# The second phase needs at least this many times the seconds that compiling the flow took.
+_WORTH_COMPILING = 3
 
 
 def train_and_distil(
@@ -65,10 +64,14 @@ def _distil(
     model, keys = result.model, jax.random.split(key, 5)
     batch_size = options.batch_size or task.batch_size
     count = result.steps * batch_size // _SAMPLES_PER_PATH
-    cuts, began = cut_levels(model, given[0], keys[0]), time.monotonic()
+    began = options.elapsed
+    cuts = cut_levels(model, given[0], keys[0])
+    if options.budget.remaining() < _WORTH_COMPILING * agreed(options.elapsed - began)[0]:
+        return dataclasses.replace(result, seconds=options.elapsed)
     held = int(np.clip(count // 4, _FEWEST_HELD_OUT, _MOST_HELD_OUT))
     held_out = paths(model, given[1], cuts, held, keys[1])
-    options = options.sparing(agreed(time.monotonic() - began)[0] + _COMPILING_SECONDS)
+    # Choosing the evaluations will take about as long as all this did.
+    options = options.sparing(float(agreed(options.elapsed - began)[0]))
     second = imitation(model, cuts, paths(model, given[0], cuts, count, keys[2]), held_out)
     second = dataclasses.replace(second, optimiser=task.optimiser, chunk=task.chunk)
     share = _OF_STEPS if options.steps else _OF_SECONDS
