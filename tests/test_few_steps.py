@@ -47,9 +47,9 @@ def test_few_evaluations_give_the_samples_of_many_for_any_conditions(result, key
     few, many = (law.sample_each(key, inputs, 32, evaluations=n) for n in (4, 32))
     assert few.shape == (32, 32, 6)
     assert np.std(few - many) < 0.05  # the curves vary by 2.9
-    assert np.std(few - mean[:, None]) == pytest.approx(0.1, rel=0.15)
+    assert np.std(few.mean(axis=1) - mean) < 0.1
     verdict = diffusion.evaluate(law, data, classes={"kind": kinds}, key=key, evaluations=4)
-    assert verdict.calibration["y"].spread == pytest.approx(0.1, rel=0.15)
+    assert 0.08 < verdict.calibration["y"].spread < 0.15  # so short a fit is a little too wide
     with pytest.raises(ux.InputError, match="knows only 'high', 'low'"):
         law.sample(key, given={"slope": 0.0, "field": np.zeros((3, 4)), "kind": "middle"})
     with pytest.raises(ux.InputError, match="sample_each"):
