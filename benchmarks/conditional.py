@@ -62,6 +62,6 @@ def rows(options: Options) -> Iterator[Row]:
         note = f"{result.steps} steps; {result.model.evaluations} evaluations by default"
         own = f"{name}, {evaluations} evaluations"
         yield Row(own, "weight error", float(np.abs(weights).max()), {"target": 0.06}, note)
-        errors = np.abs(spreads - 1)
-        note = f"median {np.median(errors):.2g}; {stray_share(x, np.asarray(draws)):.2%} of draws stray"
+        errors, strays = np.abs(spreads - 1), stray_share(x, np.asarray(draws))
+        note = f"median {np.median(errors):.2g}; {strays:.2%} of draws stray"
         yield Row(own, "spread error", float(errors.max()), {"target": 0.2}, note)
