@@ -238,6 +238,8 @@ def test_netcdf_latitudes_run_either_way_and_predictions_are_written_as_in_train
 def test_what_is_not_a_whole_sphere_is_refused(run):
     write_netcdf("tropics.nc", SPHERE, latitudes=np.linspace(30, -30, 8))
     assert "fit no rule" in run("fit tropics.nc --grid sphere --out m.uap", 1)
+    write_netcdf("named.nc", SPHERE, latitudes=list("abcdefgh"))
+    assert "sphere" not in run("inspect named.nc")
     with pytest.raises(ux.InputError, match="not repeat the first"):
         ux.Sphere.at(Latitudes(8).points, np.linspace(0, 360, 16))
     with pytest.raises(ux.InputError, match="channels or levels"):

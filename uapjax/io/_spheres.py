@@ -31,6 +31,7 @@ def is_on_sphere(request: Request, coordinates: Sequence[Coordinates | None]) ->
 def covers_globe(entry: Entry) -> bool:
     """Whether two of its coordinates are those of a sphere, though the file does not say so."""
     lines = [own.points for own in entry.coordinates.values() if own.layout != "sphere"]
+    lines = [points for points in lines if points.dtype.kind in "iuf"]
     for latitudes, longitudes in itertools.permutations(lines, 2):
         with contextlib.suppress(InputError):
             Sphere.at(np.sort(latitudes)[::-1], np.sort(longitudes))
