@@ -121,6 +121,10 @@ def test_the_command_finds_quantities_by_name_in_any_order(run):
     assert "overwrite an input" in run("fit new.npz --from m.uap --out m.uap", 1)
 
 
+def test_validation_on_samples_that_the_model_has_seen_is_reported(solved, constant):
+    assert "was trained on 20 of the validation samples" in str(ux.fit(constant, solved))
+
+
 def test_a_new_class_is_refused():
     a = heat(100, 0)[0]
     model = ux.fit(ux.Pairs(a, np.where(a[:, 0] > 0, "up", "down")), "linear").model

@@ -137,6 +137,11 @@ def _fit(
         errors = errors_on(tuned.model, held_out)
         candidates = [Candidate("at the start", tuned.model, errors, 0.0, "0 steps"), *candidates]
         notes += tuned.notes
+        if errors.trained_on:
+            notes.append(
+                f"the starting model was trained on {errors.trained_on} of the validation "
+                "samples, so the errors below are too small"
+            )
     if options.log is not None and trained is None:
         Log(options.log, options.log_every).start()
         notes.append("no network was trained, so the log is empty")

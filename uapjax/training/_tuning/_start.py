@@ -75,7 +75,8 @@ def start_from(match: Match, training: Pairs) -> Start:
         return Start(dataclasses.replace(match.outline, bands=None), False, False, [])
     for quantity in itertools.compress(inputs + targets, renewed):
         notes.append(f"{quantity.space.name!r} is standardised with the new data's statistics")
-    return Start(with_scalings(renewed, training), is_trained, bool(unseen), notes)
+    start = dataclasses.replace(with_scalings(renewed, training), trained_on=model.trained_on)
+    return Start(start, is_trained, bool(unseen), notes)
 
 
 def _is_unscaled(model: Operator) -> bool:
