@@ -102,6 +102,21 @@ def test_a_file_from_python_records_its_settings(run, tmp_path):
     assert ux.io.provenance(Path(__file__).parent / "files/version-1.uap") == ({}, {}, {})
 
 
+def test_only_the_command_leaves_a_line_to_repeat_and_that_keeps_its_quotes(run):
+    ux.save("m.uap", ux.neurons.Identity(), settings={"data": "a.npz", "rate": 0.1})
+    assert "uapjax fit" not in run("inspect m.uap")
+    ux.save("m.uap", ux.neurons.Identity(), settings={"command": "fit", "data": ["$(a)\t.npz"]})
+    assert run("inspect m.uap").splitlines()[-1] == r"uapjax fit '$(a)\t.npz' --out m.uap"
+
+
+def test_a_digest_takes_one_path_and_refuses_a_missing_one(in_a_new_folder):
+    Path("a.npz").write_bytes(b"a")
+    Path("b.npz").write_bytes(b"b")
+    assert ux.io.data_digest("a.npz") == f"sha256:{hashlib.sha256(b'a').hexdigest()}"
+    with pytest.raises(ux.InputError, match=r"c\.npz"):
+        ux.io.data_digest(["c.npz"])
+
+
 def bowl(**options):
     """Minimises w² from w = 1."""
     task = training.Task(
@@ -124,6 +139,24 @@ def test_the_log_has_mean_losses_at_regular_steps():
     checks = {e["step"]: e["validation"] for e in log if "validation" in e}
     assert {0, 25} < set(checks)
     assert checks == pytest.approx({step: losses[step] for step in checks}, rel=1e-4)
+
+
+def test_a_short_log_ends_with_its_loss():
+    log = []
+    bowl(steps=3, optimiser=optax.sgd(0.05), log=log.append)
+    assert [entry["step"] for entry in log if "loss" in entry] == [3]
+
+
+def test_a_validation_loss_that_starts_as_nan_does_not_keep_the_untrained_model():
+    def trained(validate):
+        task = training.Task(
+            jnp.ones(()), np.ones(4, np.float32), lambda w, b: b * w**2, validate, 1.0
+        )
+        return training.train(task, training.Options(steps=25, optimiser=optax.sgd(0.05))).model
+
+    assert trained(lambda w: float(w**2) if w < 1 else np.nan) == pytest.approx(0.9**25, rel=1e-4)
+    with pytest.raises(ux.InputError, match="not finite even before training"):
+        trained(lambda w: np.nan)
 
 
 def test_a_resumed_run_continues_its_log(tmp_path):

@@ -23,10 +23,14 @@ def inspect(
     if len(files) == 1 and ux.io.is_model(files[0]):
         print(ux.load(files[0]))
         for line in _origin(files[0]):
-            # The text comes from the file, so it must not be able to control the terminal.
-            print(line if line.isprintable() else ascii(line))
+            print("".join(map(_printable, line)))
     else:
         print(ux.io.inspect(files, input=input, target=target, **reading))
+
+
+def _printable(character: str) -> str:
+    """Text from a file must not control the terminal, and a shell line must keep its quotes."""
+    return character if character.isprintable() else character.encode("unicode_escape").decode()
 
 
 def _origin(path: Path) -> list[str]:
@@ -37,7 +41,7 @@ def _origin(path: Path) -> list[str]:
         lines.append("versions: " + ", ".join(f"{name} {own}" for name, own in versions.items()))
     for name, digest in digests.items():
         lines.append(f"digest of {'--from' if name == 'from' else name}: {digest}")
-    if "data" in settings:
+    if settings.get("command") == "fit" and "data" in settings:
         lines += ["to repeat the fit:", command_line(settings, path)]
     elif settings:
         lines.append(f"settings: {settings}")

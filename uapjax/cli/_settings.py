@@ -89,8 +89,9 @@ def budget_of(context: typer.Context) -> dict[str, Any]:
 
 
 def settings_of(context: typer.Context) -> dict[str, Any]:
-    """Those that made the model and are not at their defaults, as JSON values."""
-    values, settings = context.params | budget_of(context), {}
+    """The command, and the settings that made the model and are not at their defaults, as JSON."""
+    values = context.params | budget_of(context)
+    settings: dict[str, Any] = {"command": "fit"}
     for name, parameter in _parameters(context).items():
         value = values[parameter.name]
         if name in _NOT_RECORDED or value in (None, parameter.default, (), []):
@@ -107,7 +108,7 @@ def command_line(settings: Mapping[str, Any], out: Path) -> str:
     for name, value in settings.items():
         if isinstance(value, bool):
             words.append(f"--{name}" if value else f"--no-{name}")
-        elif name != "data":
+        elif name not in ("command", "data"):
             for item in _items(value):
                 words += [f"--{name}", item]
     return shlex.join(map(str, words))

@@ -3,6 +3,7 @@
 import hashlib
 import importlib.metadata
 import json
+import os
 import platform
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -22,7 +23,7 @@ class Provenance(NamedTuple):
     """How a model file was made. A file from before these were recorded has all three empty."""
 
     settings: dict[str, Any]
-    """From `uapjax fit`, the options that were given, by name; or what was passed to `save`."""
+    """From `uapjax fit`, "command" and the options that were given; or what `save` was passed."""
     digests: dict[str, str]
     """The `data_digest` of the "data", and of any model that training started "from"."""
     versions: dict[str, str]
@@ -55,14 +56,17 @@ def provenance_text(settings: Mapping[str, object], digests: Mapping[str, str]) 
         ) from error
 
 
-def data_digest(paths: Iterable[PathLike]) -> str:
+def data_digest(paths: PathLike | Iterable[PathLike]) -> str:
     """A digest of the content of these files and folders, in order, whatever their names.
 
     For one file it is "sha256:" and what `sha256sum` prints. Past 256 MiB in all, only some blocks
     of each file are read, and it starts with "sampled:".
     """
+    given = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
+    if not any(path.exists() for path in given):
+        raise InputError(f"There is no file to digest among {list(map(str, given))}.")
     files = []
-    for path in map(Path, paths):
+    for path in given:
         files += sorted(path.rglob("*")) if path.is_dir() else [path]
     files = [file for file in files if file.is_file()]
     if sum(file.stat().st_size for file in files) > _MOST_HASHED:

@@ -32,6 +32,11 @@ from ._step import State
 from ._task import Task
 
 _FEW_STEPS = 20
+_DIVERGED = "Training diverged at once; use an optimiser with a lower learning rate."
+_NEVER_FINITE = (
+    "The loss is not finite even before training. Look in it for a division by zero, or for a "
+    "logarithm or a root of a number that may be negative."
+)
 
 
 def train[Model](task: Task[Model], options: Options | None = None) -> Fit[Model, float]:
@@ -88,6 +93,7 @@ def descend[Model](task: Task[Model], options: Options) -> Fit[Model, float]:
         return runner, feed, error
 
     runner, feed, first = ready(0, {}, 0)
+    first = math.inf if math.isnan(first) else first  # no trained model would compare below NaN
 
     def identity() -> Settings:
         own = {"seed": np.asarray(jax.random.key_data(key)).tolist(), "steps": budget.steps}
@@ -118,10 +124,9 @@ def descend[Model](task: Task[Model], options: Options) -> Fit[Model, float]:
         run.resume()
         with deferred() as signals:
             ending = run.through_checks(validated, task, signals)
+            log.flush(run.where())
             if ending == "diverged" and not run.at.least < first and task.give_up == math.inf:
-                raise InputError(
-                    "Training diverged at once; use an optimiser with a lower learning rate."
-                )
+                raise InputError(_DIVERGED if math.isfinite(first) else _NEVER_FINITE)
         if store:
             store.finish(run.at.steps, run.snapshot)
     return Fit(
