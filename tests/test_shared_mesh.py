@@ -140,3 +140,10 @@ def test_a_coordinate_network_takes_values_beside_the_coordinates():
 
     model = ux.fit(pairs(16, 0), "pca-net", steps=200).model
     assert ux.evaluate(model, pairs(23, 1)).relative_l2 < 0.03
+
+
+def test_fine_tuning_refuses_another_region_also_beside_a_new_input(result):
+    x, y = problem(square(16, length=3.0), 40, seed=1)
+    x["b"] = np.linspace(0, 1, 40, dtype=np.float32)
+    with pytest.raises(ux.InputError, match="fills another region"):
+        ux.fit(ux.Pairs.of_meshes(x, y), result.model)

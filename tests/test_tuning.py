@@ -125,6 +125,18 @@ def test_validation_on_samples_that_the_model_has_seen_is_reported(solved, const
     assert "was trained on 20 of the validation samples" in str(ux.fit(constant, solved))
 
 
+def test_seen_samples_are_reported_beside_a_new_target_too(solved, constant):
+    more = ux.Pairs(constant.x, {"v": constant.x["a"], "u": constant.y["u"]}, "periodic")
+    assert "was trained on 20 of the validation samples" in str(ux.fit(more, solved))
+
+
+def test_another_scale_is_refused_for_an_unnamed_array_too():
+    a, u = heat(100, 0)
+    model = ux.fit(ux.Pairs(a, u, "periodic", names=("a", "u")), "linear").model
+    with pytest.raises(ux.InputError, match="which fine-tuning keeps"):
+        ux.fit(ux.Pairs(a, u, "periodic", scale="asinh"), model)
+
+
 def test_a_new_class_is_refused():
     a = heat(100, 0)[0]
     model = ux.fit(ux.Pairs(a, np.where(a[:, 0] > 0, "up", "down")), "linear").model

@@ -43,9 +43,8 @@ class Rewired(AbstractNetwork):
     def batch(self, u: Fields, grid: Domains, onto: Domains) -> Fields:
         return self._through(self.network.batch, u, grid, onto, each(u)[0].shape[:1])
 
-    def _through(
-        self, network: Callable, u: Fields, grid: Domains, onto: _Places, samples: tuple[int, ...]
-    ) -> Fields:
+    def _arguments(self, u: Fields, grid: Domains, onto: _Places) -> tuple:
+        """As the network takes them."""
         inputs, grids = [], []
         for wires in self.inputs:
             # A product keeps any NaN, which marks the padding of a mesh.
@@ -53,7 +52,12 @@ class Rewired(AbstractNetwork):
             inputs.append(jnp.stack(channels, axis=-1))
             grids.append(each(grid)[wires[0].quantity])
         places = [each(onto)[home] for home in self.homes]
-        v, outputs = each(network(together(inputs), together(grids), together(places))), []
+        return together(inputs), together(grids), together(places)
+
+    def _through(
+        self, network: Callable, u: Fields, grid: Domains, onto: _Places, samples: tuple[int, ...]
+    ) -> Fields:
+        v, outputs = each(network(*self._arguments(u, grid, onto))), []
         for wires, where in zip(self.outputs, each(onto), strict=True):
             points = where.shape if isinstance(where, Domain) else np.shape(where)[:1]
             zero = jnp.zeros((*samples, *points), v[0].dtype)
@@ -64,6 +68,16 @@ class Rewired(AbstractNetwork):
     @property
     def cancels(self) -> bool:
         return self.network.cancels
+
+    @property
+    def known_meshes(self) -> tuple[KnownMesh, ...]:
+        return tuple(
+            KnownMesh(self.inputs[mesh.input][0].quantity, mesh.count, mesh.points)
+            for mesh in self.network.known_meshes
+        )
+
+    def known_points(self, u: Fields, grid: Domains, onto: Domains) -> tuple[Array, ...]:
+        return self.network.known_points(*self._arguments(u, grid, onto))
 
     @property
     def summary(self) -> str:
@@ -125,10 +139,11 @@ class Corrected(AbstractNetwork):
 
     @property
     def known_meshes(self) -> tuple[KnownMesh, ...]:
-        return self.correction.known_meshes
+        return self.correction.known_meshes or self.base.known_meshes
 
     def known_points(self, u: Fields, grid: Domains, onto: Domains) -> tuple[Array, ...]:
-        return self.correction.known_points(u, grid, onto)
+        part = self.correction if self.correction.known_meshes else self.base
+        return part.known_points(u, grid, onto)
 
     @property
     def summary(self) -> str:

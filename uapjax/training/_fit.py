@@ -137,9 +137,9 @@ def _fit(
         errors = errors_on(tuned.model, held_out)
         candidates = [Candidate("at the start", tuned.model, errors, 0.0, "0 steps"), *candidates]
         notes += tuned.notes
-        if errors.trained_on:
+        if isinstance(start, Match) and (count := start.count_trained_on(held_out)):
             notes.append(
-                f"the starting model was trained on {errors.trained_on} of the validation "
+                f"the starting model was trained on {count} of the validation "
                 "samples, so the errors below are too small"
             )
     if options.log is not None and trained is None:

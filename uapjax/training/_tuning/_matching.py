@@ -3,10 +3,13 @@
 import dataclasses
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from ..._errors import InputError
 from ...models import Operator
 from ...spaces import Domain, Nodes, Pairs, Scale, Scales, Side, Space, each
 from .._evaluation._evaluate import conformed
+from .._evaluation._trained_on import fingerprints
 
 # What an array is called if its user gave it no name.
 _UNNAMED = ("x", "y")
@@ -57,8 +60,25 @@ class Match:
             by_name = {space.name: kinds for space, kinds in zip(own.factors, given, strict=True)}
             for array, space in enumerate(side.factors):
                 known = _known_scales(each(scalings), places, array)
-                scales.append(_scales(space, known, by_name.get(space.name)))
+                # A lone array may have taken the model's name for it.
+                kinds = given[0] if len(given) == 1 else by_name.get(space.name)
+                scales.append(_scales(space, known, kinds))
         return result.replace(scales=scales)
+
+    def count_trained_on(self, data: Pairs) -> int:
+        """How many of some `pairs` the model was trained on, going by its own quantities alone."""
+        if (record := self.model.trained_on) is None:
+            return 0
+        data, arrays = conformed(self.outline, data), []
+        for side, given, places in (
+            (self.model.domain, data.inputs, self.inputs),
+            (self.model.codomain, data.targets, self.targets),
+        ):
+            fields = [space.to_field(samples[:]) for space, samples in given]
+            for space, own in zip(side.factors, places, strict=True):
+                channels = [fields[place.array][..., place.channel] for place in own]
+                arrays.append(space.from_field(np.stack(channels, axis=-1)))
+        return record.count(fingerprints(arrays, record.wide))
 
 
 def _check_classes(data: Pairs) -> None:

@@ -76,7 +76,19 @@ def start_from(match: Match, training: Pairs) -> Start:
     for quantity in itertools.compress(inputs + targets, renewed):
         notes.append(f"{quantity.space.name!r} is standardised with the new data's statistics")
     start = dataclasses.replace(with_scalings(renewed, training), trained_on=model.trained_on)
+    _check_region(start, some)
     return Start(start, is_trained, bool(unseen), notes)
+
+
+def _check_region(model: Operator, data: Pairs) -> None:
+    """A model that computes on one fixed mesh has no values away from it, however it is tuned."""
+    meshes = model.network.known_meshes
+    is_fixed = meshes and all(mesh.points is not None for mesh in meshes)
+    if is_fixed and model.novelty_of(data).mismatch:
+        raise InputError(
+            "This model computes on the mesh that it was trained on, and the new mesh fills "
+            "another region. Fit a new model, or fine-tune an 'attention' model."
+        )
 
 
 def _is_unscaled(model: Operator) -> bool:
