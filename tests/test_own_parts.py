@@ -94,6 +94,18 @@ def test_a_stack_takes_a_module_with_functions_among_its_leaves(key):
         np.testing.assert_allclose(ux.iterate(stack, jnp.ones(2), 2, None), expected, atol=1e-6)
 
 
+class Scaled(eqx.Module):
+    size: jax.Array
+
+    def __call__(self, h, *, key=None):
+        return self.size * h
+
+
+def test_a_layer_with_a_key_gets_only_the_arguments_of_iterate():
+    stack = Stack.of([Scaled(jnp.array(2.0)), Scaled(jnp.array(3.0))])
+    np.testing.assert_allclose(ux.iterate(stack, jnp.ones(2), 2), 6)
+
+
 class Noise(eqx.Module):
     size: jax.Array
 

@@ -1,3 +1,4 @@
+import dataclasses
 import io
 from xml.etree import ElementTree
 
@@ -162,3 +163,14 @@ def test_a_report_shows_the_best_median_and_worst_validation_samples(heat, rng):
     assert {words[0]: float(words[-1]) for words in labels} == pytest.approx(expected, rel=0.01)
     (bar,) = figure.axes[-1].patches
     assert bar.get_width() == result.validation.by_quantity["y"].over_spread
+
+
+def test_a_report_does_not_call_a_target_of_zeros_the_best(heat):
+    result, data = ux.fit(heat(40), "linear"), heat(4, seed=1)
+    data = ux.Pairs(data.x, data.y * np.float32([[0], [2], [4], [5]]), "periodic")
+    result = dataclasses.replace(result, held_out=result.held_out._replace(data=data))
+    labels = [axes.get_ylabel() for axes in ux.plot.report(result).axes]
+    errors = [float(label.split()[-1]) for label in labels if "L2" in label]
+    assert errors == pytest.approx([1 / 2, 3 / 4, 4 / 5], abs=0.01)
+    figure = ux.plot.predictions(result.model, data, count=1)
+    assert ux.plot.report(dataclasses.replace(result, candidates=()), figure) is figure

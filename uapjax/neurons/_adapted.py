@@ -10,7 +10,6 @@ import jax.numpy as jnp
 from jaxtyping import Array, PyTree
 
 from .._errors import InputError
-from ._operators import LayerDomain
 
 # These take a whole field as (channels, *grid). Equinox's other layers take one vector.
 _ON_FIELDS = (eqx.nn.Conv, eqx.nn.ConvTranspose, eqx.nn.GroupNorm, eqx.nn.Pool)
@@ -20,7 +19,7 @@ class AdaptedLayer(eqx.Module):
     """A module that is called as `layer(x, grid)`, and whose leaves are all arrays.
 
     A layer of `equinox.nn` acts on the channels at each point; a convolution, a pool or a
-    `GroupNorm` gets the whole field, channels first. A module of your own gets `(x, grid)`.
+    `GroupNorm` gets the whole field, channels first. A module of your own gets every argument.
 
     If it `needs_key`, training sets `key` anew for each sample at each step. At all other times
     the key is None, and the module is in Equinox's inference mode, which turns dropout off.
@@ -49,12 +48,12 @@ class AdaptedLayer(eqx.Module):
         """The module as it was given, with the present parameters."""
         return eqx.combine(self.arrays, self.rest)
 
-    def __call__(self, x: Array, grid: LayerDomain = None) -> Array:
+    def __call__(self, x: PyTree, *args: PyTree) -> PyTree:
         module = self.module
         if self.needs_key and self.key is None:
             module = eqx.nn.inference_mode(module)
         if not _is_equinox_layer(module):
-            return module(x, grid, key=self.key) if self.needs_key else module(x, grid)
+            return module(x, *args, key=self.key) if self.needs_key else module(x, *args)
         if _has_part(module, _ON_FIELDS):
             return jnp.moveaxis(module(jnp.moveaxis(x, -1, 0), key=self.key), 0, -1)
         rows = x.reshape(-1, x.shape[-1])

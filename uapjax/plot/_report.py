@@ -33,7 +33,9 @@ def report(result: Fit[object, object], below: Figure | None = None) -> Figure:
     if result.candidates:
         charts.append(functools.partial(_errors, result))
     if not charts:
-        raise InputError("This fit took no steps and compared no models, so it has no report.")
+        if below is None:
+            raise InputError("This fit took no steps and compared no models, so it has no report.")
+        return below
     if below is None and result.held_out is not None:
         below = _samples(result.held_out)
     if below is None:
@@ -87,7 +89,8 @@ def _samples(held_out: HeldOut) -> Figure:
         return predictions_figure(model, data)
     guesses = [np.asarray(array[:]) for array in side.take(predictions(model, data))]
     errors = _sample_errors(held_out, guesses)
-    order, rows = np.argsort(errors), []
+    ranked = max(1, np.count_nonzero(~np.isnan(errors)))  # NaN is sorted last
+    order, rows = np.argsort(errors)[:ranked], []
     for rank, i in (("best", order[0]), ("median", order[len(order) // 2]), ("worst", order[-1])):
         label = f"{rank}\nrelative L2 {errors[i]:.3g}"
         for own in fields:
@@ -101,7 +104,10 @@ def _samples(held_out: HeldOut) -> Figure:
 
 
 def _sample_errors(held_out: HeldOut, guesses: list[np.ndarray]) -> np.ndarray:
-    """Each sample's relative L² error, as the mean over the targets that are functions."""
+    """Each sample's relative L² error, as the mean over the targets that are functions.
+
+    A target of zeros has no such error, and a sample with only those has NaN.
+    """
     data, errors = held_out.data, []
     for (space, truth), guess in zip(data.targets, guesses, strict=True):
         if space.grid.ndim:
@@ -110,8 +116,8 @@ def _sample_errors(held_out: HeldOut, guesses: list[np.ndarray]) -> np.ndarray:
                 Errors.of(guess[[i]], truth[[i]], space, None if weights is None else weights[[i]])
                 for i in range(len(data))
             ]
-            errors.append([sample.relative_l2 or 0 for sample in own])
-    return np.array(errors).mean(axis=0)
+            errors.append([sample.relative_l2 for sample in own])
+    return np.ma.masked_invalid(np.array(errors, float)).mean(axis=0).filled(np.nan)
 
 
 def _labelled(paint: Callable[[Axes], None], label: str, axes: Axes) -> None:
