@@ -120,6 +120,14 @@ def test_a_rollout_is_a_function_of_time_and_space(decay):
     assert [(face.axis, face.values.shape) for face in found.faces] == [(1, (4, 6))] * 2
 
 
+def test_a_rollout_at_given_times_is_differentiated_at_those_times(decay):
+    model, x, rates = decay
+    timed, times = dataclasses.replace(model, dt=0.1), 3 + 0.1 * np.array([0, 1, 2, 4, 5])
+    slope = lambda x, u, grid: derivative(u, grid, 0)
+    found = residual(timed, slope, x[:, 0], steps=4, times=times, parameters=rates)
+    assert_allclose(found.values, -rates[:, None, None] * x[:, [0, 1, 2, 4, 5]], atol=0.2)
+
+
 def test_bad_input_is_refused(linear, decay, unchecked):
     (model, f), (stepper, x, _) = linear, decay
     timed, gappy = dataclasses.replace(stepper, dt=0.1), np.where(T == 1, np.nan, f)

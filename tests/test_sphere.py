@@ -246,3 +246,32 @@ def test_what_is_not_a_whole_sphere_is_refused(run):
         ux.Pairs(*np.ones((2, 4, 3, 8, 16)), "sphere")
     with pytest.raises(ux.InputError, match="Unknown layout of latitudes"):
         ux.Pairs(*tilted(SPHERE), "sphere:even")
+
+
+def test_the_laplacian_is_that_of_the_surface_and_flat_methods_are_refused(rng, key):
+    from uapjax import physics
+
+    u, c = harmonics(SPHERE.points, 3), rng.normal(size=(4, 9))
+    squares = np.repeat([0, 2, 6], [1, 3, 5])
+    np.testing.assert_allclose(physics.laplacian(u, SPHERE), -squares * u, atol=1e-3)
+    data = ux.Pairs(np.tensordot(c * squares, u, (1, 2)), np.tensordot(c, u, (1, 2)), "sphere")
+    poisson = lambda f, u, grid: physics.laplacian(u, grid) + f
+    np.testing.assert_allclose(physics.Residual.of(poisson, data).values, 0, atol=1e-3)
+    stencil = ux.neurons.Stencil.random([[0], [0]], 9, 1, key=key)
+    refusals = {
+        "not on the sphere": lambda: physics.fit(poisson, data.x, grid="sphere"),
+        "axis with ends": lambda: physics.Residual.of(poisson, data, physics.Dirichlet()),
+        "the sphere alone": lambda: physics.laplacian(data.y, ux.Grid(4, *SPHERE.axes)),
+        "flat grid": lambda: stencil(jax.numpy.asarray(u), SPHERE),
+    }
+    for message, call in refusals.items():
+        with pytest.raises(ux.InputError, match=message):
+            call()
+
+
+def test_invert_changes_a_field_smoothly_between_its_readings():
+    x = np.random.default_rng(0).normal(size=(400, 64)) @ harmonics(SPHERE.points, 8).mT
+    x = np.float32(x.swapaxes(0, 1))
+    model = ux.fit(ux.Pairs(x, x, "sphere"), "linear").model
+    seen = np.where(np.arange(8)[:, None] % 2, np.ones(SPHERE.shape), np.nan)
+    np.testing.assert_allclose(ux.physics.invert(model, seen, noise=0.02).x[1:], 1, atol=0.2)

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from .._errors import InputError
-from ..spaces import Grid
+from ..spaces import Grid, Sphere
 from ..spaces._local import interpolate_axis
 from ..spaces._transform import as_float
 from ._operators import AbstractLinear, LayerDomain, check_width, random_weights
@@ -45,6 +45,8 @@ class Stencil(AbstractLinear):
                 f"This stencil needs a grid with {len(self.offsets)} axes: A(u, grid). "
                 "On scattered points, use a multiplier."
             )
+        if isinstance(grid, Sphere):
+            raise InputError("A stencil needs a flat grid. On the sphere, use a `SphericalFilter`.")
         grid.check(x.shape)
         check_width(x, self.weights.shape[-2])
         shifted = [as_float(x)]

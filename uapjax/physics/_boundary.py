@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from .._errors import InputError
 from .._types import Numbers
-from ..spaces import Grid, Space, derivative
+from ..spaces import Axis, Grid, Latitudes, Space, derivative
 from ..spaces._local import interpolate_axis
 
 ENDS = ("lower", "upper")
@@ -45,7 +45,7 @@ class AbstractCondition(abc.ABC):
 
     def faces(self, space: Space) -> list[tuple[int, int]]:
         """The axis and the end (0 or 1) of each face that this applies to."""
-        axes = [i for i, axis in enumerate(space.grid.axes) if not axis.periodic]
+        axes = [i for i, axis in enumerate(space.grid.axes) if _has_ends(axis)]
         if not axes or self.axis not in (None, *axes):
             raise InputError(f"{self} needs an axis with ends; on a {space.grid} grid, {axes}.")
         if self.channel not in (None, *range(space.channels)):
@@ -127,6 +127,11 @@ def conditions_of(boundary: Boundary) -> tuple[AbstractCondition, ...]:
             "Give the boundary as a `Dirichlet`, `Neumann` or `Robin` condition, or a list of them."
         )
     return conditions
+
+
+def _has_ends(axis: Axis) -> bool:
+    """The poles of a sphere are no boundary."""
+    return not (axis.periodic or isinstance(axis, Latitudes))
 
 
 def _check_value(value: Value, what: str) -> None:

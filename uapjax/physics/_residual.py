@@ -124,7 +124,7 @@ def residual(
     For a stepper, `inputs` are first states, and the `options` are those of `rollout`, with
     `steps`. Then u is the first state and its rollout, on a grid whose axis 0 is the time since
     that state, and x has the options that are arrays, such as `parameters`, by name. Give `dt`,
-    the length of a step, if the training data did not tell it.
+    the length of a step, if neither the training data nor `times` tell it.
     """
     require_kind("model", model, Operator | Stepper, "a trained `Operator` or `Stepper`")
     conditions = conditions_of(boundary)

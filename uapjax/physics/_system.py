@@ -16,7 +16,7 @@ import numpy as np
 from jaxtyping import Array, Float, Scalar
 
 from .._errors import InputError, require_callable
-from ..spaces import Grid, Pairs, Space, single
+from ..spaces import Grid, Pairs, Space, Sphere, single
 from ..spaces._transform import along_each
 from ._boundary import AbstractCondition, Boundary, Dirichlet, conditions_of
 from ._waves import Waves, waves
@@ -48,6 +48,11 @@ class System:
             raise InputError(
                 "An equation needs real fields on a whole box. Give real and imaginary parts as "
                 "channels; if NaN marks missing labels, say so with `gaps=True`."
+            )
+        if isinstance(space.grid, Sphere):
+            raise InputError(
+                "An equation is learned on a box, and not on the sphere. Train on pairs with "
+                "`ux.fit`, and check the model with `ux.physics.residual`."
             )
         if data.codebook or data.embedding or min(space.grid.shape, default=0) < 4:
             raise InputError(

@@ -10,7 +10,8 @@ from jaxtyping import Array, Float, Int
 
 from .._errors import InputError
 from .._types import AnyArray
-from ..spaces import Axis, Grid
+from ..spaces import Axis, Grid, Sphere, SphericalHarmonics
+from ..spaces._gaussian import laplacian_eigenvalues
 from ..spaces._transform import along_each
 
 _MOST_POINTS, _NEAR = 4096, 4
@@ -67,11 +68,20 @@ def waves(axis: Axis, pinned: tuple[bool, ...] = (False, False)) -> Waves:
 
 def smooth(z: Float[Array, "*grid channels"], grid: Grid) -> Float[Array, "*grid channels"]:
     """The field whose H¹ norm is about |z|. Descent on z settles slow waves first, on any grid."""
+    if isinstance(grid, Sphere):
+        return _smooth_on_sphere(z, grid)
     longest = max((axis.length for axis in grid.axes), default=1)
     squares = [(np.arange(a.size) * longest / a.length) ** 2 for a in grid.axes]
     decay = functools.reduce(np.add.outer, squares, np.ones(())) ** -0.5
     damped = z * jnp.asarray(decay[..., None], z.dtype)
     return along_each([waves(axis).functions for axis in grid.axes], damped)
+
+
+def _smooth_on_sphere(z: Array, sphere: Sphere) -> Array:
+    basis = SphericalHarmonics(sphere.degrees)
+    roots = jnp.asarray(np.sqrt(sphere.weights / sphere.weights.sum())[..., None], z.dtype)
+    decay = jnp.asarray((1 + laplacian_eigenvalues(basis)[:, None]) ** -0.5, z.dtype)
+    return basis.synthesise(decay * basis.analyse(z / roots, sphere), sphere)
 
 
 def minimise(
