@@ -63,6 +63,23 @@ def test_places_that_no_function_has_stay_nan(rng, key):
         diffusion.fit(x[:, :16].reshape(-1, 4, 4))
 
 
+def test_fine_tuning_takes_the_places_of_the_new_functions(rng, key):
+    x, places = walks(rng, 64), np.arange(17)
+    old, new = np.where(places == 3, np.nan, x), np.where(places == 9, np.nan, x)
+    law = diffusion.fit(new, diffusion.fit(old).model).model
+    np.testing.assert_array_equal(np.isnan(law.sample(key, 512)[0]), places == 9)
+
+
+def test_places_that_a_set_lacks_do_not_count_in_its_judgement(rng):
+    space, land = ux.spaces.Space(ux.Grid(17)), np.arange(17) > 12
+    real, alike = 300 + rng.normal(size=(2, 500, 17))
+    found = diffusion.judge(alike, np.where(land, np.nan, real), space)
+    assert (found.mean_error < 0.15, abs(found.energy_distance) < 0.01) == (True, True)
+    # Twice the deviation is four times the energy, whatever the coast adds.
+    wide, real = (np.where(land, np.nan, u) for u in (2 * alike - 300, real))
+    assert diffusion.judge(wide, real, space).spectrum_error > 2.5
+
+
 def square(count, seed, grading=1):
     inside = np.random.default_rng(seed).random((count - 4, 2)) ** grading
     points = np.r_[[[0, 0], [0, 1], [1, 0], [1, 1]], inside]

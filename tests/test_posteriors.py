@@ -91,3 +91,48 @@ def test_particles_say_when_the_observations_cannot_be_met(gaussian, key):
         gaussian.sample(key, evidence=evidence, sampler=SMC(32))
     with pytest.raises(ux.InputError, match="above zero"):
         gaussian.sample(key, evidence=gaussian.observe([5.0], [0.5]), sampler=SMC())
+
+
+def test_a_likelihood_that_is_never_finite_does_not_pass_for_the_prior(gaussian, key):
+    with pytest.raises(ux.InputError, match="not finite for any sample"):
+        gaussian.sample(key, evidence=gaussian.weigh(lambda u: jnp.log(-u[0])), sampler=SMC(32))
+
+
+def test_readings_keep_the_mask_of_the_samples_and_refuse_training_pairs(gaussian):
+    x, outside = walks(200, 1), np.arange(SIZE) // 2 == 2
+    y = np.float32(np.where(outside, 0, x) @ SMOOTHING.T)
+    pairs = ux.Pairs(np.where(outside, np.nan, x), y, "closed")
+    operator = ux.fit(pairs, "linear").model
+    law = dataclasses.replace(gaussian, outside=jnp.asarray(outside[:, None]))
+    readings, u = law.observe(y[0], noise=NOISE, through=operator), jnp.ones(SIZE)
+    np.testing.assert_allclose(readings.predicted(u), operator(law.function(u)), atol=1e-4)
+    assert np.isfinite(jax.grad(readings.log_density)(u)).all()
+    with pytest.raises(ux.InputError, match="was trained on"):
+        law.observe(y[0], noise=NOISE, through=operator, held_out=pairs)
+
+
+def test_a_denoiser_needs_no_jump_and_evidence_no_density(gaussian, key):
+    class Gaussian(diffusion.AbstractDenoiser):
+        def __call__(self, w, sigma, given, modes):
+            return jnp.zeros_like(w)
+
+        def chunk(self, modes):
+            return 4
+
+    class Nothing(diffusion.AbstractEvidence):
+        observations: jax.Array
+
+        def pull(self, u, variances):
+            return self.observations * u
+
+    shifted = jax.tree.map(lambda a: a + 0.01, gaussian.denoiser.body)
+    jumps = diffusion.Jumps.of(
+        dataclasses.replace(gaussian.denoiser, body=shifted), tuple(np.linspace(40, 0, 9).tolist())
+    )
+    law = dataclasses.replace(gaussian, denoiser=Gaussian(), jumps=jumps)
+    evidence = Nothing(jnp.zeros(()))
+    drawn = law.sample(key, 4, evidence=evidence)
+    np.testing.assert_allclose(law.sample(key, 4), drawn, atol=1e-3)
+    assert law.default_evaluations == 32
+    with pytest.raises(ux.InputError, match="log_density"):
+        law.sample(key, evidence=evidence, sampler=SMC())

@@ -93,7 +93,7 @@ def _stated(law: Any, texts: list[str]) -> dict[str, Any]:
 
 
 def _spelled(label: str | float) -> str:
-    return label if isinstance(label, str) else f"{label:g}"
+    return label if isinstance(label, str) else f"{label:.15g}"
 
 
 def _choices(law: Any) -> str:

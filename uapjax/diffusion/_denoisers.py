@@ -12,6 +12,7 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from .._errors import InputError
 from ..spaces import Several
 from ._modes import Modes
 from ._process import Coefficients, Process
@@ -28,7 +29,6 @@ class AbstractDenoiser(eqx.Module):
     ) -> Coefficients:
         """The slope at each sample's level."""
 
-    @abc.abstractmethod
     def jump(
         self,
         w: Coefficients,
@@ -39,10 +39,12 @@ class AbstractDenoiser(eqx.Module):
         modes: Modes,
     ) -> Coefficients:
         """w at the angles `end`, from w at `start`, by one evaluation that is told `level`."""
+        raise InputError(f"{type(self).__name__} has no `jump`; sample with `sampler=Flow()`.")
 
     @property
     def can_jump(self) -> bool:
-        return True
+        """Whether it has a `jump`. If not, its samples always follow the flow."""
+        return False
 
     @abc.abstractmethod
     def chunk(self, modes: Modes) -> int:

@@ -92,7 +92,8 @@ def _forecasts(
     y = as_numbers(data.y if isinstance(data, Pairs) else data, model.space.name)
     space = model.space.holding(y.shape[1:])
     request = _sampling.Request.of(model, DRAWS, space.grid, None, evaluations, None)
-    most = np.clip(_EVALUATIONS // (evaluations or model.evaluations), _FEWEST_INPUTS, _MOST_INPUTS)
+    cost = evaluations or model.default_evaluations
+    most = np.clip(_EVALUATIONS // cost, _FEWEST_INPUTS, _MOST_INPUTS)
     chosen = np.arange(0, len(y), -(-len(y) // most))
     inputs = dataclasses.replace(model.inputs, embedding=None)  # pairs hold the coordinates
     given = inputs.checked(_inputs(model, data, classes, chosen))

@@ -76,6 +76,10 @@ class FieldDenoiser(AbstractDenoiser):
         """The network gives the average slope between the two angles."""
         return w + (end - start) * self._slope(w, level, given, modes)
 
+    @property
+    def can_jump(self) -> bool:
+        return True
+
     def _slope(self, w: Coefficients, level: Level, given: Conditions, modes: Modes) -> Array:
         grid, more = modes.grid, _given_channels(given, self.given_grid, self.embedding, modes)
         out = self.network.batch(_channels(w, level, more, modes), grid, grid)

@@ -117,7 +117,9 @@ def _fit(
     if isinstance(model, Diffusion):
         fields = Quantity(model.space, model.scaling, is_input=False).fields(training.loaded().y)
         modes = model.modes.adapted(fields[:])
-        start = dataclasses.replace(model, modes=modes, jumps=None, evaluations=MANY)
+        start = dataclasses.replace(
+            model, modes=modes, outside=outside, jumps=None, evaluations=MANY
+        )
     else:
         own = found.conditional, noise, keys[1], found.nodes, options.version
         start = _build(model, training, *own)

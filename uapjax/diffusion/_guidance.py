@@ -15,6 +15,7 @@ import numpy as np
 from jax.scipy.linalg import cho_factor, cho_solve
 from jaxtyping import Array, Float, Scalar
 
+from .._errors import InputError
 from .._types import Function
 from ..composition import iterate
 from ..neurons._activations import as_activation
@@ -31,12 +32,12 @@ class AbstractEvidence(eqx.Module):
     def pull(self, u: Float[Array, "*modes"], variances: Float[Array, "*modes"]) -> Array:
         """The gradient in u of the log-likelihood, averaged over N(u, diag(variances))."""
 
-    @abc.abstractmethod
     def log_density(self, u: Float[Array, "*modes"]) -> Scalar:
-        """The log-likelihood of one sample's coefficients, but for a constant."""
+        """The log-likelihood of one sample's coefficients, but for a constant. `SMC` needs it."""
+        raise InputError(f"`SMC` needs a `log_density` method; add one to {type(self).__name__}.")
 
     @property
-    def observations(self) -> int:
+    def degrees_of_freedom(self) -> int:
         """How many values with Gaussian errors it has, if the log-density is their −χ² / 2."""
         return 0
 
@@ -81,7 +82,7 @@ class LinearEvidence(AbstractEvidence):
         return -jnp.sum((residuals / self.deviations) ** 2) / 2
 
     @property
-    def observations(self) -> int:
+    def degrees_of_freedom(self) -> int:
         return len(self.values)
 
     def contradicts(self, samples: np.ndarray) -> np.ndarray:

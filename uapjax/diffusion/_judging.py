@@ -61,8 +61,9 @@ def judge(
 ) -> Judgement:
     """Compare samples with held-out functions, both in the layout of `space` at one resolution.
 
-    On a mesh, give the nodes' `weights`. Places that are NaN in every function are left out.
+    On a mesh, give the nodes' `weights`. Places that are NaN in all of either set are left out.
     """
+    samples, real = _on_shared_places(samples, real, space)
     if weights is not None:
         return _on_nodes(samples, real, space, training, np.asarray(weights, float))
     a, b = _rows(samples, space), _rows(real, space)
@@ -84,6 +85,15 @@ def judge(
         memorised=None if training is None else memorised(samples, training, space),
         calibration=_calibration(samples, real, space),
     )
+
+
+def _on_shared_places(samples: Indexed, real: Indexed, space: Space) -> list[np.ndarray]:
+    """Both sets, with NaN at the places that either has in no function."""
+    sets = [np.asarray(as_numbers(u, space.name)) for u in (samples, real)]
+    ours, theirs = (np.isnan(u).all(axis=0) for u in sets)
+    if ours.shape != theirs.shape or np.array_equal(ours, theirs):
+        return sets
+    return [np.where(ours | theirs, np.nan, u) for u in sets]
 
 
 def _on_nodes(
@@ -125,13 +135,16 @@ def _standardised(samples: Indexed, real: Indexed, space: Space) -> list[np.ndar
     """Both sets by the real statistics, so that no large channel or offset hides an error."""
     (ours, _), (theirs, space) = _fields(samples, space), _fields(real, space)
     places = tuple(range(theirs.ndim - 1))
-    mean = theirs.mean(places, keepdims=True)
+    gaps = np.isnan(space.to_field(np.asarray(as_numbers(real, space.name))))
+    inside = ~gaps.all(axis=0, keepdims=True)
+    share = np.maximum(inside.mean(places, keepdims=True), 1e-30)
+    mean = theirs.mean(places, keepdims=True) / share
     varies = np.ptp(theirs, axis=0, keepdims=True).any(places, keepdims=True)
-    deviation = np.sqrt(theirs.var(axis=0, keepdims=True).mean(places, keepdims=True))
+    deviation = np.sqrt(theirs.var(axis=0, keepdims=True).mean(places, keepdims=True) / share)
     deviation = np.where(varies, deviation, np.abs(mean) + deviation.max())
     # A smaller mean is a part of the spectrum like any other.
     offset = np.where(np.abs(mean) > _OFFSET * deviation, mean, 0)
-    return [space.from_field((u - offset) / deviation) for u in (ours, theirs)]
+    return [space.from_field((u - offset * inside) / deviation) for u in (ours, theirs)]
 
 
 def _fields(samples: Indexed, space: Space) -> tuple[np.ndarray, Space]:
@@ -156,6 +169,7 @@ def _distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def energy_distance(samples: Indexed, real: Indexed, space: Space) -> float:
     """2E‖X − Y‖ − E‖X − X′‖ − E‖Y − Y′‖, estimated without bias, so it can be slightly negative."""
+    samples, real = _on_shared_places(samples, real, space)
     a, b = (
         rows[:: -(-len(rows) // _MOST_COMPARED)]
         for rows in (_rows(samples, space), _rows(real, space))
@@ -169,6 +183,7 @@ def memorised(samples: Indexed, training: Indexed, space: Space) -> float:
 
     Smooth families of few parameters give some by chance; held-out functions show how many.
     """
+    samples, training = _on_shared_places(samples, training, space)
     a, b = _rows(samples, space), np.unique(_rows(training, space), axis=0)
     if a.shape[1] != b.shape[1] or len(b) < 2:
         raise InputError(

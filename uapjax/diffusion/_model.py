@@ -56,6 +56,11 @@ class Diffusion(eqx.Module):
     def __hash__(self) -> int:
         return id(self)  # so that `jax.jit` takes its methods; arrays have no hash
 
+    @property
+    def default_evaluations(self) -> int:
+        """`evaluations`, unless those are for the jumps of a denoiser that has been replaced."""
+        return self.evaluations if self.jumps is None or self.denoiser.can_jump else MANY
+
     def sample(
         self,
         key: PRNGKeyArray,
@@ -112,7 +117,7 @@ class Diffusion(eqx.Module):
 
     def transport(self, w: Coefficients, given: Conditions, evaluations: int) -> Coefficients:
         """The coefficients of samples, as a smooth function of standard normal ones."""
-        if self.jumps is None or evaluations >= _ENOUGH_FOR_THE_FLOW:
+        if self.jumps is None or not self.denoiser.can_jump or evaluations >= _ENOUGH_FOR_THE_FLOW:
             w = Flow.within(evaluations).carry(self.process(given), w)
         else:
             w = self.jumps(w, min(evaluations, MOST_JUMPS), self._for_all(given, w), self.modes)
@@ -133,10 +138,7 @@ class Diffusion(eqx.Module):
 
     def masked(self, fields: ArrayT, where: Where) -> ArrayT:
         """One field or many, with NaN at the points that are mostly `outside`."""
-        if self.outside is None:
-            return fields
-        xp, outside = fields.__array_namespace__(), self.modes.at(self.outside * 1.0, where) > 0.5
-        return xp.where(xp.broadcast_to(xp.asarray(outside), fields.shape), xp.nan, fields)
+        return self.modes.masked(fields, self.outside, where)
 
     def located(self, where: Where | Geometry | None) -> Grid | Array:
         """A grid or a list of points for samples, checked; by default the model's own grid."""
@@ -183,7 +185,7 @@ class Diffusion(eqx.Module):
         if through is not None:
             self._check_float32()
             outputs = observed_outputs(through, values, where, noise, extrapolate)
-            own = self.modes, self.space, self.scaling
+            own = self.modes, self.space, self.scaling, self.outside
             return Readings.of(*own, through, outputs, known or {}, held_out)
         if known or held_out is not None:
             raise InputError("`known` and `held_out` concern an operator; give it as `through`.")
@@ -213,7 +215,7 @@ class Diffusion(eqx.Module):
     def __str__(self) -> str:
         kind = f"{type(self.denoiser).__name__} on {self.modes.variances.size} modes"
         lines = [
-            f"Diffusion: {kind}, {self.evaluations} evaluations for a sample",
+            f"Diffusion: {kind}, {self.default_evaluations} evaluations for a sample",
             f"law of {self.space.describe(None, None)}",
         ]
         if self.region is not None:

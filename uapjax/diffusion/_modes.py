@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float
 from .._errors import InputError
 from .._frozen import AbstractFrozen
 from .._host import in_chunks, spread
+from .._types import ArrayT
 from ..spaces import (
     POD,
     AbstractBasis,
@@ -132,6 +133,13 @@ class Modes(AbstractFrozen):
         if self.nodes is None or isinstance(where, Grid):
             return interpolate(u, self.grid, where)
         return interpolate_scattered(u, self.nodes.points, jnp.asarray(where))
+
+    def masked(self, fields: ArrayT, outside: Array | None, where: Where) -> ArrayT:
+        """Fields at `where`, with NaN at points that are mostly `outside`, a mask of the grid."""
+        if outside is None:
+            return fields
+        xp, is_outside = fields.__array_namespace__(), self.at(outside * 1.0, where) > 0.5
+        return xp.where(xp.broadcast_to(xp.asarray(is_outside), fields.shape), xp.nan, fields)
 
 
 def _root_weights(nodes: Mesh) -> Float[Array, "nodes 1"]:

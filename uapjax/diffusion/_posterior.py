@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, PRNGKeyArray, Scalar
 
+from .._errors import InputError
 from ._denoisers import Conditions
 from ._guidance import AbstractEvidence
 from ._process import Coefficients
@@ -37,18 +38,29 @@ def posterior(
     smc: SMC,
 ) -> Posterior:
     shape, keys = model.modes.variances.shape, jax.random.split(key)
-    chunk, evaluations = model.denoiser.chunk(model.modes), smc.evaluations or model.evaluations
+    chunk, evaluations = (
+        model.denoiser.chunk(model.modes),
+        smc.evaluations or model.default_evaluations,
+    )
     transport = lambda z: model.transport(z.reshape(-1, *shape), given, evaluations)
     log_likelihood = lambda z: jax.vmap(evidence.log_density)(transport(z))
     run = smc(log_likelihood, model.modes.variances.size, count, chunk, keys[0])
     # In random order, so that any part of the samples is as good as any other.
     chosen = jax.random.permutation(keys[1], len(run.particles.z))[:count]
     coefficients = jax.lax.map(lambda z: transport(z)[0], run.particles.z[chosen], batch_size=chunk)
-    return Posterior(coefficients, run.mixed, -2 * jnp.mean(run.particles.log_likelihood))
+    values = run.particles.log_likelihood
+    misfit = jnp.where(run.reached, -2 * jnp.mean(values), jnp.inf)
+    return Posterior(coefficients, run.mixed, misfit)
 
 
-def warn_if_doubtful(found: Posterior, evidence: AbstractEvidence) -> None:
-    count, problem = evidence.observations, None
+def check_posterior(found: Posterior, evidence: AbstractEvidence) -> None:
+    """Refuse particles that the evidence never reached, and warn of doubtful ones."""
+    if not jnp.isfinite(found.misfit):
+        raise InputError(
+            "The log-likelihood or its gradient is not finite for any sample, so the evidence says "
+            "nothing. Make it smooth, and keep it from places where the samples are NaN."
+        )
+    count, problem = evidence.degrees_of_freedom, None
     if count and not found.misfit <= count + _DEVIATIONS * (2 * count) ** 0.5:
         problem = (
             f"The samples miss the observations by {(found.misfit / count) ** 0.5:.3g} times their "

@@ -7,13 +7,14 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PyTree, Scalar
+from jaxtyping import Array, Bool, Float, Int, PyTree, Scalar
 
 from .._errors import InputError, require_kind
 from .._host import as_inexact
 from ..models import Operator
 from ..spaces import Domain, Grid, Pairs, Scaling, Space, by_factor, each, interpolate
 from ..spaces._transform import EXACT
+from ..training import unseen
 from ._guidance import AbstractEvidence, Likelihood
 from ._modes import Modes
 from ._observations import Observed, check_plausible, observed
@@ -39,6 +40,8 @@ class Readings(AbstractEvidence):
 
     modes: Modes
     scaling: Scaling
+    outside: Bool[Array, "*grid channels"] | None
+    """Where the samples are NaN."""
     operator: Operator
     unknown: Space = eqx.field(static=True)
     """The operator's input that the sample stands for."""
@@ -53,13 +56,19 @@ class Readings(AbstractEvidence):
         modes: Modes,
         space: Space,
         scaling: Scaling,
+        outside: Bool[Array, "*grid channels"] | None,
         operator: Operator,
         seen: Mapping[str, Observed],
         known: Mapping[str, Any],
         held_out: Pairs | None,
     ) -> Self:
-        """`space` and `scaling` are those of the samples."""
+        """`space`, `scaling` and `outside` are those of the samples."""
         unknown = _unknown_input(operator, space, known)
+        if outside is not None and not (unknown.masked or unknown.gaps):
+            raise InputError(
+                f"The samples are NaN at some places, but the operator needs {unknown.name!r} "
+                "everywhere. Learn the prior from functions like the operator's inputs."
+            )
         gauges = tuple(
             _Gauges(name, own.where, jnp.asarray(own.places), jnp.asarray(own.channels))
             for name, own in seen.items()
@@ -83,13 +92,14 @@ class Readings(AbstractEvidence):
             if own.name != unknown.name
         }
         arrays = jnp.asarray(values), jnp.asarray(whitening)
-        return cls(modes, scaling, operator, unknown, given, gauges, *arrays)
+        return cls(modes, scaling, outside, operator, unknown, given, gauges, *arrays)
 
     def predicted(self, u: Float[Array, "*modes"]) -> Float[Array, " readings"]:
         """What the gauges would read, with no noise, for a sample with these coefficients."""
         domain, codomain = self.operator.domain, self.operator.codomain
         grid = self.modes.grid if self.unknown.mesh else self.unknown.grid
-        x = self.unknown.from_field(self.scaling.decode(self.modes.synthesise(u, grid)))
+        field = self.scaling.decode(self.modes.synthesise(u, grid))
+        x = self.unknown.from_field(self.modes.masked(field, self.outside, grid))
         onto = {own.name: own.where for own in self.gauges if own.where.ndim}
         inputs = domain.give([self.known.get(own.name, x) for own in domain.factors])
         outputs = self.operator(inputs, onto={k: w for k, w in onto.items() if not _is_mesh(w)})
@@ -107,7 +117,7 @@ class Readings(AbstractEvidence):
         return Likelihood(self.log_density).pull(u, variances)
 
     @property
-    def observations(self) -> int:
+    def degrees_of_freedom(self) -> int:
         return len(self.values)
 
 
@@ -184,9 +194,13 @@ def _model_error(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean and the covariance of what the operator misses at the gauges."""
     require_kind("held_out", held_out, Pairs, "`ux.Pairs(x, y)`")
-    if len(held_out) < _FEWEST_HELD_OUT:
-        raise InputError(f"Measuring the operator's error needs {_FEWEST_HELD_OUT} or more pairs.")
-    data = held_out.loaded(_MOST_HELD_OUT).conformed(operator.domain, operator.codomain)
+    data = unseen(operator, held_out.conformed(operator.domain, operator.codomain), "rely")
+    if len(data) < _FEWEST_HELD_OUT:
+        raise InputError(
+            f"Measuring the operator's error needs {_FEWEST_HELD_OUT} or more pairs that it was "
+            "not trained on."
+        )
+    data = data.loaded(_MOST_HELD_OUT)
     grids, onto = (
         {own.name: own.grid for own in side.factors if not own.mesh}
         for side in (data.domain, data.codomain)

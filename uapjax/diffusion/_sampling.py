@@ -22,7 +22,7 @@ from ._denoisers import Conditions
 from ._given import fields_of
 from ._guidance import AbstractEvidence, LinearEvidence
 from ._modes import Modes
-from ._posterior import posterior, warn_if_doubtful
+from ._posterior import check_posterior, posterior
 from ._process import Coefficients
 from ._readings import Readings
 from ._samplers import AbstractSampler, Flow, first_noise
@@ -66,9 +66,8 @@ class Request(NamedTuple):
             sampler = SMC(evaluations=evaluations)
         elif sampler is None and evidence is not None:
             sampler = Flow.within(evaluations or _GUIDED_LEVELS)
-        return cls(
-            count, model.located(onto), evidence, sampler or int(evaluations or model.evaluations)
-        )
+        method = sampler or int(evaluations or model.default_evaluations)
+        return cls(count, model.located(onto), evidence, method)
 
 
 def _check_for_particles(evidence: AbstractEvidence | None) -> None:
@@ -162,7 +161,7 @@ def for_fields(
     if isinstance(method, SMC):
         assert evidence is not None
         found = posterior(model, key, count, fields, evidence, method)
-        warn_if_doubtful(found, evidence)
+        check_posterior(found, evidence)
         c = np.asarray(found.coefficients)
     else:
         draw = lambda *rows: on_devices(_draw, rows, chunk, model, key, fields, evidence, method)

@@ -48,6 +48,12 @@ class Run(NamedTuple):
     acceptance: Scalar
 
     @property
+    def reached(self) -> Bool[Array, ""]:
+        """Whether any particle has a finite log-likelihood and gradient."""
+        values = self.particles.log_likelihood
+        return jnp.any(values > _lowest(values))
+
+    @property
     def mixed(self) -> Bool[Array, ""]:
         """Whether the last moves went far enough to give particles that differ."""
         return (self.beta >= 1) & (self.acceptance * self.stride * _MOST_STEPS > _TURN / 10)
@@ -100,6 +106,11 @@ class SMC(eqx.Module):
         return lax.while_loop(going, stage, start)
 
 
+def _lowest(values: Array) -> float:
+    """Stands for a log-likelihood that is not finite. Zero times it is still zero."""
+    return float(jnp.finfo(values.dtype).min / 4)
+
+
 def _with_gradients(
     log_likelihood: LogLikelihood, count: int, most: int
 ) -> Callable[[Array], Particles]:
@@ -109,9 +120,8 @@ def _with_gradients(
         values, pull_back = jax.vjp(log_likelihood, z)
         (gradient,) = pull_back(jnp.ones_like(values))
         usable = jnp.isfinite(values) & jnp.isfinite(gradient).all(axis=1)
-        lowest = jnp.finfo(values.dtype).min / 4  # so that zero times it is still zero
         return Particles(
-            z, jnp.where(usable, values, lowest), jnp.where(usable[:, None], gradient, 0)
+            z, jnp.where(usable, values, _lowest(values)), jnp.where(usable[:, None], gradient, 0)
         )
 
     def evaluate(z: Array) -> Particles:

@@ -7,7 +7,7 @@ from ._evaluation._calibration import calibrate
 from ._evaluation._ensembles import EnsembleScores
 from ._evaluation._errors import Errors, QuantityErrors, ratios, root_mean_squares
 from ._evaluation._evaluate import conformed, evaluate, predictions
-from ._evaluation._trained_on import fingerprints, recorded
+from ._evaluation._trained_on import fingerprints, recorded, unseen
 from ._fit import fit
 from ._loop._budget import Allowance, Budget
 from ._loop._checkpoints import Checkpoints
@@ -95,5 +95,6 @@ __all__ = [
     "trainable",
     "transfer",
     "tuning_soap",
+    "unseen",
     "with_keys",
 ]
