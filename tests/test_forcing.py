@@ -13,8 +13,12 @@ import xarray as xr
 
 import uapjax as ux
 from uapjax.dynamics import Known, Stepper, evaluate, fit
+from uapjax.dynamics._build import Records
+from uapjax.dynamics._conditions import Conditions
+from uapjax.dynamics._ensemble import step_errors
+from uapjax.dynamics._evaluate import calibrated
 from uapjax.dynamics._times import Clock
-from uapjax.dynamics._windows import Timeline
+from uapjax.dynamics._windows import Split, Timeline, Windows
 from uapjax.io import read_functions
 from uapjax.spaces import Scaling, Space
 
@@ -121,6 +125,12 @@ def test_a_stepper_goes_on_from_where_it_was(forced):
     further = fit(a["u"], forced, steps=100, **known(a))
     assert further.validation < before / 4 and further.model.bands is None
     assert further.model.scaling == forced.scaling
+    old = driven(200, 6)
+    counts = [
+        evaluate(model, old["u"], **known(old), steps=1, extrapolate=True).trained_on
+        for model in (forced, further.model)
+    ]
+    assert counts[0] == counts[1] > 100
     with pytest.raises(ux.InputError, match="steps by"):
         fit(a["u"], forced, **known(a | {"t": 5 * a["t"]}))
 
@@ -147,6 +157,57 @@ def test_any_lead_time_is_reached_in_several_steps(step_range, rng):
     np.testing.assert_allclose(future[..., 0], exact, atol=1e-5)
     with pytest.raises(ux.InputError, match="steps by"):
         model.rollout(np.zeros((2, 8)), forcing=g, times=[0, 0.5, 0.7, 1.2])
+
+
+def integrated(g):
+    """What the `integrator` gives in steps of one, from zero."""
+    sums = np.cumsum((g[:, 1:] + g[:, :-1]) / 2, axis=1)
+    return np.pad(sums, ((0, 0), (1, 0)))[..., None] * np.ones(8)
+
+
+def test_no_score_crosses_a_break_or_minds_a_jitter(rng):
+    g, days = rng.normal(size=(1, 100)), np.r_[0:30, 70:100]
+    jitter = np.cumsum(np.tile(np.repeat([0.02, -0.02], 5), 6))
+    given = {"forcing": g[:, days], "times": days + jitter, "steps": 5, "every": 5}
+    errors = evaluate(integrator(dt=1.0), integrated(g)[:, days], **given)
+    assert errors.samples == 10 and errors.rmse < 1e-5
+
+
+def test_another_step_does_not_pass_for_the_models(rng):
+    model, g = integrator(dt=1.0), rng.normal(size=(4, 300))
+    with pytest.raises(ux.InputError, match=r"steps by 1, but these trajectories by 1\.08"):
+        fit(integrated(g), model, forcing=g, times=1.08 * np.arange(300))
+    with pytest.raises(ux.InputError, match=r"0\.1 apart"):
+        model.rollout(np.zeros((4, 8)), forcing=g, times=np.r_[0:299, 298.1])
+
+
+def test_bands_are_calibrated_only_on_what_the_model_has_not_seen(rng):
+    whole, rows = Timeline(np.ones((40, 4), bool), np.ones((40, 3), bool)), np.arange(40)
+    split = Split.of(whole, rows, 1, 1, rng, 0.25, rows >= 6)
+    assert split.calibration.rows.tolist() == list(range(6))
+    with pytest.raises(ux.InputError, match="too small to calibrate on"):
+        Split.of(whole, rows, 1, 1, rng, 0.25, rows >= 0)
+
+
+def test_an_overflow_in_calibration_gives_an_infinite_band(rng, tmp_path):
+    model, g = integrator(dt=1.0), rng.normal(size=(4, 6))
+    x, g[0, 3:] = integrated(g), 3e38
+    data = Records(x, model.space, Conditions({}, {"forcing": g}, None, None))
+    model = calibrated(model, data, Windows(np.arange(4), np.zeros(4, int), 6))
+    scores = np.asarray(model.bands.scores)
+    assert np.isinf(scores[0, 3:]).all() and scores[1:].max() < 1e-5
+    assert np.isinf(model.bands.multiples(0.8, np.array([4.0, 4.5]))).all()
+    assert "4 rollouts of 5 steps, for a coverage of up to 80%" in str(model.bands)
+
+
+def test_an_ensemble_learns_no_errors_from_gaps(rng):
+    model, g = integrator(dt=1.0), rng.normal(size=(4, 2))
+    model = dataclasses.replace(model, space=dataclasses.replace(model.space, gaps=True))
+    x = integrated(g) + WAVES[0]
+    x[:2, 0, 1:4] = x[2:, 1, 1:4] = np.nan
+    data = Records(x, model.space, Conditions({}, {"forcing": g}, None, None))
+    _, errors = step_errors(model, data, Windows(np.arange(4), np.zeros(4, int), 2))
+    np.testing.assert_allclose(errors, 0, atol=1e-6)
 
 
 def test_rounded_times_are_even_and_a_missing_month_is_a_break():
@@ -221,3 +282,33 @@ def test_forcing_is_read_from_any_arrangement(tmp_path):
     for change, message in [({"g": later}, "other times"), ({"f": coarse}, "other points")]:
         with pytest.raises(ux.InputError, match=message):
             read(data.assign(change))
+
+
+@pytest.mark.parametrize("north", [75, -75])
+def test_known_fields_lie_on_the_sphere_as_the_states_do(north, rng):
+    u, names = rng.normal(size=(3, 4, 6, 12)), ("run", "time", "lat", "lon")
+    wind = ("run", "time", "component", "lat", "lon"), np.stack([u, -u], axis=2)
+    data = xr.Dataset(
+        {"u": (names, u), "wind": wind, "height": (names[2:], u[0, 0])},
+        {"lat": np.linspace(north, -north, 6), "lon": np.arange(0, 360, 30)},
+    )
+    read = functools.partial(read_functions, data, "u", trajectories=True)
+    first = read(grid="sphere", forcing="wind", parameters="height")
+    for found in (first, read(like=first.space)):
+        np.testing.assert_array_equal(found.forcing["wind"][:][..., 0], found.values[:])
+        np.testing.assert_array_equal(found.parameters[:][0], found.values[:][0, 0])
+
+
+def test_times_are_told_from_temperatures_and_checked_against_one_state(tmp_path):
+    a, path = driven(3, 7), tmp_path / "d.npz"
+    read = functools.partial(read_functions, key="u", trajectories=True)
+    for temperatures, forcing in [(a["t"], "T"), (a["t"][0], "T"), (a["g"], None)]:
+        np.savez(path, u=a["u"], T=temperatures)
+        assert read(path, forcing=forcing).times is None
+    np.savez(path, u=a["u"], t=np.datetime64("2020-01-01") + 2 * np.arange(7) * DAY)
+    np.testing.assert_array_equal(read(path).times[0], 2 * np.arange(7))
+    g = xr.DataArray(a["g"][0], {"valid_time": np.arange(7.0)})
+    variables = {"u": (("run", "time", "x"), a["u"][:, :1]), "g": g, "c": ("run", a["c"])}
+    for forcing, message in [("g", "other times"), ("c", "--parameters")]:
+        with pytest.raises(ux.InputError, match=message):
+            read(xr.Dataset(variables, {"time": [3.0]}), forcing=forcing)

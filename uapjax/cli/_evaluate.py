@@ -171,12 +171,16 @@ def conditional_figure(law: Any, data: Any, classes: Any = None) -> Any:
 
 
 def rollout_figure(model: Any, found: "ux.io.Functions", steps: int = _MOST_STEPS_DRAWN) -> Any:
-    """The first few trajectories beside their rollouts."""
-    x, some, history = found.values[:4], slice(4), model.history
-    end = min(history + steps, x.shape[1] if found.lengths is None else found.lengths[some].min())
+    """The first few trajectories that are long enough, beside their rollouts."""
+    import numpy as np
+
+    (count, frames), history = found.values.shape[:2], model.history
+    lengths = np.full(count, frames) if found.lengths is None else found.lengths
+    some = np.flatnonzero(lengths > history)[:4]
+    x, end = found.values[some], min(history + steps, int(lengths[some].min()))
     past, truth = x[:, :history], x[:, history:end]
     known = _options.known_of(found, some, end, found.space.grid)
     times = None if found.times is None else found.times[some]
     predicted = model.rollout(past, truth.shape[1], times=times, extrapolate=True, **known)
-    first = found.geometry[0] if found.geometry else None
+    first = found.geometry[some[0]] if found.geometry else None
     return ux.plot.rollout(predicted, truth, found.space, initial=past[:, -1], geometry=first)

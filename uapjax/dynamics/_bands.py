@@ -22,6 +22,13 @@ class LeadBands(AbstractFrozen):
     leads: Float[Array, "rollouts steps"]
     units: tuple[float, ...] = eqx.field(static=True)
 
+    def __str__(self) -> str:
+        count, steps = self.scores.shape
+        return (
+            f"bands: from {count} rollouts of {steps} steps, for a coverage of up to "
+            f"{100 * count // (count + 1)}%"
+        )
+
     def multiples(self, coverage: float, leads: np.ndarray) -> np.ndarray:
         """The half widths at these lead times, over `units`."""
         wanted, places = np.unique(leads, return_inverse=True)

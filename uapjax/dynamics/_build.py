@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -38,6 +38,10 @@ class Records(NamedTuple):
 
     def drive(self, model: Stepper, windows: Windows) -> Drive:
         return model.drive(self.conditions.at(windows).loaded(), self.space.grid)
+
+    def without_times(self) -> Self:
+        """For a model with one step, where each window's frames are known to be a step apart."""
+        return self._replace(conditions=self.conditions._replace(times=None))
 
 
 class _Unbuilt(AbstractNetwork):
@@ -190,10 +194,11 @@ def openings(stepper: Stepper, data: Records, rows: np.ndarray, wide: bool) -> n
 
 def with_record(stepper: Stepper, data: Records, training: Windows) -> Stepper:
     """The stepper with a hash of each trajectory's opening, unless many share theirs."""
-    wide = stepper.scaling.needs_float64()
+    before = stepper.trained_on
+    wide = stepper.scaling.needs_float64() if before is None else before.wide
     hashes = openings(stepper, data, np.unique(training.rows), wide)
     is_telling = 2 * len(np.unique(hashes)) > len(hashes)
-    record = TrainingPairs.of(hashes, wide=wide) if is_telling else None
+    record = TrainingPairs.of(hashes, before, wide) if is_telling else before
     return dataclasses.replace(stepper, trained_on=record)
 
 

@@ -10,7 +10,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from .. import diffusion
 from .._host import on_devices
-from ..spaces import Domain
+from ..spaces import Domain, fill_gaps
 from ..training import Options
 from ._build import Records, as_pairs, examples
 from ._errors import ensemble_scores
@@ -41,20 +41,32 @@ def with_scatter(
 ) -> tuple[Stepper, float]:
     """The model with a `Scatter`, and the spread of its held-out ensembles over their error."""
     keys, grid = options.keys(2), data.space.grid
-    rows = examples(model, data, training.few(data.x, *_LEARNED))
-    given, errors = on_devices(_given_and_errors, rows, model.network.chunk(grid), model, grid)
+    given, errors = step_errors(model, data, training.few(data.x, *_LEARNED))
     options = options.with_key(keys[0]).sparing(_FOR_MATCHING * (options.budget.seconds or 0))
     law = diffusion.fit(as_pairs(given, errors, grid), "spectral", **vars(options)).model
     model = dataclasses.replace(model, scatter=Scatter(law, jnp.ones(()), members))
     return _matched(model, data, held_out.few(data.x, *_MATCHED), keys[1])
 
 
+def step_errors(model: Stepper, data: Records, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
+    """What a `Scatter` is given in each window of one step, and the network's error there."""
+    grid, unknown = data.space.grid, None
+    if data.space.masked or data.space.gaps:
+        unknown = np.isnan(data.fields(windows)[:, -2:]).any(axis=1)
+    rows = *examples(model, data, windows), unknown
+    return on_devices(_given_and_errors, rows, model.network.chunk(grid), model, grid)
+
+
 def _given_and_errors(
-    rows: tuple[Array, Array], model: Stepper, grid: Domain
+    rows: tuple[Array, Array, Array | None], model: Stepper, grid: Domain
 ) -> tuple[Array, Array]:
-    features, truth = rows
+    """Errors on land or under gaps mean nothing, so they are interpolated from the others."""
+    features, truth, unknown = rows
     rate = model.network.batch(features, grid, grid)
-    return given_for(features, rate), truth - rate
+    errors = truth - rate
+    if unknown is not None:
+        errors = jax.vmap(lambda u: fill_gaps(u, grid))(jnp.where(unknown, jnp.nan, errors))
+    return given_for(features, rate), errors
 
 
 def _matched(

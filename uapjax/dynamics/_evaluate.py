@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Bool, PRNGKeyArray
 
 from .._errors import InputError, require_counts, require_kind
 from .._types import Data, Indexed, Numbers
@@ -27,9 +27,11 @@ from ._rollout import (
     lead_times,
     meshes_for,
     novelty,
+    scheduled,
     without_gaps,
 )
 from ._stepper import Stepper
+from ._times import Clock, Times
 from ._windows import Timeline, Windows
 
 # Rollouts are compared this many values at a time.
@@ -57,15 +59,17 @@ def evaluate(
     `x`, `parameters`, `forcing`, `times`, `geometry` and `lengths` are as for `fit`. `steps` is by
     default as many as the shortest trajectory has frames for. With `every`, a further rollout
     starts every so many frames, as suits a long record. First frames that `rollout` would refuse
-    are refused, unless `extrapolate` is set.
+    are refused, unless `extrapolate` is set. No rollout crosses a break in the times.
 
-    A model that draws ensembles is also scored by those, with its own number of `members` unless
-    one is given, and from `key` or else the seed 0.
+    On its training grid, a model that draws ensembles is also scored by those, with its own number
+    of `members` unless one is given, and from `key` or else the seed 0.
     """
     require_kind("model", model, Stepper, "a `Stepper`, from `ux.dynamics.fit`")
     data, timeline = _records(model, x, parameters, forcing, times, grid, geometry, lengths)
     windows = _windows(model, timeline, steps, every)
-    members = members or (model.scatter and model.scatter.members)
+    check_members(members)
+    if members is None and model.scatter and data.space.grid == model.space.grid:
+        members = model.scatter.members
     key = jax.random.key(0) if key is None else key
     found = novelty(model, _start(model, data, windows)).check(extrapolate)
     norms, scores = [], []
@@ -84,6 +88,13 @@ def evaluate(
         trained_on=record.count(openings(model, data, rows, record.wide)) if record else 0,
         ensemble=pooled(scores),
     )
+
+
+def check_members(members: int | None) -> None:
+    if members is not None:
+        require_counts(members=members)
+    if members == 1:
+        raise InputError("An ensemble has at least 2 `members`.")
 
 
 def pooled(parts: list[dict[str, list[EnsembleScores]]]) -> dict[str, tuple[EnsembleScores, ...]]:
@@ -112,7 +123,21 @@ def _records(
     conditions = Conditions.of(shape, space, parameters, forcing, times, meshes, lengths)
     check_conditions(model, conditions, shape, space.grid)
     is_step = np.arange(1, shape[1]) < lengths[:, None]
-    return Records(x, space, conditions), Timeline(has_values, is_step)
+    data = Records(x, space, conditions)
+    if conditions.times is not None:
+        is_one_step = model.clock.can_take(np.diff(conditions.times, axis=1))
+        is_step &= ~_breaks(conditions.times, is_step & ~is_one_step)
+        if is_one_step[is_step].all() and model.clock.has_step_of(Clock.of(conditions.times)):
+            data = data.without_times()
+    return data, Timeline(has_values, is_step)
+
+
+def _breaks(times: Times, is_odd: Bool[np.ndarray, "samples _"]) -> Bool[np.ndarray, "samples _"]:
+    """Those of the odd steps that are also unlike the rest of their own trajectory."""
+    breaks = is_odd.copy()
+    for row in np.flatnonzero(is_odd.any(axis=1)):
+        breaks[row] &= ~Clock.of(times[row, None]).can_take(np.diff(times[row]))
+    return breaks
 
 
 def _windows(model: Stepper, timeline: Timeline, steps: int | None, every: int | None) -> Windows:
@@ -151,12 +176,18 @@ def cases(
 
 
 def calibrated(model: Stepper, data: Records, windows: Windows) -> Stepper:
-    """The model with bands from these windows, which it was neither trained nor chosen on."""
+    """The model with bands from these windows, which it was neither trained nor chosen on.
+
+    A rollout that overflows has an infinite score from there on.
+    """
     units = np.multiply(model.increments.deviation, model.scaling.deviation)
     scores, leads = [], []
     for start, truth in cases(model, data, windows):
-        errors = np.abs(forecast(model, start, extrapolate=True) - truth)
-        errors /= np.array(np.where(units > 0, units, np.inf), errors.dtype, ndmin=errors.ndim)
+        with np.errstate(over="ignore", invalid="ignore"):
+            errors = np.abs(scheduled(model, start, extrapolate=True) - truth)
+            errors /= np.array(np.where(units > 0, units, np.inf), errors.dtype, ndmin=errors.ndim)
+            errors = errors.astype(np.float32)
+        errors[np.isnan(errors) & ~np.isnan(truth)] = np.inf
         scores.append(np.fmax.reduce(errors.reshape(*errors.shape[:2], -1), axis=2))
         leads.append(lead_times(model, start))
     scores, leads = (jnp.asarray(np.concatenate(own), np.float32) for own in (scores, leads))

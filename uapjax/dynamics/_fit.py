@@ -1,37 +1,24 @@
-import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._errors import InputError, require_counts
-from .._random import host_generator
 from .._types import Data, Indexed, Numbers
 from ..models import Operator, grid_preset, mesh_preset
 from ..problems import Trajectories
-from ..spaces import Fill, Grid, periodic_space, stated_fills
-from ..training import Fit, Options, Task, planned_steps, resumed, soap, stages_of, train
-from ._build import Records, having_seen, untrained, with_network, with_record
-from ._conditions import Conditions
+from ..spaces import Fill, Grid, stated_fills
+from ..training import Fit, Options, resumed
 from ._constraints import Constraints
-from ._ensemble import with_scatter
-from ._evaluate import calibrated
-from ._frames import checked_lengths, holes_in, space_of, times_of, unpacked
-from ._further import clock_for, continued
-from ._groups import groups_of
+from ._evaluate import check_members
+from ._frames import times_of
+from ._learning import Plan, learned
 from ._meshes import Geometries, Meshes
-from ._objective import Validation, losses, samples_of
 from ._rollout import meshes_for
-from ._stability import Stabiliser
 from ._stepper import Stepper
-from ._times import Clock
-from ._windows import Split, Timeline
+from ._survey import Layout, surveyed
 
 _STEPS = 3000
-# For an ensemble, the share of a budget that the step's mean takes. Its scatter takes the rest.
-_FOR_THE_MEAN = 0.45
-# A trained model goes on at this share of a new one's learning rate.
-_FURTHER_RATE = 0.25
 
 
 def fit(
@@ -90,107 +77,33 @@ def fit(
     trajectories. Its `horizon` is the length of those, and its `baseline` is persistence's error.
     """
     settings = Options.of(options).or_steps(_STEPS if members is None else 2 * _STEPS)
-    keys, fills, times = settings.keys(3), stated_fills(fill), times_of(x, times)
     _check_options(history, unroll, members, calibration)
     trained = model if isinstance(model, Stepper) else None
     if trained is None:
-        meshes, preset = _meshes_and_preset(x, model, geometry, features)
+        meshes, start = _meshes_and_preset(x, model, geometry, features)
         channels, history = channels or (meshes and _usual_channels(x)), history or 1
+    elif history in (None, trained.history):
+        meshes, start, history = meshes_for(trained, geometry, x, None), trained, trained.history
     else:
-        if history not in (None, trained.history):
-            raise InputError(f"This model has a history of {trained.history}; leave that out.")
-        own, history, preset = trained.space, trained.history, None
-        meshes, name = meshes_for(trained, geometry, x, None), own.name
-        channels, gaps = channels or own.channel_axis, gaps or own.gaps
-        fills = own.arrangement.fill if fills is None else fills
+        raise InputError(f"This model has a history of {trained.history}; leave that out.")
+    layout = Layout(grid, meshes, channels, name, gaps, stated_fills(fill)).following(trained)
     if meshes is not None:
-        _check_on_meshes(meshes, grid, conserve_mean, dirichlet, gaps, members)
-    x, grid = unpacked(x, grid, name, fills, meshes, channels)
-    holes, lengths = holes_in(x, name, lengths, gaps), checked_lengths(lengths, x)
-    stated = space_of(x, grid, channels, name, holes.masked, gaps, fills, meshes)
-    constraints = Constraints.of(conserve_mean, dirichlet, stated)
-    if trained is not None:
-        placed = trained.space.holding(stated.shape, None if meshes or not grid else stated.grid)
-        stated = dataclasses.replace(placed, masked=stated.masked, gaps=gaps)
-        constraints = trained.constraints if constraints == Constraints() else constraints
-    shape = len(x), x.shape[1]
-    conditions = Conditions.of(shape, stated, parameters, forcing, times, meshes, lengths)
-    conditions.check_constant(shape[1], stated)
-    clock = Clock.of(conditions.times)
-    clock = clock if trained is None else clock_for(trained, clock)
-    timeline, breaks = _timeline(holes.has_values, lengths, conditions.times, clock)
-
-    def learn(options: Options) -> Fit[Stepper, float]:
-        as_stated, space = options.version == 1, stated
-        if grid is None and isinstance(space.grid, Grid) and not (as_stated or trained):
-            space = periodic_space(space.on(space.grid), x, bounded=bool(constraints.dirichlet))
-        data, given = Records(x, space, conditions), np.arange(len(x)) if as_stated else groups
-        labels, notes = groups_of(x, lengths, conditions, space, given)
-        generator, steps = host_generator(keys[0]), int(unroll or 1)
-        split = Split.of(timeline, labels, history, steps, generator, calibration)
-        training = split.training.windows(history, steps)
-        whole, options = options, options if members is None else options.share(_FOR_THE_MEAN)
-        planned = planned_steps(preset, options)
-        start = untrained(
-            data, training, int(history), constraints, clock, holes.outside, as_stated
-        )
-        if preset is not None:
-            start = with_network(start, preset, data, training, planned, as_stated, keys[1])
-        elif trained is not None:
-            start = continued(trained, data, training, start)
-        validate, network = Validation(start, data, split.held_out, as_stated), start.network
-        updates = options.budget.expected_steps()
-        rate, decay = network.rates(len(training), updates)
-        stabiliser = Stabiliser(start, data, split.training, validate, updates)
-        task = Task(
-            start,
-            samples_of(start, data, training),
-            losses,
-            validate,
-            validate.baseline,
-            baseline_name="repeating the last frame",
-            optimiser=soap(rate if trained is None else _FURTHER_RATE * rate, decay),
-            chunk=network.chunk(space.grid),
-            stages=stages_of(start, space.grid, _usual_change(start)) if planned else (),
-            curriculum=stabiliser if unroll is None and not as_stated else None,
-            settings={"history": history, "unroll": steps, "constraints": repr(constraints)},
-            data=(x, *conditions.arrays),
-            if_poor="Train for longer.",
-        )
-        options = options.or_batch_size(
-            network.batch_size(space.grid, len(training)), len(training)
-        )
-        result = train(task, options.with_key(keys[2]))
-        fitted = with_record(having_seen(result.model, data, training), data, training)
-        notes += [*breaks, *stabiliser.notes(result), *validate.by_quantity(fitted)]
-        figures = {"horizon": validate.horizon, "unroll": steps, "noise": 0.0, **result.figures}
-        if split.calibration is not None:
-            fitted = calibrated(fitted, data, split.calibration)
-        if members is not None:
-            rest = whole.after(options, "ensemble")
-            fitted, ratio = with_scatter(fitted, data, training, split.held_out, members, rest)
-            notes.append(f"ensembles: spread over error {ratio:.2f} on held-out rollouts")
-            figures["spread_over_error"] = ratio
-        return dataclasses.replace(
-            result,
-            model=fitted,
-            seconds=whole.elapsed,
-            notes=notes,
-            measure=f"validation error over {validate.horizon} time steps:",
-            figures=figures,
-        )
-
+        _check_on_meshes(meshes, grid, conserve_mean, dirichlet, layout.gaps, members)
+    survey = surveyed(x, layout, parameters, forcing, times_of(x, times), lengths, trained)
+    constraints = Constraints.of(conserve_mean, dirichlet, survey.data.space)
+    if trained is not None and constraints == Constraints():
+        constraints = trained.constraints
+    plan = Plan(start, int(history), unroll, constraints, groups, members, calibration)
     with settings.kept() as kept:
-        return resumed(learn, kept)
+        return resumed(lambda options: learned(survey, plan, options), kept)
 
 
 def _check_options(
     history: int | None, unroll: int | None, members: int | None, calibration: float
 ) -> None:
-    counts = {"history": history, "unroll": unroll, "members": members}
+    counts = {"history": history, "unroll": unroll}
     require_counts(**{name: count for name, count in counts.items() if count is not None})
-    if members == 1:
-        raise InputError("An ensemble has at least 2 `members`.")
+    check_members(members)
     if not 0 <= calibration <= 0.5:
         raise InputError(f"`calibration` is a share from 0 to 0.5, not {calibration}.")
 
@@ -230,19 +143,3 @@ def _check_on_meshes(
 def _usual_channels(x: Trajectories | Indexed) -> str | None:
     """On meshes, a trajectory's third axis can only hold channels."""
     return "last" if not isinstance(x, Trajectories) and np.ndim(x[0]) > 2 else None
-
-
-def _usual_change(model: Stepper) -> float:
-    return float(np.mean(model.increments.deviation))
-
-
-def _timeline(
-    has_values: np.ndarray, lengths: np.ndarray, times: np.ndarray | None, clock: Clock
-) -> tuple[Timeline, list[str]]:
-    """With what to say of any breaks in the times."""
-    follows = np.arange(1, has_values.shape[1]) < lengths[:, None]
-    is_step = follows if times is None else clock.can_take(np.diff(times, axis=1))
-    notes = [f"steps of {clock} are learned"] if clock.step_range else []
-    if count := np.count_nonzero(follows & ~is_step):
-        notes.append(f"{count} breaks in the times are left out; the other steps are {clock}")
-    return Timeline(has_values, is_step), notes

@@ -3,9 +3,10 @@
 import dataclasses
 
 import numpy as np
+from jaxtyping import Bool
 
 from .._errors import InputError
-from ._build import SURVEYED, Records, check_constraints
+from ._build import SURVEYED, Records, check_constraints, openings
 from ._conditions import FORCING, PARAMETERS
 from ._known import Known, by_their_names
 from ._rollout import check_conditions
@@ -20,12 +21,23 @@ def clock_for(model: Stepper, found: Clock) -> Clock:
         return model.clock
     if model.dt is None and found.step_range is None:
         return found
-    if found.dt is None or not model.clock.can_take(np.array(found.step_range or found.dt)).all():
+    is_possible = model.clock.has_step_of(found)
+    if model.step_range is not None and found.dt is not None:
+        is_possible = model.clock.can_take(np.array(found.step_range or found.dt)).all()
+    if not is_possible:
         raise InputError(
             f"This model steps by {model.clock}, but these trajectories by {found}. Give `times` "
             "with its steps, or fit a new model."
         )
     return model.clock
+
+
+def trained_before(model: Stepper, data: Records) -> Bool[np.ndarray, " trajectories"]:
+    """Which of the trajectories the model is known to have been trained on."""
+    record, rows = model.trained_on, np.arange(len(data.x))
+    if record is None or data.x.shape[1] <= model.history:
+        return np.zeros(len(rows), bool)
+    return record.holds(openings(model, data, rows, record.wide))
 
 
 def continued(model: Stepper, data: Records, training: Windows, fresh: Stepper) -> Stepper:

@@ -343,7 +343,8 @@ def bounds(
         found.warn(bands=True)
     future = forecast(model, start, extrapolate)
     spread = (*range(2, future.ndim),)
-    half = np.expand_dims(multiples, spread) * np.array(model.bands.units, ndmin=future.ndim)
+    units = np.array(model.bands.units, ndmin=future.ndim)
+    half = np.where(units > 0, np.expand_dims(multiples, spread), 0) * units
     half = np.where(np.expand_dims(found.unusual, (1, *spread)), np.inf, half).astype(future.dtype)
     return start.space.from_field(future - half), start.space.from_field(future + half)
 

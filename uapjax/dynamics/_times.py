@@ -12,6 +12,8 @@ from .._host import require_memory
 _ROUNDING = 0.05
 # Over many steps, rounding does not add up; so their mean must agree to this share.
 _DRIFT = 0.005
+# Two records have the same step if their means agree to this share.
+_SAME_STEP = 0.01
 # If this share of the steps are alike, the others are breaks in an even record.
 _MOSTLY = 0.9
 # Among uneven steps, one this many times as long as most of them is a break too.
@@ -78,6 +80,12 @@ class Clock(NamedTuple):
             return (steps >= shortest / _MARGIN) & (steps <= longest * _MARGIN)
         return np.abs(steps / (self.dt or np.nan) - 1) <= 2 * _ROUNDING
 
+    def has_step_of(self, other: Self) -> bool:
+        """Whether both are even, with the same step."""
+        if self.dt is None or other.dt is None or self.step_range or other.step_range:
+            return False
+        return abs(self.dt / other.dt - 1) <= _SAME_STEP
+
     def __str__(self) -> str:
         if self.step_range is not None:
             return "{:.4g} to {:.4g}".format(*self.step_range)
@@ -139,6 +147,7 @@ def _counts(times: Times, clock: Clock, extrapolate: bool) -> Float[np.ndarray, 
     if clock.step_range is None:
         taken = np.cumsum(counts, axis=1)
         fits = _is_rounding((times[:, 1:] - times[:, :1]) / clock.dt - taken, taken)
+        fits &= np.abs(steps / clock.dt - counts) <= 2 * _ROUNDING + _DRIFT * counts
         remedy = "Give times that are whole steps apart, or train on steps of several lengths."
     else:
         fewest = np.ceil(steps / (_MARGIN * clock.step_range[1]))

@@ -132,8 +132,12 @@ class Split(NamedTuple):
         unroll: int,
         generator: np.random.Generator,
         calibration: float = 0.0,
+        seen: Bool[np.ndarray, " trajectories"] | None = None,
     ) -> Self:
-        """Whole groups of trajectories are held out; of a single trajectory, its last stretch."""
+        """Whole groups of trajectories are held out; of a single trajectory, its last stretch.
+
+        Of several, those that the model has `seen` are the last to validate, and never calibrate.
+        """
         horizon, rows, apart = max(_HORIZON, unroll), np.arange(len(groups)), None
         if len(rows) == 1:
             time = 1 + int(np.flatnonzero(timeline.has_values[0])[-1])
@@ -145,20 +149,31 @@ class Split(NamedTuple):
             _require_windows(training, history, unroll, "train on")
             known = timeline.within(rows, 0, time)
             return cls(training, _rollouts(known, rows, history, horizon, end - history), apart)
+        seen = np.zeros(len(rows), bool) if seen is None else seen
         rows = np.unique(_require_windows(timeline, history, unroll, "train on").rows)
         if calibration:
-            rows, others = _split(rows, groups, round(calibration * len(rows)), generator)
+            rows, others = _split(rows, groups, round(calibration * len(rows)), generator, seen)
+            if not len(others := others[~seen[others]]):
+                raise InputError(
+                    "The model was trained on these trajectories, so its errors there are too "
+                    "small to calibrate on. Add some that it has not seen, or leave out "
+                    "`calibration`."
+                )
             apart = _rollouts(timeline, others, history, timeline.has_values.shape[1]).ends()[0]
         count = int(np.clip(np.ceil(_SHARE * len(rows)), 1, _MOST_HELD_OUT))
-        rows, held_out = _split(rows, groups, count, generator)
+        rows, held_out = _split(rows, groups, count, generator, seen)
         held_out = held_out[spread(len(held_out), _MOST_HELD_OUT)]
         return cls(timeline.within(rows), _rollouts(timeline, held_out, history, horizon), apart)
 
 
 def _split(
-    rows: np.ndarray, groups: np.ndarray, count: int, generator: np.random.Generator
+    rows: np.ndarray,
+    groups: np.ndarray,
+    count: int,
+    generator: np.random.Generator,
+    seen: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    staying, leaving = split_rows(groups[rows], max(count, 1), generator)
+    staying, leaving = split_rows(groups[rows], max(count, 1), generator, seen[rows])
     return np.sort(rows[staying]), np.sort(rows[leaving])
 
 

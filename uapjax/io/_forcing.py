@@ -8,12 +8,13 @@ from .._errors import InputError
 from .._host import subset
 from ..spaces import Space, blank_fills
 from ._entries import Entry, Ids
-from ._functions import TIMES, Functions, read_array, time_stride
+from ._functions import Functions, read_array, time_keys, time_stride
 from ._labelled._dates import as_numbers, first_date
 from ._labelled._months import by_months
 from ._labelled._order import named_like
 from ._labelled._roles import first_with
 from ._request import Request, Wanted, oriented
+from ._spheres import on_sphere_of
 
 # A forcing's points and times are the states' if they agree to this share of a cell or a step.
 _ROUNDING = 0.05
@@ -74,12 +75,14 @@ def _as_states_are_read(request: Request, space: Space) -> Request:
 def _named_times(request: Request, states: Functions) -> list[np.ndarray]:
     """An array named for time, with a row for each sample; for a model, one that goes on too."""
     frames, found = states.values.shape[1] if states.has_time else 1, []
-    for key in (key for key in request.file.keys if key.casefold() in TIMES):
+    for key in (key for key in time_keys(request) if key not in states.space.parts):
         entry = request.file.entry(key)
         if len(entry.shape) in (1, 2) and entry.stored.dtype.kind in "iufmM":
             times = _by_frame(request, entry, states.space)
             times = np.stack([as_numbers(row) for row in times])
             is_long_enough = times.shape[1] == frames or (request.like and times.shape[1] > frames)
+            if key == "T" and (np.diff(times, axis=1) <= 0).any():
+                continue  # a temperature
             if len(times) in (1, len(states.values)) and is_long_enough and times.shape[1] > 1:
                 found.append(times)
     return found
@@ -105,9 +108,10 @@ def _field(request: Request, entry: Entry, name: str, states: Functions) -> Func
     if not (entry.dimensions or axes):
         arrangement = dataclasses.replace(arrangement, sample_axis="none")
     has_channels = not entry.dimensions and axes > (arrangement.sample_axis != "none")
+    has_channels = has_channels or any(own.role in ("channel", "label") for own in entry.dimensions)
     channels = (space.channel_axis or "last") if has_channels else None
     plain = Request(request.file, arrangement, None, (), channels, request.limit, trajectories=True)
-    plain = dataclasses.replace(plain, spool=request.spool)
+    plain = on_sphere_of(dataclasses.replace(plain, spool=request.spool), space)
     found = read_array(Wanted(named_like(oriented(plain, space), space), entry, name, name))
     own, grid = found.space.grid, space.grid
     is_elsewhere = own.shape != grid.shape
@@ -123,7 +127,12 @@ def _field(request: Request, entry: Entry, name: str, states: Functions) -> Func
 
 
 def _numbers(request: Request, entry: Entry, name: str, space: Space) -> Functions:
-    values = _by_frame(request, entry, space)
+    values, names = _by_frame(request, entry, space), tuple(own.name for own in entry.dimensions)
+    if names and names == space.arrangement.dimensions[:1]:
+        raise InputError(
+            f"The forcing {name!r} has one value for each {names[0]!r}, and no time. Name it with "
+            "--parameters."
+        )
     if values.dtype.kind not in "biufc" or values.ndim not in (2, 3):
         raise InputError(
             f"The forcing {name!r} has shape {entry.shape}. It must have numbers, or a field on "
@@ -181,8 +190,7 @@ def _check_times(forcing: Functions, states: Functions, name: str) -> None:
     dates = [own.space.arrangement.first_date for own in (forcing, states)]
     differ = all(dates) and dates[0] != dates[1]
     if forcing.times is not None and states.times is not None:
-        shared = min(forcing.times.shape[1], states.times.shape[1])
-        differ = differ or not _agree(forcing.times[0, :shared], states.times[0, :shared])
+        differ = differ or not _agree(*sorted([forcing.times[0], states.times[0]], key=len))
     if differ:
         raise InputError(
             f"The forcing {name!r} is given at other times than the states. Interpolate it to "
@@ -190,5 +198,7 @@ def _check_times(forcing: Functions, states: Functions, name: str) -> None:
         )
 
 
-def _agree(a: np.ndarray, b: np.ndarray) -> bool:
-    return bool(np.all(np.abs(a - b) <= _ROUNDING * np.abs(np.diff(b)).min(initial=np.inf)))
+def _agree(first: np.ndarray, points: np.ndarray) -> bool:
+    """Whether the `points` begin with these."""
+    cell = np.abs(np.diff(points)).min(initial=np.inf)
+    return bool(np.all(np.abs(first - points[: len(first)]) <= _ROUNDING * cell))

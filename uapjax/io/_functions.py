@@ -15,6 +15,7 @@ from ..spaces._sphere import check_two_axes, latitudes_named
 from ._axes import axis_at, axis_within, places_on, rising, strided, time_step
 from ._coordinates import names_for
 from ._entries import Coordinates, Entry, Ids, with_axes
+from ._labelled._dates import as_numbers
 from ._labelled._months import by_months
 from ._labelled._order import ordered_by_name, remembered
 from ._layouts._deepxde import unflattened
@@ -268,10 +269,17 @@ def _coordinates(request: Request, entry: Entry, axes: list[int]) -> list[Any]:
 
 def _times(request: Request, count: int) -> Coordinates | None:
     """The times of trajectories' states, if a vector beside them is named so."""
-    for key in () if request.file.is_table else request.file.keys:
-        if key.casefold() in TIMES and request.file.entry(key).shape == (count,):
-            return Coordinates(request.file[key])
+    for key in () if request.file.is_table else time_keys(request):
+        if request.file.entry(key).shape == (count,):
+            return Coordinates(as_numbers(request.file[key]))
     return None
+
+
+def time_keys(request: Request) -> list[str]:
+    """The arrays that are named for time. A parameter or a forcing named T is a temperature."""
+    is_temperature = "T" in (*request.arrangement.parameters, *request.arrangement.forcing)
+    keys = [key for key in request.file.keys if key.casefold() in TIMES]
+    return [key for key in keys if key != "T" or not is_temperature]
 
 
 def _axis(size: int, t: Any, layout: str, stride: int, known: Any, name: str) -> Axis:

@@ -12,6 +12,7 @@ from ._entries import Entry
 from ._functions import Functions, read_array
 from ._labelled._order import named_like
 from ._request import Request, Wanted, oriented
+from ._spheres import on_sphere_of
 
 
 def parameter_names(request: Request) -> tuple[str, ...]:
@@ -94,6 +95,7 @@ def _field(request: Request, entry: Entry, name: str, space: Space) -> Functions
     if not on_the_grid:
         return None
     plain = Request(request.file, arrangement, limit=request.limit, spool=request.spool)
+    plain = on_sphere_of(plain, space)
     field = read_array(Wanted(named_like(oriented(plain, space), space), entry, name, name))
     return field._replace(space=field.space.on(space.grid))
 

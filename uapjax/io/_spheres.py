@@ -1,13 +1,14 @@
 """The axes of a sphere, from a file's coordinates, the options, and the sphere that a model has."""
 
 import contextlib
+import dataclasses
 import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
 from .._errors import InputError
-from ..spaces import Axis, Latitudes, Sphere
+from ..spaces import Axis, Latitudes, Space, Sphere
 from ..spaces._sphere import latitudes_named, longitudes_at
 from ._entries import Coordinates, Entry
 from ._request import Request
@@ -17,6 +18,13 @@ def asks_for_sphere(request: Request) -> bool:
     """Whether the options or the model say that functions of two variables are on a sphere."""
     grid = request.like.grid if request.like else request.grid
     return isinstance(grid, Sphere) or any(map(latitudes_named, request.layouts))
+
+
+def on_sphere_of(request: Request, lender: Space) -> Request:
+    """For an array on another's grid. If that is a sphere, its latitudes must fall too."""
+    if isinstance(lender.grid, Sphere):
+        return dataclasses.replace(request, grid=lender.grid)
+    return request
 
 
 def is_on_sphere(request: Request, coordinates: Sequence[Coordinates | None]) -> bool:
@@ -45,7 +53,7 @@ def sphere_axis(
     """Axis 0, of latitudes, or axis 1. Any coordinates `t` run in the sphere's direction."""
     if t is None:
         known = _assumed(request).axes[number]
-        if request.like and len(range(0, size, stride)) == known.size:
+        if (request.like or request.grid) and len(range(0, size, stride)) == known.size:
             return known
         t = known.resized(size).points
     try:
