@@ -189,15 +189,16 @@ def test_bands_are_calibrated_only_on_what_the_model_has_not_seen(rng):
         Split.of(whole, rows, 1, 1, rng, 0.25, rows >= 0)
 
 
-def test_an_overflow_in_calibration_gives_an_infinite_band(rng, tmp_path):
+def test_bands_outlast_an_overflow_and_an_empty_frame(rng, tmp_path):
     model, g = integrator(dt=1.0), rng.normal(size=(4, 6))
-    x, g[0, 3:] = integrated(g), 3e38
+    x = integrated(g)
+    x[1, 2], g[0, 3:] = np.nan, 3e38
     data = Records(x, model.space, Conditions({}, {"forcing": g}, None, None))
     model = calibrated(model, data, Windows(np.arange(4), np.zeros(4, int), 6))
-    scores = np.asarray(model.bands.scores)
-    assert np.isinf(scores[0, 3:]).all() and scores[1:].max() < 1e-5
-    assert np.isinf(model.bands.multiples(0.8, np.array([4.0, 4.5]))).all()
-    assert "4 rollouts of 5 steps, for a coverage of up to 80%" in str(model.bands)
+    ux.save(tmp_path / "bands.uap", model.bands)
+    bands = ux.load(tmp_path / "bands.uap")
+    np.testing.assert_allclose(bands.multiples(0.8, np.array([2, 4.5])), [0, np.inf], atol=1e-5)
+    assert "4 rollouts of 5 steps, for a coverage of up to 80%" in str(bands)
 
 
 def test_an_ensemble_learns_no_errors_from_gaps(rng):

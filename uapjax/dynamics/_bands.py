@@ -1,6 +1,9 @@
 """Split-conformal bands for rollouts, with a width for each lead time."""
 
+from typing import Self
+
 import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -10,6 +13,8 @@ from ..models import conformal_quantile
 
 # Lead times are stored in float32.
 _ROUNDING = 1e-5
+# A model file holds only finite numbers, so these scores stand for NaN and for infinity.
+_NOT_OBSERVED, _OVERFLOW = -1.0, float(np.finfo(np.float32).max)
 
 
 class LeadBands(AbstractFrozen):
@@ -21,6 +26,13 @@ class LeadBands(AbstractFrozen):
     scores: Float[Array, "rollouts steps"]
     leads: Float[Array, "rollouts steps"]
     units: tuple[float, ...] = eqx.field(static=True)
+
+    @classmethod
+    def of(cls, scores: np.ndarray, leads: np.ndarray, units: np.ndarray) -> Self:
+        """A score is NaN for a frame of which nothing was observed, and may be infinite."""
+        scores = np.where(np.isnan(scores), _NOT_OBSERVED, np.minimum(scores, _OVERFLOW))
+        scores, leads = scores.astype(np.float32), leads.astype(np.float32)
+        return cls(jnp.asarray(scores), jnp.asarray(leads), tuple(units.tolist()))
 
     def __str__(self) -> str:
         count, steps = self.scores.shape
@@ -49,6 +61,6 @@ class LeadBands(AbstractFrozen):
 
 def _scores_at(wanted: np.ndarray, leads: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Interpolated between the frames that were observed, and NaN after the last."""
-    observed = ~np.isnan(scores)
+    observed, scores = scores != _NOT_OBSERVED, np.where(scores < _OVERFLOW, scores, np.inf)
     found = np.interp(wanted, leads[observed], scores[observed])
     return np.where(wanted <= leads[observed][-1] * (1 + _ROUNDING), found, np.nan)

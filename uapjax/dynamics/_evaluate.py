@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Iterator
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, PRNGKeyArray
 
@@ -186,9 +185,8 @@ def calibrated(model: Stepper, data: Records, windows: Windows) -> Stepper:
         with np.errstate(over="ignore", invalid="ignore"):
             errors = np.abs(scheduled(model, start, extrapolate=True) - truth)
             errors /= np.array(np.where(units > 0, units, np.inf), errors.dtype, ndmin=errors.ndim)
-            errors = errors.astype(np.float32)
         errors[np.isnan(errors) & ~np.isnan(truth)] = np.inf
         scores.append(np.fmax.reduce(errors.reshape(*errors.shape[:2], -1), axis=2))
         leads.append(lead_times(model, start))
-    scores, leads = (jnp.asarray(np.concatenate(own), np.float32) for own in (scores, leads))
-    return dataclasses.replace(model, bands=LeadBands(scores, leads, tuple(units.tolist())))
+    bands = LeadBands.of(np.concatenate(scores), np.concatenate(leads), units)
+    return dataclasses.replace(model, bands=bands)
