@@ -307,8 +307,9 @@ def test_a_set_of_the_well_with_its_parameters_and_constant_fields(run, rng):
     expected = np.mean(norms(np.load("p.npy") - p[:, 1:4]) / norms(p[:, 1:4]))
     assert errors["relative_l2"] == pytest.approx(expected, rel=1e-4)
     save_well("runs/c.hdf5", p, density, 1.5, step=0.2)
-    assert "c.hdf5" in (message := run("fit runs --model trajectory --out m.uap", 1))
-    assert "0.2 apart in time" in message
+    assert "0.2 apart in time" in run("evaluate m.uap runs/c.hdf5", 1)
+    steps = np.diff(ux.io.read_functions("runs", trajectories=True).times)
+    assert steps[-1, 0] == pytest.approx(0.2) and steps[0, 0] == pytest.approx(0.1)
 
 
 def test_named_dimensions_may_differ_in_order_and_direction(rng):

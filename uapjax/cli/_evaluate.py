@@ -53,12 +53,11 @@ def evaluate(
     paired = operator or getattr(fitted, "given_space", None)
     if not paired and target:
         raise ux.InputError(f"{model} was learned from one array, so it takes no targets.")
-    if training and (
-        paired or getattr(fitted, "region", None) or isinstance(fitted, ux.dynamics.Stepper)
-    ):
+    is_stepper = bool(isinstance(fitted, ux.dynamics.Stepper))
+    if training and (paired or getattr(fitted, "region", None) or is_stepper):
         raise ux.InputError("--training is for models from --generative on a grid; leave it out.")
     stepping = {"steps": rollout, "every": every, "members": members}
-    if any(stepping.values()) and not isinstance(fitted, ux.dynamics.Stepper):
+    if any(stepping.values()) and not is_stepper:
         raise ux.InputError("--rollout, --every and --members are for trajectory models.")
     if isinstance(fitted, ux.diffusion.Diffusion):
         if fitted.region is None:

@@ -35,9 +35,6 @@ Float64 = Annotated[bool, Option("--float64", help="Compute in double precision.
 Reading = dict[str, Any]
 type _Space = ux.spaces.Space[ux.spaces.Domain]
 
-# A file's time step is a model's if they differ by this share.
-_SAME_STEP = 0.01
-
 _READING = {
     "sample_axis": (
         str,
@@ -162,16 +159,9 @@ def trajectories(
     like = rearranged(stepper.space, time_step=step, forcing=forcing)
     if stepper.geometry is not None:
         mesh = stepper.geometry.space
-        found = ux.io.read_mesh_trajectories(data, key, like=like, mesh=mesh, **reading)
-    else:
-        refuse_meshes(reading, "A trajectory model on a grid")
-        found = ux.io.read_functions(data, key, like=like, **reading)
-    if step and abs((own := found.space.arrangement.time_step or step) - step) > _SAME_STEP * step:
-        raise ux.InputError(
-            f"The states of {like.name!r} are {own:g} apart in time, but the model steps by "
-            f"{step:g}. Give --stride one number for time and one for each other axis."
-        )
-    return found
+        return ux.io.read_mesh_trajectories(data, key, like=like, mesh=mesh, **reading)
+    refuse_meshes(reading, "A trajectory model on a grid")
+    return ux.io.read_functions(data, key, like=like, **reading)
 
 
 def known_of(found: "ux.io.Functions", rows: Any, frames: int, grid: Any) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any, NamedTuple
 
-from .._errors import require_known
+from .._errors import InputError, require_known
 from .._host import Samples
 from ..spaces import Product, Side, Space
 from ._axis_roles import with_channel_options, with_rows, with_states
@@ -26,6 +26,9 @@ from ._request import (
 )
 from ._sample_axes import check_counts, with_sample_axes
 from ._sides import Group, joined, read_sides, wanted_from
+
+# A file's time step is a model's if they differ by this share.
+_SAME_STEP = 0.01
 
 
 class Inputs(NamedTuple):
@@ -73,6 +76,15 @@ def _groups(request: Request, key: str | None, like: Side | None) -> list[Group]
     return read_sides(sides, [like])[0]
 
 
+def _check_step(found: Space, like: Space) -> None:
+    own, step = found.arrangement.time_step, like.arrangement.time_step
+    if own and step and abs(own - step) > _SAME_STEP * step:
+        raise InputError(
+            f"The states of {like.name!r} are {own:g} apart in time, but the model steps by "
+            f"{step:g}. Give --stride one number for time and one for each other axis."
+        )
+
+
 def read_functions(
     path: Sources,
     key: str | None = None,
@@ -97,6 +109,8 @@ def read_functions(
     request = dataclasses.replace(request, trajectories=trajectories, lone=lone, finest=finest)
     groups = _groups(request, key, like)
     check_options(options, (request,), (joined(groups),), grid)
+    if like is not None and trajectories is not False:
+        _check_step(groups[0].found.space, like)
     names, driving = parameter_names(request), request.arrangement.forcing
 
     def extract(groups: list[Group]) -> list[Functions]:
