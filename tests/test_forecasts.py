@@ -14,6 +14,9 @@ import xarray as xr
 
 import uapjax as ux
 from uapjax.dynamics import evaluate, fit
+from uapjax.dynamics._known import Drive
+from uapjax.dynamics._objective import Window
+from uapjax.dynamics._stability import with_noise
 from uapjax.training import AbstractCurriculum, Checkpoints, Exercise, Options, Task, train
 
 SMALL = functools.partial(ux.models.spectral_operator, width=8, depth=1, modes=2)
@@ -46,6 +49,19 @@ def test_noise_is_added_only_if_long_rollouts_need_it(start):
     result = fit(x, preset, grid="periodic", steps=3000, optimiser=optimiser)
     assert (result.noise > 0) == (start > 0) == ("strayed" in str(result))
     assert np.abs(result.model.rollout(x[:2, 0], 400)).max() < 1.2
+
+
+def test_noise_keeps_the_constraints(key):
+    plain, kept = ux.spaces.Scaling.identity(1), ux.dynamics.Constraints(True, True)
+    model = ux.dynamics.Stepper(
+        Matrix(jnp.eye(6)), ux.spaces.Space(ux.Grid(6)), plain, plain, 2, kept
+    )
+    frames = jax.jit(with_noise, static_argnums=0)(
+        0.5, model, Window(jnp.zeros((3, 3, 6, 1)), Drive()), key
+    ).frames
+    frames = np.asarray(frames)
+    assert frames[:, :2, 1:-1].all() and not frames[:, 2].any() and not frames[:, :, [0, -1]].any()
+    np.testing.assert_allclose(frames.sum(axis=2), 0, atol=1e-6)
 
 
 class Moving(AbstractCurriculum):

@@ -97,7 +97,8 @@ def predict(
     def write(sources: list[Path], path: Path, picture: Path | None) -> None:
         if isinstance(fitted, ux.dynamics.Stepper):
             found = _options.trajectories(sources, input, fitted, trajectories=None, **reading)
-            asked = rollout, lead_times, resolution, members, seed, coverage, extrapolate
+            seeds = seed, files.index(sources[0])
+            asked = rollout, lead_times, resolution, members, seeds, coverage, extrapolate
             with ux.io.naming_files(found.ids):
                 outputs, missing = _rollout.rollout(fitted, found, path, _rollout.Asked(*asked)), 0
         else:

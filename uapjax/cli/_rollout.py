@@ -26,7 +26,8 @@ class Asked(NamedTuple):
     lead_times: str | None
     resolution: str | None
     members: int | None
-    seed: int
+    seeds: tuple[int, int]
+    """The user's seed, and the number of the file if each has its own output."""
     coverage: float | None
     extrapolate: bool
 
@@ -57,8 +58,8 @@ def rollout(
         given: dict[str, Any] = known(rows) | {"times": None if times is None else times[rows]}
         given |= {"extrapolate": asked.extrapolate}
         if asked.members is not None:
-            place = np.arange(len(x))[rows][0]
-            key = jax.random.fold_in(jax.random.key(asked.seed), place)
+            key = jax.random.fold_in(jax.random.key(asked.seeds[0]), asked.seeds[1])
+            key = jax.random.fold_in(key, np.arange(len(x))[rows][0])
             given |= {"members": asked.members, "key": key}
         with warnings.catch_warnings(action="ignore"):  # they are counted below, for all parts
             future = model.rollout(first(rows), steps, **given)

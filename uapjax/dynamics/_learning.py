@@ -11,7 +11,7 @@ from .._random import host_generator
 from .._types import Numbers
 from ..models import Operator
 from ..spaces import Grid, periodic_space
-from ..training import Fit, Options, Task, planned_steps, soap, stages_of, train
+from ..training import Fit, Options, Task, planned_steps, soap, stages_of, train, tuning_soap
 from ._build import Records, having_seen, untrained, with_network, with_record
 from ._constraints import Constraints
 from ._ensemble import with_scatter
@@ -26,8 +26,6 @@ from ._windows import Split, Windows
 
 # For an ensemble, the share of a budget that the step's mean takes. Its scatter takes the rest.
 _FOR_THE_MEAN = 0.45
-# A trained model goes on at this share of a new one's learning rate.
-_FURTHER_RATE = 0.25
 
 
 class Plan(NamedTuple):
@@ -118,6 +116,8 @@ def _trained(
     validate, network = Validation(start, data, split.held_out, options.version == 1), start.network
     updates = options.budget.expected_steps()
     rate, decay = network.rates(len(training), updates)
+    is_trained = isinstance(plan.model, Stepper)
+    optimiser = tuning_soap(rate, len(training)) if is_trained else soap(rate, decay)
     stabiliser = Stabiliser(start, data, split.training, validate, updates)
     usual_change = float(np.mean(start.increments.deviation))
     task = Task(
@@ -127,7 +127,7 @@ def _trained(
         validate,
         validate.baseline,
         baseline_name="repeating the last frame",
-        optimiser=soap(_FURTHER_RATE * rate if isinstance(plan.model, Stepper) else rate, decay),
+        optimiser=optimiser,
         chunk=network.chunk(grid),
         stages=stages_of(start, grid, usual_change) if planned else (),
         curriculum=stabiliser if plan.unroll is None else None,

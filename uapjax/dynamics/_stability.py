@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from ..training import AbstractCurriculum, Exercise, Fit
+from ..training import AbstractCurriculum, Exercise, Fit, root_mean_squares
 from ._build import SURVEYED, Records
 from ._objective import Validation, Window, losses, samples_of
 from ._rollout import run
@@ -23,6 +23,8 @@ _TOO_FAR = 1.5
 _SMALL_ERROR = 0.1
 # Each time that noise has not been enough, it grows by this factor.
 _LOUDER = 3
+# In deviations of the increments.
+_LOUDEST = 1.0
 _UNROLL = 3
 
 
@@ -54,9 +56,9 @@ class Stabiliser(AbstractCurriculum):
         if self.strays_after(model) is None:
             return lesson
         if not lesson:
-            return {"noise": self._error_in_a_step(model), "unroll": 1}
+            return {"noise": min(self._error_in_a_step(model), _LOUDEST), "unroll": 1}
         can_unroll = len(self.training.windows(model.history, _UNROLL)) > 0
-        noise = min(_LOUDER * lesson["noise"], 1.0)
+        noise = min(_LOUDER * lesson["noise"], _LOUDEST)
         return {"noise": noise, "unroll": _UNROLL if can_unroll else 1}
 
     def notes(self, result: Fit[Stepper, float]) -> list[str]:
@@ -105,16 +107,19 @@ class Stabiliser(AbstractCurriculum):
         own = self.validation
         first, last = self._sizes(own.initial[:, -1]), self._sizes(own.truth[:, -1])
         seen = np.vstack([self._sizes(self.data.fields(windows)[:, -1]), first, last])
-        return seen.max(axis=0), np.maximum(np.mean(last - first, axis=0), 0)
+        # A trial repeats one window's forcing, so it may grow as fast as any window does.
+        growth = (np.max if self.start.forcing else np.mean)(last - first, axis=0)
+        return seen.max(axis=0), np.maximum(growth, 0)
 
     def _sizes(self, fields: np.ndarray) -> np.ndarray:
         """Each field's largest standardised value, and the size of its changes along each axis."""
         with np.errstate(over="ignore", invalid="ignore"):
             u = self.start.scaling.encode(fields.astype(float))
-            rows = lambda values: np.nan_to_num(values).reshape(len(u), -1)
-            axes = range(1, 1 + len(self.data.space.grid.axes))
-            changes = [np.sqrt(np.mean(rows(np.diff(u, axis=i)) ** 2, axis=1)) for i in axes]
-            return np.stack([np.abs(rows(u)).max(axis=1), *changes], axis=1)
+            sizes = [np.abs(np.nan_to_num(u)).reshape(len(u), -1).max(axis=1)]
+            for axis in range(len(self.data.space.grid.axes)):
+                changes = np.diff(u, axis=1 + axis)
+                sizes.append(np.nan_to_num(root_mean_squares(changes, np.ones(changes[0].size))))
+            return np.stack(sizes, axis=1)
 
     def _error_in_a_step(self, model: Stepper) -> float:
         """In deviations of the increments, which differ by channel."""
@@ -125,7 +130,7 @@ class Stabiliser(AbstractCurriculum):
         units = np.array(model.increments.deviation)
         errors = ((predicted - truth) / np.where(units > 0, units, np.nan)).ravel()
         errors = errors[np.isfinite(errors)]
-        return float(np.sqrt(np.mean(errors**2))) if errors.size else 0.0
+        return float(np.sqrt(np.mean(errors**2))) if errors.size else _LOUDEST
 
 
 def with_noise(size: float, model: Stepper, batch: Window, key: PRNGKeyArray) -> Window:
@@ -133,4 +138,11 @@ def with_noise(size: float, model: Stepper, batch: Window, key: PRNGKeyArray) ->
     given, truth = batch.frames[:, : model.history], batch.frames[:, model.history :]
     deviations = size * np.array(model.increments.deviation, given.dtype, ndmin=given.ndim)
     noise = deviations * jax.random.normal(key, given.shape, given.dtype)
-    return batch._replace(frames=jnp.concat([given + noise, truth], axis=1))
+    space, weights = model.space, model.node_weights(batch.drive)
+    has_nan = space.masked or space.gaps or bool(space.mesh)
+    # A step keeps the constrained values that it is given, so those must stay right.
+    noisy = [
+        model.constraints.project(u + extra, u, space.grid, model.scaling, has_nan, weights)
+        for u, extra in zip(jnp.unstack(given, axis=1), jnp.unstack(noise, axis=1), strict=True)
+    ]
+    return batch._replace(frames=jnp.concat([jnp.stack(noisy, axis=1), truth], axis=1))

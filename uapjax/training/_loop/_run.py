@@ -36,6 +36,8 @@ _LAST_REFINED = 0.8
 _WORTH_COMPILING = 5
 # A loss has levelled off when it keeps this share of itself from one validation to the next.
 _LEVEL = 0.8
+# A model with this many times the baseline's error replaces none from an earlier lesson.
+_FAILED = 10
 
 
 class Record(NamedTuple):
@@ -135,7 +137,7 @@ class Run:
             at.total, self.pace.reserve = 0.0, since(checked)
             if not math.isfinite(error):
                 return "diverged"
-            if error < at.least or at.outdated:
+            if error < at.least or (at.outdated and error < _FAILED * task.baseline):
                 self.best, at.least, at.best_stage, at.outdated = current, error, at.stage, False
             if _EARLY_STOP_FRACTION <= check < 1 and at.least > task.give_up:
                 return "stopped"
