@@ -124,7 +124,7 @@ def test_predictions_at_another_resolution_and_in_a_table(mixed, run):
 
 
 def test_large_predictions_are_written_part_by_part(mixed, run, monkeypatch):
-    monkeypatch.setattr("uapjax.cli._predict._MOST_HELD", 2**10)
+    monkeypatch.setattr("uapjax.cli._outputs._MOST_HELD", 2**10)
     np.savez("new.npz", **(new := problem(5, seed=1)))
     run(f"predict {mixed} new.npz --out p.h5")
     for name in ("u", "drag"):

@@ -17,7 +17,7 @@ from ..training import fingerprints
 from ._conditions import FORCING, PARAMETERS, Conditions
 from ._constraints import Constraints
 from ._known import Drive, Known, matched
-from ._rollout import strongest, without_gaps
+from ._start import strongest, without_gaps
 from ._stepper import Stepper
 from ._times import Clock
 from ._windows import Windows

@@ -18,17 +18,8 @@ from ._conditions import Conditions
 from ._errors import RolloutErrors, ensemble_scores, frame_norms
 from ._frames import checked_lengths, holes_in, times_of, unpacked
 from ._meshes import Geometries
-from ._rollout import (
-    Start,
-    check_conditions,
-    checked_states,
-    forecast,
-    lead_times,
-    meshes_for,
-    novelty,
-    scheduled,
-    without_gaps,
-)
+from ._rollout import forecast, lead_times, scheduled
+from ._start import Start, check_conditions, checked_states, meshes_for, novelty, without_gaps
 from ._stepper import Stepper
 from ._times import Clock, Times
 from ._windows import Timeline, Windows

@@ -14,7 +14,7 @@ from ._evaluate import check_members
 from ._frames import times_of
 from ._learning import Plan, learned
 from ._meshes import Geometries, Meshes
-from ._rollout import meshes_for
+from ._start import meshes_for
 from ._stepper import Stepper
 from ._survey import Layout, surveyed
 

@@ -9,7 +9,7 @@ from .._errors import InputError
 from ._build import SURVEYED, Records, check_constraints, openings
 from ._conditions import FORCING, PARAMETERS
 from ._known import Known, by_their_names
-from ._rollout import check_conditions
+from ._start import check_conditions
 from ._stepper import Stepper
 from ._times import Clock
 from ._windows import Windows

@@ -12,7 +12,8 @@ from ..training import Loss
 from ._build import Records
 from ._errors import RolloutErrors, frame_norms, quantities_of
 from ._known import Drive
-from ._rollout import run, without_gaps
+from ._rollout import run
+from ._start import without_gaps
 from ._stepper import Stepper
 from ._windows import Windows
 

@@ -15,7 +15,7 @@ from .._types import AnyArray, Data, Indexed, Keys, Numbers
 from ..composition import iterate
 from ..models import AbstractNetwork, Novelty, Seen, TrainingPairs
 from ..spaces import Domain, Geometry, Grid, Scaling, Space, fill_gaps, interpolate
-from . import _rollout
+from . import _call, _rollout, _start
 from ._bands import LeadBands
 from ._conditions import FORCING, PARAMETERS, Conditions
 from ._constraints import Constraints
@@ -80,7 +80,7 @@ class Stepper(eqx.Module):
         `forcing` has a row for each given frame and one for the next. If the model's steps vary,
         `dt` is the length of this one, or of each from the first given frame on.
         """
-        return _rollout.one_step(self, x, parameters, forcing, dt, grid, geometry, key)
+        return _call.one_step(self, x, parameters, forcing, dt, grid, geometry, key)
 
     def rollout(
         self,
@@ -109,9 +109,9 @@ class Stepper(eqx.Module):
         is set. On meshes, `geometry` is one that all samples share, or a list; the result is padded
         with NaN as `initial` is, or to the most nodes.
         """
-        start = _rollout.start_of(self, initial, steps, parameters, forcing, times, grid, geometry)
+        start = _start.start_of(self, initial, steps, parameters, forcing, times, grid, geometry)
         if not extrapolate:
-            _rollout.novelty(self, start).check().warn()
+            _start.novelty(self, start).check().warn()
         return start.space.from_field(_rollout.forecast(self, start, extrapolate, members, key))
 
     def rollout_bands(
@@ -132,7 +132,7 @@ class Stepper(eqx.Module):
         At each lead time, they hold the whole true state with a chance of at least `coverage`.
         They are infinite for a start that is unlike the training data.
         """
-        start = _rollout.start_of(self, initial, steps, parameters, forcing, times, grid, geometry)
+        start = _start.start_of(self, initial, steps, parameters, forcing, times, grid, geometry)
         return _rollout.bounds(self, start, coverage, extrapolate)
 
     def novelty(
@@ -145,9 +145,9 @@ class Stepper(eqx.Module):
         geometry: Geometries | None = None,
     ) -> Novelty:
         """How unlike the training data each sample's last given frame and its conditions are."""
-        steps = _rollout.steps_in(self, forcing)
-        start = _rollout.start_of(self, initial, steps, parameters, forcing, None, grid, geometry)
-        return _rollout.novelty(self, start)
+        steps = _start.steps_in(self, forcing)
+        start = _start.start_of(self, initial, steps, parameters, forcing, None, grid, geometry)
+        return _start.novelty(self, start)
 
     @property
     def clock(self) -> Clock:
