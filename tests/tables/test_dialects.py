@@ -51,7 +51,7 @@ def test_untidy_tables_give_the_clean_result(text, table):
         ("id;1;2;fat\na;1.234;5;7\nb;3;4;8\n", "line 2: '1.234' could be thousands"),
         (CLEAN.replace("0.5", "#REF!"), "'#REF!' in the header of column 2, which needs a name"),
         (CLEAN[:-5], "line 4: 3 cells"),
-        (CLEAN + "Source: the lab\n", "line 5: 1 cells from 'Source: the lab' on"),
+        (CLEAN + "Source: the lab\n", "line 5: 1 cells, starting with 'Source: the lab'"),
         (CLEAN.replace("fat", "fat (g)"), r"no array 'fat'. It holds 'curve', 'fat \(g\)'"),
         (CLEAN + "Total,14.5,1,1245.75,16\n", "line 5: 'Total' starts a summary"),
         (CLEAN.replace("2.5,fat", "fat,fat"), "two columns named 'fat'"),

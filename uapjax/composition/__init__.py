@@ -1,4 +1,9 @@
-"""Iterates of a layer, the composition operator Φf = f∘S, and what Kratsios builds from it."""
+"""Repeating a layer, and the constructions in Kratsios's paper on universal approximation.
+
+`iterate` applies a layer S to an input n times. `compose` builds f∘Sⁿ, which is the n-th iterate of
+the composition operator Φf = f∘S. The other names implement results of the paper, and their
+docstrings cite its theorems by number.
+"""
 
 from ._activations import LeakyAffine, Transitive, example_7, example_8
 from ._compose import Composed, compose

@@ -30,10 +30,10 @@ def like(parameter: Array, x: Array) -> Array:
 
 
 class LeakyAffine(eqx.Module):
-    """u ↦ below·u + offset for u < 0, and above·u + offset otherwise.
+    """A leaky ReLU with an offset: below·u + offset for u < 0, and above·u + offset otherwise.
 
-    The slopes are stored as logarithms, so training keeps them positive and iterates keep their
-    closed form.
+    The slopes are stored as logarithms, so they stay positive in training. `iterate` needs that for
+    its closed form.
     """
 
     log_below: Array
@@ -70,10 +70,11 @@ def example_8() -> LeakyAffine:
 
 
 class Transitive(eqx.Module):
-    """Proposition 1: u ↦ s(u) + u + offset for u ≥ 0, and below·u + offset otherwise.
+    """Modify your own activation s so that its layer is transitive (Proposition 1).
 
-    s is your own activation; it must be continuous and increasing on [0, ∞), with s(0) = 0. With
-    any positive bias the layer is transitive. `offset=0` gives the variant of Corollary 3.
+    The result is s(u) + u + offset for u ≥ 0, and below·u + offset otherwise. s must be continuous
+    and increasing on [0, ∞), with s(0) = 0. The layer is then transitive for any positive bias.
+    `offset=0` gives the variant in Corollary 3.
 
     >>> round(float(Transitive(jnp.square, below=0.5, offset=1.0)(2.0)), 5)
     7.0

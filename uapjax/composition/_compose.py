@@ -14,7 +14,7 @@ from ._stack import Repeatable
 
 
 class Composed(eqx.Module):
-    """x ↦ head(Sⁿ(x)); see `compose`."""
+    """The function x ↦ head(Sⁿ(x)), which `compose` returns."""
 
     head: Callable[[PyTree], PyTree]
     layer: Repeatable
@@ -31,9 +31,9 @@ class Composed(eqx.Module):
 
 
 def compose(f: Callable[[PyTree], PyTree], S: Repeatable, n: Depth) -> Composed:
-    """Φⁿf = f∘Sⁿ, the n-th iterate of the composition operator, as a pytree.
+    """The function that applies S n times and then f: Φⁿf = f∘Sⁿ.
 
-    Pass `Frozen(S)` to train f alone.
+    The result is a pytree, so it can be trained and saved. Pass `Frozen(S)` to train only f.
     """
     depths = (None, n) if isinstance(n, Tracer) else (n.__index__(), None)
     return Composed(as_activation(f), as_activation(S), *depths)

@@ -23,7 +23,7 @@ Atom = Callable[[PyTree, ArrayLike], Array]
 
 
 class ConvexCombination(eqx.Module):
-    """x ↦ Σ αᵢ atom(θᵢ, x), with αᵢ ≥ 0 summing to one."""
+    """The function x ↦ Σ αᵢ atom(θᵢ, x), whose weights αᵢ are non-negative and sum to one."""
 
     weights: Float[Array, " terms"]
     parameters: PyTree
@@ -38,10 +38,11 @@ class ConvexCombination(eqx.Module):
         points: Annotated[Numbers, "samples ..."],
         terms: int,
     ) -> Self:
-        """Add `terms` atoms one by one, each with the share that best lowers the L² error.
+        """Approximate `target` greedily, by adding `terms` atoms one at a time.
 
-        `dictionary` holds the candidate θ along its first axis, and `points` are samples of μ. If
-        the target lies in the hull of atoms of norm at most C, the error is at most 2C / √terms.
+        Each step picks the atom and the weight that most reduce the error in L²(μ). `dictionary`
+        holds the candidate θ along its first axis, and `points` are samples of μ. If the target is
+        in the convex hull of atoms with norm at most C, the error is at most 2C / √terms.
         """
         require_positive(terms=terms)
         x = as_float(points)
@@ -67,7 +68,7 @@ class ConvexCombination(eqx.Module):
 
 
 class DepthBound(NamedTuple):
-    """error ≤ bound = norm · head_error + orbit_error."""
+    """The result of `depth_bound`: error ≤ bound = norm · head_error + orbit_error."""
 
     error: float
     bound: float
@@ -86,7 +87,9 @@ def depth_bound(
     log_density: LogDensity,
     p: float = 1,
 ) -> DepthBound:
-    """Corollary 6, corrected: ‖Φⁿh − f‖ ≤ ‖Φⁿ‖ ‖h − g‖ + ‖Φⁿg − f‖ in L^p(μ).
+    """Compute both sides of the error bound ‖Φⁿh − f‖ ≤ ‖Φⁿ‖ ‖h − g‖ + ‖Φⁿg − f‖ in L^p(μ).
+
+    This is a corrected form of Corollary 6.
 
     h is `head`, such as a `ConvexCombination` that approximates g. The integrals are means over
     `points`, which are samples or quantiles of the probability measure μ.

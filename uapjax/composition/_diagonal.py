@@ -16,7 +16,7 @@ from ._activations import LeakyAffine, Transitive, like, log_of_positive
 
 
 class DiagonalLayer(eqx.Module):
-    """x ↦ σ(scale·x + bias), coordinate by coordinate, for a σ of one number and scale > 0."""
+    """The elementwise layer x ↦ σ(scale·x + bias), for a scalar activation σ and scale > 0."""
 
     activation: Activation
     bias: Array
@@ -38,7 +38,7 @@ class DiagonalLayer(eqx.Module):
         return [self.bias, self.log_scale, *own]
 
     def coordinates(self) -> dict[tuple[int, ...], "DiagonalLayer"]:
-        """The layer of each coordinate, by its index."""
+        """The scalar layer that acts on each coordinate, in a dictionary by index."""
         full = [jnp.broadcast_to(a, self.shape) for a in self._per_coordinate()]
         where = DiagonalLayer._per_coordinate
         return {i: eqx.tree_at(where, self, [a[i] for a in full]) for i in np.ndindex(self.shape)}
@@ -49,7 +49,7 @@ class DiagonalLayer(eqx.Module):
         return jnp.broadcast_to(x.astype(x.dtype), jnp.broadcast_shapes(x.shape, self.shape))
 
     def before(self, x: Array) -> Array:
-        """scale·x + bias."""
+        """The value before the activation: scale·x + bias."""
         return jnp.exp(like(self.log_scale, x)) * x + like(self.bias, x)
 
     def __hash__(self) -> int:
@@ -59,7 +59,10 @@ class DiagonalLayer(eqx.Module):
         return self.activation(self.before(self.broadcast(x)))
 
     def inverse(self) -> "DiagonalLayer":
-        """S⁻¹: again two-piece affine for a `LeakyAffine`; by bisection for any increasing σ."""
+        """The inverse layer: in closed form for a `LeakyAffine`, and otherwise by bisection.
+
+        The activation must be increasing.
+        """
         sigma = self.activation
         if not isinstance(sigma, LeakyAffine):
             return DiagonalLayer(Inverse(self), bias=np.zeros(self.shape))
@@ -71,7 +74,10 @@ class DiagonalLayer(eqx.Module):
 
 
 class Inverse(eqx.Module):
-    """The inverse of an increasing layer, with implicit derivatives; NaN outside its range."""
+    """The inverse of an increasing layer, found by bisection and differentiated implicitly.
+
+    It returns NaN for values outside the layer's range.
+    """
 
     layer: DiagonalLayer
 

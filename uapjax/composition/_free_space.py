@@ -20,7 +20,9 @@ type Point = Any
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Molecule:
-    """Σ weights[i] · δ(points[i]). Points are numbers, vectors, functions or any other objects.
+    """An element of a Lipschitz-free space: a sum of Dirac masses, Σ weights[i] · δ(points[i]).
+
+    The points may be numbers, vectors, functions or any other objects.
 
     >>> (2 * dirac(1.0) - dirac(3.0) + dirac(-2.0)).norm()
     5.0
@@ -47,8 +49,8 @@ class Molecule:
     ) -> float:
         """The largest Σ αᵢ f(xᵢ) over 1-Lipschitz f that vanish at the base point.
 
-        It equals the cost of moving the positive mass onto the negative, with the base point
-        taking up the balance. The defaults are the Euclidean metric and the origin.
+        This is the optimal transport cost from the positive mass to the negative mass, where the
+        base point absorbs any difference. The defaults are the Euclidean metric and the origin.
         """
         if metric is None and callable(self.points[0]):
             raise InputError("Points that are functions need a metric: norm(metric, base).")
@@ -57,7 +59,10 @@ class Molecule:
         if base is None and metric is not None:
             raise InputError("With your own metric, give the base point too: norm(metric, base).")
         if len(self.points) > _MOST_POINTS:
-            raise InputError(f"Off the line, the norm takes at most {_MOST_POINTS} points.")
+            raise InputError(
+                f"The norm takes at most {_MOST_POINTS} points, unless they are numbers with the "
+                "default metric and base point."
+            )
         distance = metric or (lambda a, b: float(np.linalg.norm(np.subtract(a, b))))
         points = [*self.points, 0.0 if base is None else base]
         return _transport_cost(
@@ -81,7 +86,10 @@ class Molecule:
         return sum(weight * np.asarray(point) for weight, point in terms)
 
     def eta(self) -> Indicators:
-        """The isometry onto L¹(R) with η(δ(r)) = 1 on [0, r) for r > 0, and −1 on [r, 0) if not."""
+        """The image of a molecule on the real line under the isometry η onto L¹(R).
+
+        η(δ(r)) is 1 on [0, r) if r > 0, and −1 on [r, 0) otherwise.
+        """
         r = np.asarray(self.points, float).reshape(len(self.points), 1)
         return Indicators(np.sign(r[:, 0]) * self.weights, np.minimum(r, 0), np.maximum(r, 0))
 

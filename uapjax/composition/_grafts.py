@@ -19,7 +19,9 @@ _LIMIT = 2**16
 
 
 def escape_time(S: LayerLike, lower: Numbers, upper: Numbers) -> int:
-    """The least n for which Sⁿ carries the box [lower, upper] off itself, for an increasing S.
+    """The smallest n for which the box [lower, upper] and its image under Sⁿ are disjoint.
+
+    S must be an increasing diagonal layer.
 
     >>> from uapjax.composition import example_7
     >>> escape_time(DiagonalLayer(example_7()), -5, 5)
@@ -49,14 +51,17 @@ def _clearing_depth(S: LayerLike, corners: Array, taken: AnyArray) -> int:
     depth = first_depth(lambda image: (_gaps(image, taken) > 0).any(), S, corners, limit=_LIMIT)
     if depth > _LIMIT:
         raise InputError(
-            f"The box has not escaped after {_LIMIT} steps; `check_layer` finds a fixed point "
-            "that holds it."
+            f"The box has not escaped after {_LIMIT} steps, so S probably has a fixed point. "
+            "Use `check_layer` to find it."
         )
     return depth
 
 
 class Escape(AbstractFrozen):
-    """The image Sⁿ(B) of a box, and a ramp from 0 on everything before it to 1 on it."""
+    """The image Sⁿ(B) of a box B, with a ramp that `Grafted` uses to blend two functions.
+
+    The ramp's `weight` is 0 on B and on any earlier images, and 1 on this image.
+    """
 
     layer: DiagonalLayer
     image: Float[Array, "2 *m"]
@@ -76,7 +81,7 @@ class Escape(AbstractFrozen):
 
 
 class Grafted(eqx.Module):
-    """A continuous h that is `base` on a box B, and such that h∘Sⁿ is `patch` there."""
+    """The result of `graft`: a continuous h with h = `base` and h∘Sⁿ = `patch` on a box."""
 
     base: Function = eqx.field(converter=as_activation)
     patch: Function = eqx.field(converter=as_activation)
@@ -96,11 +101,14 @@ class Grafted(eqx.Module):
 def graft(
     S: LayerLike, head: Function, target: Function, radius: float, *, margin: int = 0
 ) -> Grafted:
-    """Corollaries 1 and 4, exactly: h = head and h∘Sⁿ = target on [−radius, radius]^m.
+    """Build a function h with h = head and h∘Sⁿ = target, exactly, on [−radius, radius]^m.
 
-    n is `h.depth`: the box's escape time, plus `margin` steps that make the ramp gentler. Both
-    d_ucc distances are at most 2^−radius, so take radius ≥ log₂(1 / min(δ, ε)). Functions take one
-    point, a number or a vector.
+    This is the construction for Corollaries 1 and 4. The depth n is `h.depth`. It is the box's
+    `escape_time` plus `margin`; a larger margin makes h change more gently between the two parts.
+    `head` and `target` each take one point, which is a number or a vector.
+
+    The `d_ucc` distances from h to head, and from h∘Sⁿ to target, are at most 2^−radius. So for
+    tolerances δ and ε, take radius ≥ log₂(1 / min(δ, ε)).
 
     >>> from uapjax.composition import example_7
     >>> S = DiagonalLayer(example_7())
@@ -114,7 +122,10 @@ def graft(
 def visiting(
     S: LayerLike, start: Function, targets: Sequence[Function], radius: float, *, margin: int = 0
 ) -> tuple[Grafted, list[int]]:
-    """Theorem 1: one g that is `start` on the box, and depths nᵢ with g∘S^nᵢ = targets[i] there."""
+    """Build one function g whose orbit under Φ passes through all the targets (Theorem 1).
+
+    Returns g and depths nᵢ such that g = start and g∘S^nᵢ = targets[i] on [−radius, radius]^m.
+    """
     require_positive(radius=radius, targets=len(targets))
     layer, g, depths = require_diagonal(S, "This construction"), start, []
     corners = _corners(layer, -radius, radius)

@@ -22,14 +22,16 @@ def _length(x: Numbers) -> Scalar:
 
 
 class GrowthControlled(eqx.Module):
-    """The Ω-modification of a model f. With r = |x|, b = `radius` and a = `level`, it is
+    """Wrap a model f so that it grows no faster than ω; the paper calls this the Ω-modification.
+
+    With r = |x|, b = `radius` and a = `level`, the output is
 
         (ω(r) + 1) · (f(x) exp(−b² / (b² − r²)) + a)      for r < b,
         (ω(r) + 1) · a exp(−(1 + |f(x)|)(r − b))          otherwise.
 
     Such networks are dense, in `weighted_norm`, among targets that grow strictly slower than ω.
-    Train through the wrapper. For a model of functions, r is the L² norm on `grid`, at the input's
-    resolution; an `Operator` brings its own.
+    Train the wrapped model, not f alone. If the inputs are functions, r is their L² norm on `grid`,
+    at the input's resolution. An `Operator` needs no `grid`, since it has its own.
     """
 
     model: Callable[..., Array] = eqx.field(converter=as_activation)
@@ -71,14 +73,16 @@ class Power(eqx.Module):
 
 
 def weighted_norm(f: Function, omega: Function, points: Annotated[Numbers, "n ..."]) -> Scalar:
-    """sup |f(x)| / (ω(|x|) + 1) over the points: a lower bound for the norm."""
+    """The maximum of |f(x)| / (ω(|x|) + 1) over the points: a lower bound on the weighted norm."""
     return jnp.max(jax.vmap(lambda x: _length(f(x)) / (omega(_length(x)) + 1))(as_float(points)))
 
 
 def d_ucc(
     f: Function, g: Function, size: int = 1, *, terms: int = 24, points: int = 4096
 ) -> Scalar:
-    """Σ 2⁻ᵏ sₖ / (1 + sₖ), where sₖ = sup |f − g| on [−k, k]^size. Both take vectors.
+    """The distance from f to g in the metric of uniform convergence on compact sets.
+
+    It is Σ 2⁻ᵏ sₖ / (1 + sₖ), where sₖ = sup |f − g| on [−k, k]^size. Both functions take vectors.
 
     Each box is sampled on a grid of about `points` points, corners included, and the sum stops
     after `terms`. So this is a lower bound, to which the missing terms add at most 2^−terms.

@@ -22,7 +22,7 @@ class Indicators(AbstractFrozen):
 
     @classmethod
     def tree(cls, x: Annotated[Numbers, "n *m"], y: Annotated[Numbers, " n"], leaves: int) -> Self:
-        """A regression tree: it keeps making the split that lowers the squared error most."""
+        """Fit a regression tree with up to `leaves` leaves, by greedy least-squares splits."""
         require_positive(leaves=leaves)
         values = np.asarray(y, float)
         points = np.asarray(x, float).reshape(len(values), -1)

@@ -25,12 +25,15 @@ _UNROLLED = 8
 def iterate(S: Repeatable, x: PyTree, n: Numbers, *args: PyTree, orbit: bool = False) -> PyTree:
     """Sⁿ(x): apply `x = S(x, *args)` n times, or the first n layers of a `Stack`.
 
-    n may be traced. A negative n inverts a `DiagonalLayer`. With `orbit`, all n + 1 states come
-    back along a new first axis. A `DiagonalLayer` of a `LeakyAffine` takes a closed form; any other
-    S runs as a loop whose gradient recomputes states when storing them would take much memory.
+    n may be a traced value. For a `DiagonalLayer`, a negative n applies the inverse. With
+    `orbit=True`, the result has all n + 1 states along a new first axis.
 
-    Overflow raises an error that names the safe depth. Under `jit`, `vmap` or `grad`, which cannot
-    raise, it gives NaN or infinity, as does a traced n that is out of range.
+    A `DiagonalLayer` with a `LeakyAffine` activation has a closed form, whose cost does not grow
+    with n. Any other S runs in a loop. If storing all its states for a gradient would take much
+    memory, they are recomputed instead.
+
+    If the result overflows, an error tells you the largest safe n. Under `jit`, `vmap` or `grad` no
+    error can be raised, so the result is NaN or infinite. So is that of a traced n out of range.
 
     >>> S = DiagonalLayer(LeakyAffine(below=0.1, above=1.1, offset=0.1), bias=1.0)
     >>> round(float(iterate(S, 0.0, 10)), 4), round(float(iterate(S, 0.0, -3)), 2)
@@ -98,7 +101,7 @@ def _finite(x: PyTree) -> bool:
 
 
 def safe_depth(S: Repeatable, x: PyTree, *args: PyTree, limit: int = 2**20) -> int:
-    """The largest n, up to `limit`, for which Sⁿ(x) is finite in the type of x.
+    """The largest n, up to `limit`, for which Sⁿ(x) is finite in the floating-point type of x.
 
     >>> from uapjax.composition import example_7
     >>> safe_depth(DiagonalLayer(example_7()), np.float32(0))

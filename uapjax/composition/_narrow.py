@@ -27,10 +27,11 @@ def shallow_head(
     width: int = 512,
     key: PRNGKeyArray,
 ) -> Chain:
-    """One hidden layer of S's activation with h ≈ head and h∘Sⁿ ≈ target at the points.
+    """Fit a network h with one hidden layer, so that h ≈ head and h∘Sⁿ ≈ target at the points.
 
-    Sⁿ squeezes part of the box, which evenly spread kinks cannot resolve. So half of them pass
-    through the points and half through their images; least squares then gives the last layer.
+    The hidden layer uses the activation of S. Sⁿ compresses part of the box so much that evenly
+    spaced neurons could not resolve it. So half of the neurons have their kink at one of the
+    points, and half at the image of one. The output layer is fitted by least squares.
     """
     sigma, x = require_diagonal(S, "shallow_head").activation, as_float(points)
     places = np.concatenate([x, iterate(S, x, n)], dtype=float)
@@ -58,8 +59,8 @@ class DeepNarrow(eqx.Module):
         """The network that equals a shallow `LeakyAffine` one on [−radius, radius]^m.
 
         As in Kidger and Lyons (2020), m neurons carry the input, n carry the running sum, and the
-        other two compute the next pair of hidden units. Carried values are lifted above zero,
-        where the activation is affine, so rounding errors grow with the size of that lift.
+        other two compute the next pair of hidden units. The carried values are shifted above zero,
+        where the activation is affine. Rounding errors grow with the size of that shift.
         """
         match shallow.layers:
             case Layer(A=Dense(matrix=A), b=b, activation=LeakyAffine() as sigma), Layer(

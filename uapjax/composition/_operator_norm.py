@@ -23,11 +23,13 @@ _POINTS, _LARGEST = 20_001, 1e100
 def composition_norm(
     S: LayerLike, n: int, log_density: LogDensity | None = None, p: float = 1
 ) -> float:
-    """‖Φⁿ‖ on L^p(μ) = [ess sup q(x) / (q(Sⁿx) |det DSⁿ(x)|)]^(1/p); infinite if unbounded.
+    """The operator norm of Φⁿ on L^p(μ), for a diagonal layer S. It may be infinite.
 
-    S is a diagonal layer. μ has the density q = exp(log_density) in each coordinate of `S.shape`,
-    and is Lebesgue measure by default. The supremum is found numerically, in float64, on both
-    sides of every kink; it is infinite if the ratio is largest, and still growing, in a tail.
+    The norm is [ess sup q(x) / (q(Sⁿx) |det DSⁿ(x)|)]^(1/p). The measure μ has the density
+    q = exp(log_density) in each coordinate of `S.shape`, and is Lebesgue measure by default.
+
+    The supremum is found numerically in float64, by a search that includes both sides of every
+    kink. It is reported as infinite if the ratio is largest in a tail and still growing there.
 
     >>> from uapjax.composition import example_7
     >>> S = DiagonalLayer(example_7())
@@ -40,7 +42,10 @@ def composition_norm(
     layer, log_q = require_diagonal(S, "composition_norm"), log_density or jnp.zeros_like
     with jax.enable_x64():
         if collision(layer) is not None:
-            raise InputError("This formula needs an injective S; `check_layer` gives a witness.")
+            raise InputError(
+                "This formula needs an injective S. `check_layer` finds two points that S maps to "
+                "the same value."
+            )
         total = sum(_log_supremum(line, n, log_q) for line in layer.coordinates().values())
     with np.errstate(over="ignore"):
         return float(np.exp(total / p))

@@ -18,16 +18,18 @@ def _stackable(layer: PyTree) -> PyTree:
 
 
 class Stack(eqx.Module):
-    """Layers of one structure, each with its own parameters, for `iterate` to apply in order.
+    """Layers with the same structure but their own parameters, which `iterate` applies in order.
 
-    `layers` is one layer whose arrays have an extra leading axis, as `jax.vmap` over keys makes.
-    It may be or hold one of Equinox's layers; see `AdaptedLayer`.
+    Build it from a list with `Stack.of`. Or pass `layers` as a single layer whose arrays have an
+    extra leading axis, which is what `jax.vmap` of a constructor over keys returns. A layer may be
+    or contain one of Equinox's own layers; see `AdaptedLayer`.
     """
 
     layers: PyTree = eqx.field(converter=_stackable)
 
     @classmethod
     def of(cls, layers: Sequence[Callable[..., PyTree]]) -> Self:
+        """Stack a list of layers that have the same structure and shapes."""
         return cls(jax.tree.map(lambda *leaves: jnp.stack(leaves), *map(_stackable, layers)))
 
     def __len__(self) -> int:

@@ -23,14 +23,17 @@ _STARTS, _TOLERANCE, _ORBIT = 24, 1e-9, 2000
 
 @dataclasses.dataclass(frozen=True)
 class Verdict:
-    """If not `exact`, it rests on a numerical search, which can miss a witness."""
+    """The result of `check_layer`.
+
+    If `exact` is False, it comes from a numerical search, which can miss a counterexample.
+    """
 
     transitive: bool
     exact: bool
     reason: str
     fixed_point: np.ndarray | None = None
     collision: tuple[np.ndarray, np.ndarray] | None = None
-    """Two points with one image."""
+    """Two different points that S maps to the same value."""
 
 
 def check_layer(
@@ -39,8 +42,8 @@ def check_layer(
     """Decide whether composing with S is transitive on C(R^size).
 
     A `DiagonalLayer` is transitive if it is injective and some coordinate has no fixed point; for
-    a `LeakyAffine` this is solved exactly. Any other S needs `size` and a `key`, and is searched
-    from random starts.
+    a `LeakyAffine` this is decided exactly. For any other S, give `size` and a `key`, and it is
+    searched numerically for a counterexample, from random starting points.
 
     >>> round(float(check_layer(DiagonalLayer(LeakyAffine(0.5, 0.5), bias=1.0)).fixed_point), 5)
     1.0

@@ -20,7 +20,7 @@ from ._iterate import iterate
 
 
 class Transported(eqx.Module):
-    """Theorem 2: x ↦ readout(network(features(x))).
+    """Move a network to other spaces, as x ↦ readout(network(features(x))) (Theorem 2).
 
     If `features` is continuous and injective, and `readout` is continuous and onto with a
     continuous right inverse, networks that are universal between Euclidean spaces become universal
@@ -36,10 +36,10 @@ class Transported(eqx.Module):
 
 
 class Expansion(eqx.Module):
-    """T(g) = Σₖ g(k) eₖ for k = 1, 2, …: a network on the line as an element of another space.
+    """Turn a network g of one variable into the function T(g) = Σₖ g(k) eₖ, for k = 1, 2, ….
 
-    These maps have jointly dense ranges, so they satisfy Theorem 2. They stand in for Theorem 3's
-    embeddings, which are not constructive.
+    The eₖ are the functions of `basis`. Together, the ranges of these maps are dense, so they
+    satisfy Theorem 2. They replace the embeddings of Theorem 3, which are not constructive.
     """
 
     network: Function = eqx.field(converter=as_activation)
@@ -51,12 +51,12 @@ class Expansion(eqx.Module):
 
 
 def weighted_shift(sequence: Float[AnyArray, " n"]) -> Float[Array, " n"]:
-    """Twice the left shift, which has a dense orbit on ℓ¹."""
+    """Shift a sequence one place to the left and double it. This map has a dense orbit on ℓ¹."""
     return 2 * jnp.pad(sequence[1:], (0, 1))
 
 
 class ShiftOrbit(eqx.Module):
-    """Theorem 4: one vector whose orbit under `weighted_shift` passes each of several targets.
+    """One vector whose orbit under `weighted_shift` passes near each target in turn (Theorem 4).
 
     After i·gap steps the orbit starts with target i exactly, and the rest has an ℓ¹ norm of at
     most max ‖target‖₁ / (2^gap − 1).
@@ -67,7 +67,7 @@ class ShiftOrbit(eqx.Module):
 
     @classmethod
     def of(cls, targets: Sequence[Numbers], gap: int) -> Self:
-        """The seed for these coefficient vectors, each of length at most `gap`."""
+        """Build that vector for these targets, which are vectors of length at most `gap`."""
         if not targets or max(map(np.size, targets)) > gap:
             raise InputError(f"Give one or more targets, none longer than the gap of {gap}.")
         rows = np.stack([np.pad(np.ravel(y), (0, gap - np.size(y))) for y in targets]).astype(float)

@@ -1,4 +1,9 @@
-"""Maps H from inputs of almost any kind into the Hilbert cube."""
+"""Embeddings: maps H that turn an input of almost any kind into a vector of coordinates.
+
+The coordinates lie in the Hilbert cube. For functions on a grid, use `Coefficients`, `Sensors` or
+`Principal`. For other inputs there are `Integrals` (point clouds), `Path` (irregular time series)
+and `Distances` (anything with a metric). `Joint` combines several embeddings.
+"""
 
 from ._averages import Averages
 from ._base import AbstractEmbedding, Joint, unseparated

@@ -7,9 +7,10 @@ from ._base import AbstractEmbedding, Grids
 
 
 class Averages(AbstractEmbedding):
-    """The mean of each channel of a function under each of some measures.
+    """Weighted averages of a function: one for each measure and each channel.
 
-    `measures` has a column for each: a positive test function times the quadrature weights.
+    Each column of `measures` is one measure: the values of a positive test function at the points,
+    multiplied by their quadrature weights.
     """
 
     measures: Float[Array, "points count"]
@@ -21,6 +22,7 @@ class Averages(AbstractEmbedding):
 
     @property
     def masses(self) -> Float[Array, " count"]:
+        """The total mass of each measure."""
         return self.measures.sum(axis=0)
 
     def functionals(self, x: Array, grid: Grids = None) -> Float[Array, " size"]:

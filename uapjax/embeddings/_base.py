@@ -24,7 +24,9 @@ type Grids = PyTree[Domain | Mesh]
 class AbstractEmbedding(AbstractFrozen):
     """The first `size` coordinates of a map H into the Hilbert cube {a : 0 ≤ aᵢ ≤ 1/i}.
 
-    A subclass gives `functionals` φᵢ that separate inputs; then Hᵢ = (½ + arctan(φᵢ)/π) / i.
+    To write an embedding, define `size` and `functionals`. The functionals φᵢ are real-valued
+    features of an input, which together should tell any two inputs apart. They are squashed into
+    the cube by Hᵢ = (½ + arctan(φᵢ)/π) / i.
     """
 
     @property
@@ -33,7 +35,10 @@ class AbstractEmbedding(AbstractFrozen):
 
     @abc.abstractmethod
     def functionals(self, x: PyTree, grid: Grids = None) -> Float[Array, " size"]:
-        """φ(x) for one input. `grid` is where a function is sampled, if its shape cannot tell."""
+        """The features φ(x) of one input.
+
+        For a function, `grid` says where it is sampled. Give it if the shape alone is not enough.
+        """
 
     def squash(self, phi: Array) -> Array:
         """An increasing map of the functionals into [0, 1]."""
@@ -44,23 +49,23 @@ class AbstractEmbedding(AbstractFrozen):
 
     @property
     def truncation_bound(self) -> float:
-        """The most, in ℓ², that the coordinates past `size` can add: (Σ_{i > size} i⁻²)^½."""
+        """A bound on the ℓ² norm of the coordinates that are left out: (Σ_{i > size} i⁻²)^½."""
         return math.sqrt(math.pi**2 / 6 - math.fsum(i**-2 for i in range(1, self.size + 1)))
 
     def stacked(self, samples: Indexed, grid: Grids = None) -> np.ndarray:
-        """Many inputs as one array."""
+        """Stack many inputs into one array."""
         return as_floats(samples, "x")
 
     def coordinates(
         self, samples: Indexed, grid: Grids = None
     ) -> Float[np.ndarray, "samples size"]:
-        """The functionals of many inputs."""
+        """The features φ(x) of many inputs, before they are squashed into the cube."""
         x = self.stacked(samples, grid)
         chunk = _CHUNK_VALUES // (x[0].size * min(self.size, 16) + self.size)
         return in_chunks(lambda part: _mapped(self, part, grid), x, chunk)
 
     def images(self, samples: Indexed) -> Float[np.ndarray, "samples size"]:
-        """H of many inputs."""
+        """The points H(x) in the cube, for many inputs."""
         squashed = np.asarray(jax.vmap(self.squash)(jnp.asarray(self.coordinates(samples))))
         return squashed / np.arange(1, self.size + 1, dtype=squashed.dtype)
 
@@ -71,7 +76,7 @@ def _mapped(embedding: AbstractEmbedding, x: PyTree, grid: Grids) -> Array:
 
 
 class Joint(AbstractEmbedding):
-    """The product of embeddings, for inputs that are tuples, such as (field, parameters)."""
+    """An embedding of tuples, such as (field, parameters), with one embedding for each item."""
 
     parts: tuple[AbstractEmbedding, ...]
 
@@ -80,7 +85,7 @@ class Joint(AbstractEmbedding):
 
     @staticmethod
     def of(parts: Sequence[AbstractEmbedding]) -> AbstractEmbedding:
-        """Their product, or a lone part itself."""
+        """A `Joint` of the parts, or the part itself if there is only one."""
         return Joint(*parts) if len(parts) > 1 else parts[0]
 
     @property
@@ -113,10 +118,11 @@ class Joint(AbstractEmbedding):
 def unseparated(
     embedding: AbstractEmbedding, samples: Sequence | AnyArray, tolerance: float = 1e-6
 ) -> list[tuple[int, int]]:
-    """Pairs of distinct samples whose images under H are within `tolerance` in ℓ².
+    """Find distinct samples that the embedding maps to almost the same point.
 
-    No model on this embedding can tell them apart; the remedy is more coordinates. Each sample is
-    paired with its nearest such neighbour only.
+    Returns pairs of indices whose images under H are within `tolerance` in ℓ². No model on this
+    embedding can tell those samples apart, so give it more coordinates. Each sample is paired only
+    with its nearest such neighbour.
     """
     from scipy.spatial import KDTree
 

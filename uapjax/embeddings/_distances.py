@@ -18,10 +18,11 @@ Metric = Callable[..., ArrayLike]
 
 
 class Distances(AbstractEmbedding):
-    """The distances dᵢ to anchors under any metric, with Hᵢ = dᵢ / (i (1 + dᵢ)).
+    """Embed an input by its distances dᵢ to some fixed inputs, the anchors, in any metric.
 
-    If `anchors` is an array, the metric must be JAX code, and H can be compiled and differentiated.
-    A list of other objects, such as strings, is measured in Python.
+    The coordinates are Hᵢ = dᵢ / (i (1 + dᵢ)). If `anchors` is an array, `metric` must be written
+    in JAX, and H can then be compiled and differentiated. For a list of other objects, such as
+    strings, the metric is called in plain Python.
     """
 
     array: Array | None
@@ -37,7 +38,7 @@ class Distances(AbstractEmbedding):
 
     @classmethod
     def spread(cls, samples: Indexed, metric: Metric, size: int) -> Self:
-        """Up to `size` anchors among the samples, each the farthest from those before it."""
+        """Choose up to `size` of the samples as anchors, by farthest-point sampling."""
         require_positive(size=size)
 
         def among(chosen: list[int]) -> Self:

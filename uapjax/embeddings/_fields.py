@@ -65,7 +65,10 @@ def filled(fields: np.ndarray, grid: Grid) -> np.ndarray:
 
 
 class Coefficients(AbstractFieldEmbedding):
-    """The coefficients of each channel in a basis."""
+    """Embed a function on a grid by the coefficients of each of its channels in a `basis`.
+
+    `grid` gives the layout and the bounds. An input may have any resolution, and may have gaps.
+    """
 
     basis: AbstractBasis
 
@@ -78,12 +81,15 @@ class Coefficients(AbstractFieldEmbedding):
 
 
 def numbers(size: int) -> Coefficients:
-    """The embedding of a vector of parameters: its own entries."""
+    """The embedding of a vector of `size` parameters, whose features are its own entries."""
     return Coefficients(Tensor(), grid=Grid(), channels=size)
 
 
 class Sensors(AbstractFieldEmbedding):
-    """The values at fixed points: those of another grid, or a list."""
+    """Embed a function on a grid by its values at fixed points, as a DeepONet does.
+
+    `where` is another grid or a list of points. The function is interpolated to them.
+    """
 
     where: Grid | Float[Array, "sensors ndim"]
 
@@ -102,9 +108,10 @@ class Sensors(AbstractFieldEmbedding):
 
 
 class Principal(AbstractFieldEmbedding):
-    """Principal components, in L² or in a Sobolev metric, with a total variance of about `size`.
+    """Embed a function on a grid by its principal components, in L² or in a Sobolev metric.
 
-    Euclidean distances between them are the metric's, but for one factor and the truncation.
+    Build it from data with `Principal.of`. The features have a total variance of about `size`.
+    Euclidean distances between them are proportional to the metric's, up to the truncation.
     """
 
     directions: Float[Array, "features size"]
@@ -120,10 +127,10 @@ class Principal(AbstractFieldEmbedding):
         order: int = 0,
         gains: float | Real[np.ndarray, " channels"] = 1.0,
     ) -> Self:
-        """At most `size` components.
+        """Compute up to `size` principal components of these fields.
 
-        The metric gives each derivative up to `order` an equal share of the variance. `gains` weigh
-        the channels.
+        With `order=0` the metric is L². Otherwise each derivative up to `order` gets an equal share
+        of the variance. `gains` are weights for the channels.
         """
         coarse, channels = grid.coarsened(_MOST_POINTS), fields.shape[-1]
         fields = fields[:: -(-len(fields) * coarse.size * channels // _MOST_VALUES)]
@@ -156,7 +163,8 @@ class Principal(AbstractFieldEmbedding):
     def coordinates(
         self, samples: Indexed, grid: Grid | None = None
     ) -> Float[np.ndarray, "samples size"]:
-        """The product is taken on the host, since a program for it would serve one size only."""
+        """The principal components of many inputs."""
+        # NumPy takes the product, since a compiled program for it would serve only one size.
         x = self.stacked(samples, grid)
         x = x[..., None] if x.ndim == 1 + self.grid.ndim else x
         grid = Space(self.grid, self.channels, "last").holding(x.shape[1:], grid).grid

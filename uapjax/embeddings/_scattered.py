@@ -27,10 +27,12 @@ def _rows(x: Numbers, columns: int, meaning: str) -> Array:
 
 
 class Integrals(AbstractEmbedding):
-    """∫ gᵢ dν for a measure ν, given as a cloud with a row of `ndim` coordinates for each point.
+    """Embed a point cloud, or measure ν, by the integrals ∫ gᵢ dν of some test functions.
 
-    `tests` is a basis, or any function from (n, ndim) points to (n, size) values. If `weighted`,
-    each row ends in the point's mass; otherwise ν is the cloud's empirical distribution.
+    An input has a row of `ndim` coordinates for each point. If `weighted`, each row also ends with
+    the point's mass; otherwise the masses are equal and sum to one. Rows with NaN are ignored.
+
+    `tests` gives the gᵢ. It is a basis, or any function from (n, ndim) points to (n, size) values.
     """
 
     tests: Function
@@ -59,10 +61,11 @@ class Integrals(AbstractEmbedding):
 
 
 class Path(AbstractEmbedding):
-    """A path's values at fixed `times`, from observations at its own, in any order.
+    """Embed an irregularly sampled time series by its values at fixed `times`.
 
-    Each row is a time, then the `channels` values; NaN in one channel spares the others. The path
-    is linear between observations and constant beyond them.
+    An input has a row for each observation, in any order: a time, then `channels` values. NaN in
+    one channel does not affect the others. Values are interpolated linearly between observations,
+    and held constant before the first and after the last.
     """
 
     times: Float[Array, " times"] = eqx.field(converter=as_float)

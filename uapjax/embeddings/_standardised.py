@@ -7,9 +7,10 @@ from ._base import AbstractEmbedding, Grids
 
 
 class Standardised(AbstractEmbedding):
-    """Another embedding's functionals, each times a gain and plus a shift.
+    """Rescale the features φ of another embedding to gains · φ + shifts.
 
-    This puts them where the cube's squashing is steep, or weighs the parts of a `Joint` one.
+    Use it to bring them near zero, where the arctan that maps them into the cube does not saturate,
+    or to weight the parts of a `Joint` embedding.
     """
 
     embedding: AbstractEmbedding
@@ -25,7 +26,7 @@ class Standardised(AbstractEmbedding):
 
 
 class FromCube(eqx.Module):
-    """A point of the Hilbert cube, centred and without the factors 1/i: arctan φᵢ for Hᵢ."""
+    """A layer that maps Hᵢ to arctan φᵢ, by removing the factor 1/i and centring the result."""
 
     def __call__(self, h: Float[Array, " size"], grid: None = None) -> Float[Array, " size"]:
         return jnp.pi * (h * jnp.arange(1, len(h) + 1, dtype=h.dtype) - 0.5)

@@ -24,6 +24,11 @@ _VANISHES = 1e-6
 
 
 class AbstractHead(eqx.Module):
+    """The base class of heads. `head(c, where)` evaluates Σ c_m v_m on a grid or at points.
+
+    To write a head, define `__call__` and `size`, which is the number of coefficients.
+    """
+
     @property
     @abc.abstractmethod
     def size(self) -> int: ...
@@ -35,12 +40,12 @@ class AbstractHead(eqx.Module):
 
     @property
     def keeps_zeros(self) -> bool:
-        """Whether all the v_m vanish somewhere, so that no mean may be added to the output."""
+        """Whether all the v_m are zero at some point. If so, no mean may be added to the output."""
         return False
 
 
 class BasisHead(AbstractHead):
-    """The v_m are a fixed basis, in each channel. With `Tensor()` the outputs are numbers."""
+    """Expand each channel in a fixed `basis`. With the basis `Tensor()`, outputs are numbers."""
 
     basis: AbstractBasis
     channels: int = eqx.field(static=True, default=1)
@@ -66,14 +71,17 @@ class BasisHead(AbstractHead):
 
 
 class PODHead(AbstractHead):
-    """The targets' mean, plus their principal components, each with a mean square of one."""
+    """The mean of the training targets, plus a combination of their principal components.
+
+    Each component is scaled to a mean square of one. Build it from data with `PODHead.of`.
+    """
 
     basis: POD
     mean: Frozen
 
     @classmethod
     def of(cls, fields: Float[np.ndarray, "samples *grid channels"], grid: Grid, size: int) -> Self:
-        """At most `size` components of these fields."""
+        """Compute the mean and up to `size` principal components of these fields."""
         mean = fields.mean(axis=0, dtype=float)
         some = fields[:: max(1, min(fields.size // _MOST_VALUES, len(fields) // size))]
         basis = POD.of(some - mean, grid, min(size, len(some), mean.size))
@@ -88,12 +96,12 @@ class PODHead(AbstractHead):
         return float(self.basis.grid.weights.sum()) ** 0.5
 
     def coefficients(self, fields: np.ndarray) -> Float[np.ndarray, "samples size"]:
-        """The numbers that reproduce these fields best."""
+        """The coefficients that best reproduce each of these fields."""
         dual = np.asarray(self.basis.functions) * self.basis.grid.weights[..., None, None]
         return np.tensordot(fields - np.asarray(self.mean.value), dual, dual.ndim - 1) / self._gain
 
     def deviations(self, c: np.ndarray) -> Float[np.ndarray, "samples *grid channels"]:
-        """The fields that many samples' coefficients give, less the mean."""
+        """The field for each row of coefficients, without the mean."""
         return self._gain * np.tensordot(c, np.asarray(self.basis.functions), (1, -1))
 
     def __call__(self, c: Float[AnyArray, " size"], where: Where) -> Float[Array, "... channels"]:
@@ -104,7 +112,7 @@ class PODHead(AbstractHead):
 
 
 class LearnedHead(AbstractHead):
-    """The v_m are a network of the position, as in a DeepONet's trunk, and so is an added v₀."""
+    """A DeepONet's trunk: a network of the position gives the functions in v₀ + Σ c_m v_m."""
 
     trunk: LayerLike
     grid: Grid
@@ -121,7 +129,7 @@ class LearnedHead(AbstractHead):
         width: int = 64,
         depth: int = 2,
     ) -> Self:
-        """A trunk with `depth` hidden layers, on the box and the layouts of `grid`."""
+        """A random trunk with `depth` hidden layers, for the bounds and layout of `grid`."""
         sizes = [grid.position_count, *[width] * depth, channels * (size + 1)]
         return cls(mlp(sizes, key=key, scale=0.5), grid, size)
 
@@ -142,7 +150,10 @@ class LearnedHead(AbstractHead):
 
 
 class SampledHead(AbstractHead):
-    """The v_m are given by their values, in each channel, at the points where the output lies."""
+    """Expand each channel in functions that are given only by their values at the output points.
+
+    `vectors` has a column for each function.
+    """
 
     vectors: Float[Array, "points count"]
     channels: int = eqx.field(static=True, default=1)

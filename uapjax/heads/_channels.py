@@ -8,7 +8,7 @@ from ._bochner import AbstractHead
 
 
 class ChannelHead(AbstractHead):
-    """One function whose channels come from several heads, which share the numbers in order."""
+    """Concatenate the channels of several heads. The coefficients are split among them in order."""
 
     parts: tuple[AbstractHead, ...]
 

@@ -9,7 +9,10 @@ from ._bochner import AbstractHead
 
 
 class JointHead(AbstractHead):
-    """A head into a product of spaces: each part takes its share of the numbers, in order."""
+    """Return a tuple with an output for each of several heads, which may have different domains.
+
+    The coefficients are split among the heads in order.
+    """
 
     parts: tuple[AbstractHead, ...]
 
@@ -18,7 +21,7 @@ class JointHead(AbstractHead):
 
     @staticmethod
     def of(parts: Sequence[AbstractHead]) -> AbstractHead:
-        """Their product, or a lone part itself."""
+        """A `JointHead` of the parts, or the part itself if there is only one."""
         return JointHead(*parts) if len(parts) > 1 else parts[0]
 
     @property

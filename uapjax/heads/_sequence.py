@@ -10,7 +10,10 @@ from ._bochner import AbstractHead
 
 
 class SequenceHead(AbstractHead):
-    """A head into ℓ²: the v_m are the unit vectors at some `places` of a flattened `shape`."""
+    """A head into ℓ²: an array of `shape` that is zero except for the coefficients.
+
+    `places` gives the position of each coefficient in the flattened array.
+    """
 
     places: Int[Array, " size"]
     shape: tuple[int, ...] = eqx.field(static=True)

@@ -19,11 +19,14 @@ def export(
     platforms: Sequence[str] = ("cpu", "cuda", "tpu"),
     **options: Any,
 ) -> jax.export.Exported:
-    """`model(*sample, **options)` as a program for batches of any size, with the weights inside.
+    """Export a model as a program that contains its weights and needs only JAX to run.
 
-    `sample` gives the shapes of one input. The bytes of `.serialize()` need only JAX to run:
-    `jax.export.deserialize(content).call(batch)`. The program takes a `Geometry` as the array that
-    `model.inputs` makes of it, with as many rows or with NaN rows as padding.
+    The program computes `model(*sample, **options)` for a batch of any size. `sample` is one input,
+    and gives only the shapes. Save the bytes from `.serialize()`, and run them with
+    `jax.export.deserialize(content).call(batch)`.
+
+    In place of a `Geometry`, the program takes the array that `model.inputs` makes from it. Pad
+    smaller meshes with rows of NaN, up to the size of `sample`.
     """
     if not jax.tree.leaves(sample):
         raise InputError("Give one input for its shape, as in `export(model, x[0])`.")
@@ -39,7 +42,7 @@ def export(
 
 def _batched(leaf: Any, batch: Any) -> jax.ShapeDtypeStruct:
     if isinstance(leaf, str | bytes):
-        raise InputError("An exported program takes arrays, so it cannot measure strings.")
+        raise InputError("An exported program takes only arrays, so its inputs cannot be strings.")
     return jax.ShapeDtypeStruct((batch, *np.shape(leaf)), jnp.result_type(leaf))
 
 
@@ -50,6 +53,7 @@ def _check_rounding(model: Any) -> None:
     for part in jax.tree.leaves(model, is_leaf=lambda part: isinstance(part, Scaling)):
         if isinstance(part, Scaling) and part.needs_float64(_ROUNDING):
             raise InputError(
-                "Float32 cannot resolve this model's data beside its mean. Export and run it "
-                "inside `jax.enable_x64()`, or centre the data before fitting."
+                "Float32 cannot resolve this model's data, whose mean is much larger than its "
+                "spread. Export and run it inside `jax.enable_x64()`, or centre the data before "
+                "fitting."
             )

@@ -14,10 +14,13 @@ from ._names import Outline, named
 
 
 class FromNNX(eqx.Module):
-    """An NNX module as a layer, a trunk or a body. Its `nnx.Param`s train, and the rest is frozen.
+    """Wrap a Flax NNX module for use as a layer, a trunk or a body in a uapjax model.
 
-    The module receives Flax's usual layout: (batch, *grid, channels) where a layer is given a grid,
-    and (batch, features) anywhere else. One that changes its state when called is refused.
+    Its `nnx.Param`s are trained, and its other variables are frozen. A module that changes its
+    state when called, as BatchNorm does in training mode, is refused.
+
+    The module receives Flax's usual layout: (batch, *grid, channels) as a layer on a grid, and
+    (batch, features) anywhere else.
     """
 
     parameters: dict[str, Array]
@@ -35,7 +38,7 @@ class FromNNX(eqx.Module):
 
     @property
     def module(self) -> Any:
-        """A new NNX module with the present parameters."""
+        """A new NNX module with the current parameters."""
         return nnx.merge(self.graph({}), self.outline(self.parameters | self.fixed.value))
 
     def __call__(self, x: Array, grid: Any = None) -> Array:
@@ -45,7 +48,7 @@ class FromNNX(eqx.Module):
         return jnp.moveaxis(y, 0, -2).reshape(*y.shape[1:-1], *samples, y.shape[-1])
 
     def batch(self, x: Array) -> Array:
-        """The module on an array in its own layout."""
+        """Apply the module to a batch that is already in Flax's layout."""
         module = self.module
         before = named(nnx.state(module))
         y = module(x)
@@ -81,10 +84,11 @@ class NNXNetwork(AbstractNetwork):
 
 
 def nnx_operator(module: nnx.Module, data: Pairs) -> Operator:
-    """A whole NNX network, such as a U-Net, as a model for `fit` or as a denoiser.
+    """Wrap a complete NNX network, such as a U-Net, as a model for `fit` or as a denoiser.
 
-    It maps standardised (batch, *grid, channels) inputs to such targets. A convolution counts in
-    cells, so data at another resolution is moved to the training grid and back.
+    The module must map standardised inputs to standardised targets, both of shape
+    (batch, *grid, channels). A convolution depends on the grid spacing, so the module always runs
+    on the grid of `data`. Inputs at other resolutions are resampled to that grid and back.
     """
 
     def make(plain: Pairs) -> Operator:

@@ -11,9 +11,9 @@ class Fixed(nnx.Variable):
 
 
 class ToNNX(nnx.Module):
-    """Any model as an NNX module, in which each trainable array is an `nnx.Param`.
+    """Wrap a model as a Flax NNX module, in which each trainable array is an `nnx.Param`.
 
-    It is called as the model is, on one sample. `model` is the model with its present parameters.
+    Call it like the model, on one sample. `.model` returns the model with the current parameters.
     """
 
     def __init__(self, model: PyTree) -> None:

@@ -1,4 +1,8 @@
-"""Data files and model files."""
+"""Reading and writing data files and model files.
+
+Most programs need only `read`, `save` and `load`. `read_functions` reads trajectories or other data
+with no targets, `write` saves predictions, and `inspect` describes a file.
+"""
 
 from ._arrays import DataFile
 from ._files import check_output, replacing, require_extra

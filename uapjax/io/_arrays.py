@@ -42,9 +42,10 @@ type Source = PathLike | xarray.Dataset | pandas.DataFrame | pandas.Series
 
 
 class DataFile:
-    """The arrays in a data file, as its own library gives them. Nothing in it is executed.
+    """The arrays in a data file, by name. `keys` lists them, and `file[key]` loads one.
 
-    An `xarray.Dataset` or a pandas frame may stand for a file.
+    An array is returned as the format's own library would return it. No code from the file is run.
+    `path` may also be an `xarray.Dataset` or a pandas `DataFrame`.
     """
 
     def __init__(self, path: Source, arrangement: Arrangement | None = None) -> None:
@@ -70,7 +71,7 @@ class DataFile:
             raise InputError(f"{self.path} holds no arrays of numbers; check how it was saved.")
 
     def __getitem__(self, key: str) -> np.ndarray:
-        """The whole array under `key`, in any letter case. One with no name answers to any key."""
+        """Load the array `key`, in any letter case. A file's one unnamed array matches any key."""
         named = key in self or key in self.contents.unlisted
         entry = self.entry(key if named else self.default(key))
         with self._parsing():
@@ -80,13 +81,13 @@ class DataFile:
         return self._find(key) is not None
 
     def default(self, key: str) -> str:
-        """What stands for a key that the user did not choose, if the file has none like it."""
+        """`key` if the file has it, and otherwise the format's usual name for that array."""
         main = self.contents.defaults.get("x")
         stand_in = self.contents.defaults.get(key, main if main in NAMELESS else key)
         return key if key in self else stand_in
 
     def entry(self, key: str) -> Entry:
-        """An array, unread, with what the file says about it. A table also takes "first..last"."""
+        """An array and its metadata, not yet loaded. In a table, `key` may be "first..last"."""
         with self._parsing():
             if key in self.contents.unlisted and key not in self.contents.entries:
                 return self.contents.unlisted[key]()
@@ -106,7 +107,7 @@ class DataFile:
         )
 
     def ids(self, names: tuple[str, ...]) -> Ids:
-        """A table's columns of ids, or the arrays with these names: by default, "id"."""
+        """The samples' ids: a table's id columns, or the arrays `names` (by default, "id")."""
         if self.is_table:
             return self.contents.ids
         return {
@@ -117,7 +118,7 @@ class DataFile:
 
     @staticmethod
     def reads(path: PathLike) -> bool:
-        """Whether a name ends as a data file's does."""
+        """Whether the path has the extension of a supported array or table format."""
         return Path(path).suffix.lower() in (*_READERS, *TABLES)
 
     def _find(self, key: str) -> str | None:

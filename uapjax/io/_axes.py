@@ -83,7 +83,10 @@ def shared_times(times: np.ndarray) -> np.ndarray:
     elapsed = rows - rows[:, :1]
     step = np.ptp(rows[0]) / max(1, rows.shape[1] - 1)
     if np.abs(elapsed - elapsed[:1]).max() > 5 * _ROUNDING * step:
-        raise InputError("The time steps differ by sample; split the file by them.")
+        raise InputError(
+            "The time steps differ by sample. Save the samples with the same times together, in "
+            "a file for each set of times."
+        )
     return rows[0]
 
 

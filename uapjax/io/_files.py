@@ -16,7 +16,10 @@ _WRITABLE = 0o222
 
 
 def check_output(path: PathLike, *inputs: PathLike | None, suffixes: Sequence[str] = ()) -> None:
-    """Refuse, before any work is done, an output that cannot be written or that is an input."""
+    """Raise `InputError` if `path` cannot be written, or would overwrite one of the `inputs`.
+
+    Call it before starting long work. If `suffixes` are given, the path must end in one of them.
+    """
     require_path(path)
     path = Path(path)
     if suffixes and path.suffix.lower() not in suffixes:
@@ -53,7 +56,7 @@ def is_store(path: Path) -> bool:
 
 
 def require_extra(extra: str, purpose: str, *modules: str) -> None:
-    """Refuse, naming the extra to install, if any of its modules is missing."""
+    """If any of the `modules` is missing, raise an `InputError` that names the extra to install."""
     for module in modules:
         if importlib.util.find_spec(module) is None:
             raise InputError(
@@ -64,7 +67,7 @@ def require_extra(extra: str, purpose: str, *modules: str) -> None:
 
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """A scratch path, which replaces `path` only once it is written in full."""
+    """Yield a temporary path to write to. It replaces `path` only if the block succeeds."""
     check_output(path)
     path = Path(path).resolve()
     with unwinding(), tempfile.TemporaryDirectory(prefix=".uapjax-", dir=path.parent) as folder:

@@ -29,7 +29,10 @@ TIMES = ("t", "time", "times")
 
 
 class Functions(NamedTuple):
-    """Samples from a file, first axis first. For trajectories, `space` is that of one state."""
+    """The result of `read_functions`. The first axis of `values` counts the samples.
+
+    For trajectories, `space` describes one state.
+    """
 
     values: Any
     space: Space
@@ -41,11 +44,11 @@ class Functions(NamedTuple):
     lengths: np.ndarray | None = None
     """If trajectories differ in length, how many states each has. NaN pads the shorter ones."""
     groups: np.ndarray | None = None
-    """A number for each sample, which those that are not independent share."""
+    """A group number for each sample. Samples that are not independent have the same one."""
     geometry: list[Geometry] | None = None
-    """For states on meshes, that of each sample."""
+    """For states on meshes, the mesh of each sample."""
     times: np.ndarray | None = None
-    """For trajectories, a row for each with the times of its frames. It may go on after them."""
+    """The times of the frames, a row for each trajectory. A row may extend past the last frame."""
     forcing: Mapping[str, Any] | None = None
     """For trajectories, arrays of shape (samples, time, ...) by name."""
 
@@ -81,7 +84,9 @@ def outline(wanted: Wanted) -> Outline:
     is_complex = entry.stored.dtype.kind == "c"
     space = Space.of(shape, entry.channels or request.channels, name, None, is_complex)
     if time and not apart and space.channel_axis == "first":
-        raise InputError(f"{name!r} has time and then channels; put its channels last.")
+        raise InputError(
+            f"{name!r} has its channel axis between time and space; put its channels last."
+        )
     if space.grid.ndim == 1 and (request.row or (request.like and request.like.block)):
         space = as_row(space, np.empty(0), gaps=False)
     return Outline(entry, order, time, apart, space)
@@ -229,7 +234,10 @@ def _order(request: Request, entry: Entry, name: str) -> tuple[list[int], bool, 
         raise InputError(f"{name!r} has shape {entry.shape}, not (samples, time, *grid).")
     if axis is not None:
         if not 0 < abs(axis) < len(order):
-            raise InputError(f"{name!r} has shape {entry.shape}, so time is not its axis {axis}.")
+            raise InputError(
+                f"{name!r} has shape {entry.shape}, so time is not its axis {axis}. Check "
+                "--time-axis, which counts the sample axis as 0."
+            )
         order.insert(1, order.pop(axis))
     return order, entry.time or apart or axis is not None, apart
 

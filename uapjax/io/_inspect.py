@@ -42,10 +42,11 @@ def inspect(
     limit: int | None = None,
     **given: Any,
 ) -> str:
-    """A line for each array in a data file, and a `fit` command with any options of `read`.
+    """Describe the arrays in a data file, and suggest a `uapjax fit` command for them.
 
-    In doubt it asks, and gives no command. With an `input` or a `target`, it also says how those
-    are read. Of many files, the first is described.
+    If the file is ambiguous, the text ends with a question instead. If you name an `input` or a
+    `target`, it also says how those would be read. For many files, it describes the first. The
+    other options are those of `read`.
     """
     files = list_files(path)
     options = {"input": input, "target": target, **given, "limit": limit}

@@ -20,7 +20,7 @@ type Sources = Source | Sequence[Source]
 def list_files(paths: PathLike | Sequence[PathLike]) -> list[Path]:
     """The data files in a folder, a pattern such as "runs/*.h5" or a list, in natural order.
 
-    That order has run2 before run10. A file that is named twice is listed once.
+    Natural order puts run2 before run10. A file that is named twice is listed once.
     """
     given = [paths] if isinstance(paths, str | os.PathLike) else paths
     found = {file.resolve(): file for path in given for file in _expanded(Path(path))}
@@ -53,10 +53,10 @@ def names_of(sources: Sequence[Source]) -> list[str]:
 
 
 def outputs_in(folder: Path, files: Sequence[Path], suffixes: Sequence[str]) -> list[Path]:
-    """A path for each file's results, in a folder that is made for them.
+    """Create `folder`, and return an output path in it for each of the input `files`.
 
-    Each has its file's name, and its ending if that is among the `suffixes`, or else ".npz";
-    for a mesh, ".vtu".
+    Each output keeps its input's name. It also keeps the extension if that is among the `suffixes`.
+    Otherwise it gets ".vtu" for a mesh file, and ".npz" for any other.
     """
     endings = [
         file.suffix if file.suffix.lower() in suffixes else ".vtu" if is_mesh_file(file) else ".npz"

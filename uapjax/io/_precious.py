@@ -17,11 +17,11 @@ _NAMED = (".npz", ".mat", *HDF5, ".nc", ".zarr")
 
 
 def check_replaceable(path: PathLike, model: PathLike | None = None) -> None:
-    """Refuse to put results in place of a model, or of a model's training data.
+    """Raise `InputError` if writing results to `path` would destroy a model or its training data.
 
-    The models that count are the file `model`, and the .uap files beside `path` and in the current
-    folder. A file that has both the inputs and the targets of `model` is refused too, and so is a
-    mesh file that holds no results.
+    Training data is recognised for the file `model`, and for the .uap files beside `path` and in
+    the current folder. A file with both the inputs and the targets of `model` is also protected,
+    and so is a mesh file that `predict` did not write.
     """
     if not (path := Path(path)).exists():
         return

@@ -46,24 +46,27 @@ def read(
     like: Operator | tuple[Side, Side] | None = None,
     **options: Any,
 ) -> Pairs:
-    """Read pairs of functions from one file, or inputs from one and `targets` from another.
+    """Read inputs and targets from data files, as `Pairs`.
 
-    A list, a folder or a pattern such as "runs/*.h5" stands for its files' samples, joined in
-    natural order. Two files that each hold both sides are joined too.
+    `path` is a file, a list of files, a folder or a pattern such as "runs/*.h5". The samples of
+    several files are joined, with run2 before run10. If the targets are stored separately, give
+    their files as `targets`. If `path` and `targets` each hold both, their samples are joined.
 
-    - `input` and `target` name the arrays: by default "x" and "y", or what the format means by
-      them. Several names with commas become channels if their shapes agree, and otherwise a
-      dictionary. "first..last" is a table's columns.
-    - `grid`: a layout, which the file's coordinates are then given; or a whole `Grid`.
-    - `points`, `cells`, `weights`, `target_points`: the arrays of a mesh, which is then an input.
-      Mesh files have their own. `features` are as for `Pairs.of_meshes`.
-    - `mesh=d`: samples are NaN-padded lists of nodes in d dimensions, as for `Pairs.of_meshes`.
-    - `limit`: read only the first so many samples.
-    - `sample_axis`: "first" or "last"; or with commas, one for each array or for each side. "none"
-      if each file is one sample.
-    - `scale`: as for `Pairs`, or as text: "u=log,drag=asinh".
-    - `like`: a model, or its `(domain, codomain)`, which supply every option that is not given.
-      The file's coordinates must then cover the model's.
+    - `input`, `target`: the names of the arrays. The default is "x" and "y", or the format's usual
+      names. Several names, separated by commas, become channels if their shapes agree, and a
+      dictionary if not. In a table, "first..last" is a range of columns.
+    - `grid`: a `Grid`, or a layout such as "periodic" to apply to the file's coordinates.
+    - `points`, `cells`, `weights`, `target_points`: the names of the arrays that hold a mesh. The
+      mesh is then an input. Mesh files need none of these.
+    - `features`: the geometric features of a mesh, as in `Pairs.of_meshes`.
+    - `mesh=d`: each input is a list of nodes, padded with NaN, whose first d columns are
+      coordinates.
+    - `limit`: the largest number of samples to read.
+    - `sample_axis`: "first" or "last", or "none" if each file is one sample. You can also list a
+      word for each array, or one for the inputs and one for the targets: "first,last".
+    - `scale`: as in `Pairs`, or as text such as "u=log,drag=asinh".
+    - `like`: a model, or its `(domain, codomain)`. Options that you leave out are taken from its
+      training file. The new file's coordinates must cover the model's.
 
     The other options are those of `Arrangement` and of `Pairs`.
     """
@@ -212,7 +215,10 @@ def _meshes(
     x: list[Group], y: list[Group], named: Sequence[bool], ndim: int, options: Mapping[str, Any]
 ) -> Pairs:
     if options.get("codebook") or options.get("embedding") or options["stride"]:
-        raise InputError("Meshes take numbers at their nodes; no labels, embedding or stride.")
+        raise InputError(
+            "Data on meshes must be numbers at the nodes, so it takes no labels, embedding or "
+            "stride. Leave that option out."
+        )
     if options.get("outside"):
         raise InputError("A mesh has nodes only inside its domain; leave out --outside.")
     x, y = (

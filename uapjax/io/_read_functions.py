@@ -32,7 +32,7 @@ _SAME_STEP = 0.01
 
 
 class Inputs(NamedTuple):
-    """A model's inputs from a file: an array or a dictionary, as its `space` is."""
+    """The result of `read_inputs`. `values` is a dictionary if the model takes one."""
 
     values: Samples | dict[str, Samples]
     space: Side
@@ -47,7 +47,11 @@ def read_inputs(
     limit: int | None = None,
     **options: Any,
 ) -> Inputs:
-    """Read the inputs of a model whose `domain` is `like`. The options are those of `read`."""
+    """Read inputs for a trained model, with no targets. Pass `like=model.domain`.
+
+    `key` names the arrays, if their names differ from those in training. The other options are
+    those of `read`.
+    """
     sources, on_mesh = sources_of(path), {name: options.pop(name, None) for name in MESH_OPTIONS}
     if is_on_meshes(sources, like, on_mesh):
         require_known(options, OPTIONS)
@@ -98,12 +102,19 @@ def read_functions(
     like: Space | None = None,
     **options: Any,
 ) -> Functions:
-    """Read one array of functions, with its space, ids and parameters. Time becomes axis 1.
+    """Read the array `key` with its space, ids and parameters, for data that has no targets.
 
-    With `trajectories`, time is no part of the space, which is that of one state; None leaves that
-    to the rank of `like`. With `lone`, an array with the rank of `like` is a single sample. With
-    `finest`, files at several resolutions are joined on the finest grid, where the coarser samples
-    have gaps. The other options are those of `read`.
+    Use it for trajectories, or for the samples of a generative model. Any time axis is moved to
+    axis 1.
+
+    - `trajectories`: if True, the returned space describes one state, and time is not an axis of
+      its grid. If None, this is decided by comparing the number of axes with that of `like`.
+    - `like`: a model's space. Options that you leave out are taken from its training file.
+    - `lone`: accept an array with no sample axis, shaped like one sample of `like`.
+    - `finest`: join files of different resolutions on the finest grid. The coarser samples then
+      have gaps.
+
+    The other options are those of `read`.
     """
     request = request_for(path, like, grid, channels, limit, options)
     request = dataclasses.replace(request, trajectories=trajectories, lone=lone, finest=finest)

@@ -109,8 +109,8 @@ def request_for(
     sources = source.sources if isinstance(source, Request) else sources_of(source)
     if is_mesh_file(sources[0]):
         raise InputError(
-            f"{sources[0]} is a mesh file, which is for operators on meshes: not for a time step, "
-            "a law or --mesh. Save the values as arrays for those."
+            f"{sources[0]} is a mesh file, which cannot be used for a time step, for a generative "
+            "model or with --mesh. For those, save the values as arrays."
         )
     file = source.file if isinstance(source, Request) else DataFile(sources[0], arrangement)
     layouts = tuple(w.strip().lower() for w in grid.split(",")) if isinstance(grid, str) else ()

@@ -173,11 +173,15 @@ def _check_joinable(name: str, parts: Sequence[Functions]) -> None:
     if len(shapes) > 1 or not numbers:
         listed = ", ".join(str(part.values.shape) for part in parts)
         raise InputError(
-            f"Here {name!r} must be numbers of one shape, to be channels, not {listed}. A "
-            "trajectory's constants are named with --parameters."
+            f"The arrays {name!r} become the channels of one array here, so they must be numbers "
+            f"of one shape, not {listed}. If some are constants of a trajectory, name those with "
+            "--parameters."
         )
     if len({part.space.complex for part in parts}) > 1:
-        raise InputError(f"To be channels, {name!r} must be all real or all complex; convert them.")
+        raise InputError(
+            f"The arrays {name!r} become the channels of one array, so they must be all real or "
+            "all complex. Convert them."
+        )
 
 
 def _concatenated(fields: Sequence[Samples], space: Space) -> Samples:

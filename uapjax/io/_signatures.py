@@ -97,6 +97,6 @@ def _archive(path: Path) -> Kind | None:
 
 
 def is_model(path: str | Path) -> bool:
-    """Whether a file is a model, perhaps a damaged one: by its content, or else by its name."""
+    """Whether a file is a model. If its content is not recognised, the extension .uap decides."""
     kind = identify(Path(path))
     return kind is MODEL or (kind is None and Path(path).suffix.lower() == ".uap")

@@ -37,12 +37,17 @@ def write(
     *,
     steps: str = "step",
 ) -> None:
-    """Write arrays of samples, in the format that the name ends in, whole or not at all.
+    """Write named arrays of samples to a file, in the format that its extension names.
 
-    If they lie in a `space` (one for all, or one for each name), perhaps with an axis of `steps`
-    after the samples, they are arranged as its file was. `ids` are columns with a value for each
-    sample, which .npy has no room for. Except in .npy, an array that has the name of its space,
-    such as "u,v", is written as an array for each of those names.
+    The file is written completely or not at all.
+
+    - `space`: one space for all the arrays, such as `model.codomain`, or one for each name. The
+      arrays are then arranged like the file that this space was read from.
+    - `ids`: columns with a value for each sample. A .npy file cannot hold them.
+    - `steps`: the name of the time axis, if the arrays have one after their sample axis.
+
+    If an array and its space are both named like "u,v", the channels are written as separate arrays
+    "u" and "v". In a .npy file they stay together.
     """
     check_output(path, suffixes=FORMATS[len(arrays) > 1 :])
     suffix, ids = Path(path).suffix.lower(), ids or {}
@@ -100,7 +105,10 @@ def written_shapes(
 
 
 def write_described(path: PathLike, arrays: Mapping[str, tuple[np.ndarray, Side]]) -> None:
-    """Write a .npz file that carries each array's grid. An extra axis after the samples is time."""
+    """Write a .npz file that also records each array's grid, so `read` needs no options for it.
+
+    `arrays` maps each name to its samples and their space. An extra axis after the samples is time.
+    """
     check_output(path, suffixes=(".npz",))
     description = {}
     for name, (array, side) in arrays.items():

@@ -1,6 +1,6 @@
-"""Figures. Each is a Matplotlib figure, which shows in a notebook and opens no window.
+"""Plots. Each function returns a Matplotlib figure, which shows in a notebook and opens no window.
 
-A function of three or more variables is drawn on a slice through the middle of its later axes.
+A function of three or more variables is drawn on its first two axes, at the middle of the others.
 """
 
 from ._bands import bands

@@ -23,9 +23,10 @@ def bands(
     target: str | None = None,
     channel: int | None = None,
 ) -> Figure:
-    """A calibrated model's predictions for inputs `x` with their bands, and any true targets `y`.
+    """Plot a calibrated model's predictions for the first `count` inputs, with their error bands.
 
-    Numbers are drawn as intervals, for the first 40 inputs.
+    Give the true targets as `y` to draw them too. Targets that are numbers are drawn as intervals,
+    for the first 40 inputs.
     """
     require_positive(count=count)
     side, level = model.codomain, f"{100 * coverage:.4g}%"

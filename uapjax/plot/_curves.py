@@ -14,7 +14,7 @@ _COORDINATES = 64
 
 
 def training(history: Sequence[Record]) -> Figure:
-    """Training and validation loss against steps, from a fit's `history`, or any records."""
+    """Plot the training and validation loss against steps, from the `history` of a fit."""
     history = getattr(history, "history", history)  # of a `Fit`
     if not len(history):
         raise InputError("There is no training history; a closed-form model takes no steps.")
@@ -32,7 +32,10 @@ def draw_training(history: Sequence[Record], axes: Axes) -> None:
 
 
 def spectra(functions: Mapping[str, Any], space: Space) -> Figure:
-    """The mean radial energy spectrum of each named array of functions, at any resolutions."""
+    """Plot the mean radial energy spectrum of each array in `functions`, labelled by its name.
+
+    Each array holds samples in `space`, and the arrays may have different resolutions.
+    """
     figure, [[axes]] = panels(1, 1, 5.5)
     draw_spectra(axes, functions, space)
     return figure
@@ -52,7 +55,7 @@ def draw_spectra(axes: Axes, functions: Mapping[str, Any], space: Space) -> None
 
 
 def orbits(states: Any) -> Figure:
-    """The first 64 coordinates of `iterate(S, x, n, orbit=True)` against n.
+    """Plot the first 64 coordinates of the states from `iterate(S, x, n, orbit=True)` against n.
 
     If the states' last axis has length two, their paths in the plane are drawn too.
     """

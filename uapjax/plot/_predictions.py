@@ -21,11 +21,14 @@ def predictions(
     target: str | None = None,
     channel: int | None = None,
 ) -> Figure:
-    """Input, truth, prediction and error for the first `count` pairs, or one of each data set.
+    """Plot the input, truth, prediction and error for the first `count` pairs.
 
-    Numbers are drawn against their truth and classes as a confusion matrix, over all the pairs.
-    Every target is drawn, unless `target` names one or `channel` picks one. To choose samples,
+    If `data` is a list of data sets, the first pair of each is drawn. To choose other samples,
     index the pairs: `data[[4, 9]]`.
+
+    Targets that are numbers get a scatter plot against their true values, and classes get a
+    confusion matrix. Both use all the pairs. Every target is drawn, unless you pick one with
+    `target` or `channel`.
     """
     require_positive(count=count)
     sets, count = ([data], count) if isinstance(data, Pairs) else (data, 1)
@@ -79,7 +82,10 @@ def outputs(
     target: str | None = None,
     channel: int | None = None,
 ) -> Figure:
-    """The first `count` inputs and their predictions; of numbers or classes, a histogram."""
+    """Plot the first `count` inputs with their predictions, for data that has no true targets.
+
+    Predicted numbers and classes are drawn as a histogram over all the inputs.
+    """
     require_positive(count=count)
     domain, side = model.domain, model.codomain
     channels = chosen(side, target, channel)

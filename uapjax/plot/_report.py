@@ -20,11 +20,12 @@ _HEIGHT, _WIDTH = 3.2, 9.0
 
 
 def report(result: Fit[object, object], below: Figure | None = None) -> Figure:
-    """A fit's training curves, its error by quantity, and some of its validation samples.
+    """Plot a fit's training curves, its error by quantity, and some of its validation samples.
 
-    Those are the best, the median and the worst; targets that are numbers or classes are drawn
-    for all of them. Other kinds of model get the curves alone. To draw something else under the
-    charts, such as a `rollout`, pass that figure as `below`.
+    For fields, it shows the best, the median and the worst sample. For numbers and classes, it
+    shows all the validation samples. The result of another task's `fit`, such as `dynamics.fit`,
+    gets only the training curves. To draw something else under the charts, such as a `rollout`,
+    pass that figure as `below`.
     """
     require_kind("result", result, Fit, "the result of a `fit` function")
     charts: list[Callable[[Axes], None]] = []

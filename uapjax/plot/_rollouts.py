@@ -23,16 +23,21 @@ def rollout(
     target: str | None = None,
     channel: int = 0,
 ) -> Figure:
-    """The first of some rollouts beside the truth, and the error of all of them against time.
+    """Plot the first rollout beside the truth, and the mean error of all rollouts against time.
 
-    Both have shape (samples, steps, *frame), with frames in the layout of `space`; `truth` may be
-    None. `initial`, the last known frame of each sample, adds the error of persistence. `target`
-    names one of several quantities to draw; by default it is the first. On meshes, `geometry` is
-    that of the first sample.
+    - `predicted`, `truth`: arrays of shape (samples, steps, *frame). `truth` may be None.
+    - `space`: the space of one frame, such as `model.space`.
+    - `initial`: the last known frame of each sample. If you give it, the plot also shows the error
+      of persistence, which repeats that frame.
+    - `geometry`: for states on meshes, the mesh of the first sample.
+    - `target`: the name of the quantity to draw. The default is the first.
     """
     require_kind("space", space, Space, "a `Space`, such as `model.space`")
     if bool(space.mesh) != isinstance(geometry, Geometry):
-        raise InputError("Give a `geometry`, the first sample's, for rollouts on meshes alone.")
+        raise InputError(
+            "For a rollout on a mesh, give the first sample's mesh as `geometry`. For a rollout on "
+            "a grid, leave `geometry` out."
+        )
     predicted = np.asarray(predicted)
     if predicted.ndim != 2 + len(space.shape) or not predicted.size:
         raise InputError(f"Expected (samples, steps, *{space.shape}), not {predicted.shape}.")

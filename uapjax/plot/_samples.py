@@ -12,9 +12,9 @@ _CURVES = 12
 
 
 def samples(drawn: Any, real: Any, space: Space, *, channel: int = 0) -> Figure:
-    """Generated functions above real ones, with their means, deviations and radial spectra.
+    """Plot generated functions above real ones, with their means, standard deviations and spectra.
 
-    `real` may be None.
+    `drawn` and `real` hold samples in `space`, such as `model.space`. `real` may be None.
     """
     require_kind("space", space, Space, "a `Space`, such as `model.space`")
     named = {"generated": drawn} if real is None else {"generated": drawn, "real": real}

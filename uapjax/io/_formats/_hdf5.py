@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 _COMPLEX_PARTS = (("real", "imag"), ("real", "imaginary"), ("re", "im"), ("r", "i"))
 _NETCDF_MARKS = ("_NCProperties", "_nc3_strict", "_Netcdf4Dimid", "_Netcdf4Coordinates")
-_OUTSIDE = "{!r} is kept in another file, which is not opened unasked. Read that file instead."
+_OUTSIDE = "{!r} is kept in another file, and such links are not followed. Read that file instead."
 
 
 def read_hdf5_or_netcdf(path: Path) -> Contents:

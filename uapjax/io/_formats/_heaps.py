@@ -38,7 +38,7 @@ def check_heaps(path: Path, file: "h5py.File", nodes: Mapping[str, "h5py.HLObjec
                 _touch(path, cast("h5py.Dataset", again[name]), attribute)
             if watched.damaged:
                 raise InputError(
-                    f"{path} is damaged among its strings, at {name!r}; copy or save it again."
+                    f"{path} is damaged: the text in {name!r} is corrupt. Copy or save it again."
                 )
 
 

@@ -68,7 +68,9 @@ class _Unpickler(pickle.Unpickler):
         folder = name.removesuffix("data.pkl")
         self.read = functools.cache(lambda member: archive.read(folder + member))
         if folder + "byteorder" in archive.namelist() and self.read("byteorder") != b"little":
-            raise InputError("This file is big-endian; load and save it on a usual machine.")
+            raise InputError(
+                "This file is big-endian; load and save it on a little-endian machine."
+            )
 
     def find_class(self, module: str, name: str) -> Any:
         match module, name:

@@ -100,7 +100,7 @@ def _checked_size(path: Path) -> int:
             member = Path(folder, name)
             if member.is_symlink() and not member.resolve().is_relative_to(path.resolve()):
                 raise InputError(
-                    f"{member} is a link out of its store, which is not followed unasked. Copy the "
+                    f"{member} is a link out of its store, and links are not followed. Copy the "
                     "store with `cp -rL`, and read the copy."
                 )
             held += member.lstat().st_size

@@ -144,8 +144,9 @@ def _sample_and_time(request: Request, entry: Entry, name: str) -> tuple[int | N
         time = next((i for i in others if dimensions[i].role not in ("space", "channel")), None)
         if time is None:
             raise InputError(
-                f"{name!r} has the dimensions {', '.join(names)}, and none is time beside the "
-                "samples. Choose another array, or say which is time with --time-axis."
+                f"{name!r} has the dimensions {', '.join(names)}, and none is time, apart from the "
+                "one that counts samples. Choose another array, or say which is time with "
+                "--time-axis."
             )
     return sample, time
 

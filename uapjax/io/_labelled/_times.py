@@ -9,10 +9,11 @@ from ...spaces import Arrangement, Domain, Side, Space
 def dated_after(
     outputs: Space[Domain], inputs: Side, trained: Side, frames: int = 0
 ) -> Space[Domain]:
-    """The space of a model's `outputs`, at the times that follow from those of these `inputs`.
+    """Return the space `outputs` with the times that follow those of new `inputs`, for `write`.
 
-    A rollout starts `frames` time steps after its inputs do. Otherwise, outputs are dated as long
-    after their inputs as the targets were after the inputs that the model was `trained` on.
+    For a rollout, give `frames`: the outputs start that many time steps after the inputs start.
+    Otherwise the outputs follow the inputs by the same interval as in training. `trained` is the
+    space of the training inputs, such as `model.domain`.
     """
     pairs = zip(inputs.factors, trained.factors, strict=True)
     arrangements = [(new.arrangement, old.arrangement) for new, old in pairs]

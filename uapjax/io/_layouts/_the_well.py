@@ -76,7 +76,9 @@ def _dimension(name: str, points: np.ndarray, periodic: bool) -> Coordinates:
         return Coordinates(shared_times(points))
     rows = points.reshape(-1, points.shape[-1])
     if not np.allclose(rows, rows[:1], 1e-4, 0):
-        raise InputError(f"The coordinates of {name!r} differ by sample; split the file by them.")
+        raise InputError(
+            f"The coordinates of {name!r} differ by sample. Save a file for each grid."
+        )
     if periodic:
         return Coordinates(rows[0], "periodic")
     return Coordinates(rows[0], "centred" if _are_centres(rows[0].astype(float)) else "closed")

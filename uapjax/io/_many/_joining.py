@@ -152,7 +152,7 @@ def _ids(pieces: Sequence[Piece]) -> Ids:
 
 @contextlib.contextmanager
 def naming_files(ids: Ids) -> Iterator[None]:
-    """Say which file of a set a refused sample is in."""
+    """A context in which an error about one sample also names the file that it came from."""
     try:
         yield
     except SampleError as error:

@@ -53,7 +53,8 @@ def over_files(
             if str(file.path) in str(error):
                 raise
             raise InputError(
-                f"{file.path} is not like {request.file.path}, which a model follows. {error}"
+                f"{file.path} is not like {request.file.path}, the first file, which decides how "
+                f"the others are read. {error}"
             ) from error
         count += len(files[-1][0].values)
     arrays = zip(found, zip(*files, strict=True), strict=True)

@@ -33,7 +33,7 @@ def meshes_and_tables(sources: Sequence[object], given: Arrangement) -> tuple[li
 
 
 def companions(files: Sequence[Path]) -> list[Path]:
-    """What is read along with any mesh files: tables, and the HDF5 files of XDMF."""
+    """The other files that are read with these mesh files: tables, and the HDF5 files of XDMF."""
     meshes = list(filter(is_mesh_file, files))
     folders = {file.parent for file in meshes if file.suffix.lower() in XDMF}
     heavy = [own for folder in folders for own in folder.glob("*") if own.suffix.lower() in HDF5]

@@ -47,7 +47,8 @@ def _check_numbers(batch: Batch) -> None:
     for key, (first, *_) in batch.values.items():
         if not np.can_cast(first.dtype, complex):
             raise InputError(
-                f"Meshes take numbers, but {key!r} is {first.tolist()!r} for {batch.path}; code it."
+                f"Meshes take numbers, but {key!r} is {first.tolist()!r} for {batch.path}. "
+                "Encode it as numbers, such as a column of 0 and 1 for each category."
             )
 
 
@@ -91,8 +92,8 @@ def _for_model(
             continue
         if is_weighted and not _has_weights(mesh):
             raise InputError(
-                f"The mesh in {path} has no cells, as {'the model' if known else 'the others'} "
-                "had. Save it with its cells or, for arrays, name them with --cells."
+                f"The mesh in {path} has no cells, unlike the {'training' if known else 'other'} "
+                "meshes. Save it with its cells or, for arrays, name them with --cells."
             )
         first = meshes[0].cells
         if is_weighted and first and mesh.cells and mesh.cells.dimensions != first.dimensions:

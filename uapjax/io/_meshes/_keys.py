@@ -122,7 +122,7 @@ def names_in(options: Mapping[str, Any], option: str) -> tuple[str, ...]:
 
 
 def features_in(given: str | Sequence[str] | None) -> tuple[str, ...] | None:
-    """The features of meshes, from names with commas or "none". None leaves them to the meshes."""
+    """Parse mesh features such as "distance,normal" or "none". None keeps the default features."""
     if given is None:
         return None
     return tuple(name for name in names_in({"features": given}, "features") if name != "none")

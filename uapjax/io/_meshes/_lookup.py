@@ -107,7 +107,9 @@ def _array(file: DataFile, key: str, known: Space[Domain] | None, end: str | Non
     entry = entry_of(file, key)
     values = entry.whole()
     if not np.can_cast(values.dtype, complex):
-        raise InputError(f"Meshes take numbers, but {key!r} in {file.path} has text; code it.")
+        raise InputError(
+            f"Meshes take numbers, but {key!r} in {file.path} has text. Encode it as numbers."
+        )
     if entry.fixed or file.is_table:
         return Array(values, ("first",), known, fixed=True)
     is_last = known is not None and known.arrangement.sample_axis == "last"

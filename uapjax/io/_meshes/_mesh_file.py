@@ -20,6 +20,7 @@ _MARGIN = 128
 
 
 def is_mesh_file(source: object) -> bool:
+    """Whether this is a path with the extension of a mesh format, such as ".vtu"."""
     return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in MESH_FILES
 
 

@@ -33,10 +33,11 @@ def read_mesh_trajectories(
     limit: int | None = None,
     **options: Any,
 ) -> Functions:
-    """As `read_functions`, for states (nodes,) or (nodes, channels), with each sample's `geometry`.
+    """Like `read_functions`, but for trajectories on meshes. The result has each one's `geometry`.
 
-    `points`, `cells` and `weights` name arrays, as for `read`. `like` and `mesh` are a stepper's
-    `space` and `geometry_space`. NaN pads the samples with fewer nodes or frames than the most.
+    A state has shape (nodes,) or (nodes, channels). Samples with fewer nodes or frames than the
+    largest are padded with NaN. `points`, `cells` and `weights` name arrays, as in `read`. To read
+    for a trained stepper, pass `like=stepper.space` and `mesh=stepper.geometry.space`.
     """
     sources = sources_of(path)
     for file in filter(is_mesh_file, sources):

@@ -19,9 +19,10 @@ def write_meshes(
     arrays: Mapping[str, Samples],
     spaces: Mapping[str, Space[Domain]],
 ) -> None:
-    """Write each sample onto the mesh of its source: fields as point data, numbers as field data.
+    """Write sample i of the `arrays` to `paths[i]`, on the mesh from the file `sources[i]`.
 
-    Each path has its source's ending, or ".vtu". Only VTK's formats have room for numbers.
+    Fields become point data. Numbers become field data, which only VTK's formats can hold. Each
+    path must have the same extension as its source, or ".vtu".
     """
     arrays, spaces = by_name(arrays, spaces)
     for name, space in spaces.items():
@@ -40,7 +41,11 @@ def write_meshes(
 def coordinates_of(
     domain: Side, inputs: object, space: Space[Domain]
 ) -> tuple[dict[str, Samples], dict[str, Space[Domain]]]:
-    """The points of a target in this `space`, and their space, as further columns for a table."""
+    """The coordinates of a target on a mesh, as extra columns for a table of predictions.
+
+    `space` is the target's, and `inputs` belong to a model with this `domain`. The result is the
+    arrays and their spaces, by name, for `write`. Both are empty if there are no such points.
+    """
     for own, samples in reversed(list(zip(domain.factors, domain.take(inputs), strict=True))):
         if space.mesh and own.geometry and own.arrangement.points:
             name = ",".join(own.arrangement.points) if own.arrangement.points[1:] else own.name

@@ -28,11 +28,13 @@ def save(
 ) -> None:
     """Write a model to one safetensors file, and check that it loads.
 
-    An existing model is replaced atomically, and any other file is refused. The commands never
-    write over the files that the model was `trained_on`.
+    An existing model file is replaced atomically. Any other existing file is refused.
 
-    For `provenance`, the file records the versions in use, any `settings` as JSON, and `digests` by
-    name; by default, the `data_digest` of those files.
+    - `trained_on`: the paths of the training data. The commands never overwrite these files.
+    - `settings`: anything to record about the fit, as values that JSON can hold.
+    - `digests`: hashes to record, by name. The default is the `data_digest` of `trained_on`.
+
+    `provenance` reads back the settings, the digests and the versions of the libraries.
     """
     check_model_output(path)
     arrays: dict[str, np.ndarray] = {}
@@ -57,7 +59,7 @@ def save(
 
 
 def check_model_output(path: PathLike, *inputs: PathLike | None) -> None:
-    """As `check_output`, and refusing to put a model in place of a file that is not one."""
+    """Like `check_output`, but also refuse to overwrite a file that is not a model."""
     check_output(path, *inputs)
     if (path := Path(path)).exists() and (path.is_dir() or path.stat().st_size):
         metadata = metadata_of(path)
@@ -71,7 +73,8 @@ def check_model_output(path: PathLike, *inputs: PathLike | None) -> None:
 def load(path: PathLike, *, like: Any = None) -> Any:
     """Read a model file, running no code from it.
 
-    If the model has classes or functions of your own, `like` is a model with the same parts.
+    If the model contains your own classes or functions, pass a model that is built in the same way
+    as `like`. That supplies the code, and the file supplies every array and setting.
     """
     require_path(path)
     _check_kind(Path(path))

@@ -20,14 +20,14 @@ _MOST_HASHED = 2**28
 
 
 class Provenance(NamedTuple):
-    """How a model file was made. A file from before these were recorded has all three empty."""
+    """How a model file was made. The fields are empty for an older file with no such record."""
 
     settings: dict[str, Any]
-    """From `uapjax fit`, "command" and the options that were given; or what `save` was passed."""
+    """The "command" and the options of `uapjax fit`, or the `settings` passed to `save`."""
     digests: dict[str, str]
-    """The `data_digest` of the "data", and of any model that training started "from"."""
+    """The `data_digest` of the training data ("data") and of any starting model ("from")."""
     versions: dict[str, str]
-    """Those of Python and of the main libraries, when the file was written."""
+    """The versions of Python and of the main libraries that wrote the file."""
 
 
 def provenance(path: PathLike) -> Provenance:
@@ -57,10 +57,10 @@ def provenance_text(settings: Mapping[str, object], digests: Mapping[str, str]) 
 
 
 def data_digest(paths: PathLike | Iterable[PathLike]) -> str:
-    """A digest of the content of these files and folders, in order, whatever their names.
+    """A hash of the contents of these files and folders. Their order matters, but not their names.
 
-    For one file it is "sha256:" and what `sha256sum` prints. Past 256 MiB in all, only some blocks
-    of each file are read, and it starts with "sampled:".
+    For one file it is "sha256:" followed by what `sha256sum` prints. If the files exceed 256 MiB in
+    total, only some blocks of each are read, and the result starts with "sampled:".
     """
     given = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
     if not any(path.exists() for path in given):

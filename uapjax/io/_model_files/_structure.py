@@ -148,10 +148,15 @@ def _rebuild_class(kind: type, fields: dict, arrays: dict[str, np.ndarray], like
         elif field.default_factory is not dataclasses.MISSING:
             value = field.default_factory()
         else:
-            raise InputError(f"Its {kind.__name__} has no {field.name!r}, and there is no default.")
+            raise InputError(
+                f"The saved {kind.__name__} has no {field.name!r}, and there is no default."
+            )
         object.__setattr__(part, field.name, value)
     if kind in _known().values() and (unknown := set(fields) - set(vars(part))):
-        raise InputError(f"A {kind.__name__} here has no {min(unknown)!r}; upgrade uapjax.")
+        raise InputError(
+            f"The saved {kind.__name__} has a field {min(unknown)!r}, which this version does not "
+            "know; upgrade uapjax."
+        )
     _check(part)
     return part
 

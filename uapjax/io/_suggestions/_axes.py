@@ -154,7 +154,7 @@ def pair_axes(x: Shape, y: Shape, clues: Clues, is_matlab: bool) -> Suggestion:
             notes.append("If the target's last axis is time, add --time-axis last.")
     options |= clues.option(intended) | channels
     if channels:
-        notes.append("Short axes are taken for channels; leave that out if they are not.")
+        notes.append("Short axes are taken for channels. If they are not, drop the channel option.")
     elif not (options or notes or clues.ends) and x[-1] == y[-1]:
         notes += sample_axis_doubt(x)
     return Suggestion(options, notes)

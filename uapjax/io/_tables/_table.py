@@ -81,7 +81,7 @@ class Table:
         letters = pd.Index(forms).str.casefold().str.rstrip(".")
         if letters.has_duplicates:
             first, second, *_ = words[letters == letters[letters.duplicated()][0]].tolist()
-            message = f"{self.source} has both {first!r} and {second!r}, which are kept apart."
+            message = f"{self.source} has both {first!r} and {second!r}, which count as different."
             warnings.warn(message, stacklevel=2)
         return merged[codes], words
 

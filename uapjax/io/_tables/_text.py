@@ -124,8 +124,9 @@ def _check_widths(rows: Iterable[tuple[int, list[str]]], top: list[str], source:
     for line, row in rows:
         if len(row) < extent(top) or extent(row) > len(top):
             raise InputError(
-                f"{source}, line {line}: {len(row)} cells from {row[0][:40]!r} on, in a table of "
-                f"{len(top)} columns. Complete or remove that line, unless the file is cut off."
+                f"{source}, line {line}: {len(row)} cells, starting with {row[0][:40]!r}, in a "
+                f"table of {len(top)} columns. Complete or remove that line, and check that the "
+                "file is not cut off."
             )
 
 
