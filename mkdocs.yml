@@ -20,31 +20,37 @@ plugins:
             filters: public
             separate_signature: true
             show_if_no_docstring: true
-            show_root_toc_entry: false
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
             show_source: false
             merge_init_into_class: true
+            group_by_category: false
+            members_order: source
 
 nav:
   - index.md
-  - Start: [concepts.md, training.md, fine-tuning.md, quantities.md, meshes.md, sphere.md, models.md, splits.md, trust.md, migrating.md]
-  - Files: [commands.md, data.md, model-files.md, plots.md]
-  - Other tasks: [dynamics.md, records.md, forecasts.md, shapes.md, physics.md, diffusion.md, conditioning.md]
-  - Scale: [scaling.md, performance.md]
-  - Mathematics: [neurons.md, composition.md, papers.md, corrections.md]
-  - Building on it: [extending.md, interop.md, contributing.md]
+  - Start: [examples.md, concepts.md, migrating.md]
+  - Your data: [data.md, quantities.md, meshes.md, sphere.md, shapes.md]
+  - Training and using a model: [training.md, models.md, commands.md, plots.md, model-files.md, fine-tuning.md, splits.md, trust.md]
+  - Time series: [dynamics.md, records.md, forecasts.md]
+  - Generative models and equations: [diffusion.md, conditioning.md, physics.md]
+  - Large runs: [scaling.md, performance.md]
+  - Building on it: [extending.md, neurons.md, interop.md, contributing.md]
+  - The mathematics: [composition.md, papers.md, corrections.md]
   - API reference:
       - api/index.md
+      - api/training.md
+      - api/io.md
       - api/spaces.md
+      - api/models.md
+      - api/plot.md
+      - api/dynamics.md
+      - api/diffusion.md
+      - api/physics.md
+      - api/problems.md
       - api/neurons.md
-      - api/composition.md
       - api/embeddings.md
       - api/heads.md
-      - api/models.md
-      - api/training.md
-      - api/problems.md
-      - api/dynamics.md
-      - api/physics.md
-      - api/diffusion.md
-      - api/io.md
-      - api/plot.md
       - api/interop.md
+      - api/composition.md

@@ -10,16 +10,25 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These train for thousands of steps.
 LONG = {"composition.md"}
+# These show realistic budgets, which the test cuts short. That leaves poor models, which warn.
+SHORTENED = {"examples.md"}
 
 
 def case(page):
-    return pytest.param(page, marks=[pytest.mark.optimised] if page.name in LONG else [])
+    marks = []
+    if page.name in LONG:
+        marks.append(pytest.mark.optimised)
+    if page.name in SHORTENED:
+        marks.append(pytest.mark.filterwarnings("ignore::UserWarning"))
+    return pytest.param(page, marks=marks)
 
 
 @pytest.mark.parametrize("page", list(map(case, PAGES)), ids=lambda page: page.name)
 def test_examples_run_and_links_resolve(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text, namespace = page.read_text(encoding="utf-8"), {"__name__": "example"}
+    if page.name in SHORTENED:
+        text = re.sub(r"steps=\d{4,}", "steps=10", text)
     for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(example, namespace)
     links = re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", text)
