@@ -69,6 +69,40 @@ def test_sample_is_pure_under_jit_vmap_and_grad(result, key):
     np.testing.assert_allclose(gradient, slope[0, 0, -1], atol=1e-3)
 
 
+def test_jumps_are_dropped_with_the_denoiser_that_taught_them(result, key):
+    law, (data, kinds, _) = result.model, mixed(32, 1)
+    silent = eqx.tree_at(lambda own: own.body[2], law.denoiser, replace_fn=zeros_like)
+    assert dataclasses.replace(law, denoiser=law.denoiser).jumps is law.jumps
+    replaced = dataclasses.replace(law, denoiser=silent)
+    assert (replaced.jumps, replaced.evaluations) == (None, 32)
+    # With no correction, the samples are those of the fitted Gaussian, whatever the input.
+    edited = eqx.tree_at(lambda own: own.denoiser, law, silent)
+    drawn = edited.sample_each(key, data.x | {"kind": kinds}, 32)
+    assert np.std(drawn, axis=1).mean() == pytest.approx(2.9, rel=0.15)
+
+
+def zeros_like(tree):
+    return jax.tree.map(jnp.zeros_like, tree)
+
+
+def test_evaluate_takes_the_grid_of_the_pairs(result, key):
+    """The curves are straight lines, so they are known at any points."""
+    data, kinds, mean = mixed(32, 1)
+    grid = ux.Grid(6, layout="centred")
+    y = mean[:, :1] + np.outer(data.x["slope"], grid.points)
+    pairs = ux.Pairs(data.x, y.astype("f4"), "closed", target_grid=grid)
+    law, options = result.model, {"classes": {"kind": kinds}, "key": key, "evaluations": 4}
+    drawn = law.sample_each(
+        jax.random.fold_in(key, 0), data.x | {"kind": kinds}, 32, onto=grid, evaluations=4
+    )
+    expected = np.sqrt(np.mean((drawn.mean(axis=1) - y) ** 2))
+    found = diffusion.evaluate(law, pairs, **options).by_quantity["y"].rmse
+    assert found == pytest.approx(expected, rel=1e-3)
+    elsewhere = ux.Pairs(data.x, data.y, {"field": ux.Grid(3, 4, bounds=(0, 2))})
+    with pytest.raises(ux.InputError, match="'field' lives on axes"):
+        diffusion.evaluate(law, elsewhere, **options)
+
+
 @pytest.mark.parametrize("count", range(1, 9))
 def test_any_count_of_jumps_covers_the_way_once(count):
     starts, ends = zip(*(SPANS[span] for span in route(count)), strict=True)

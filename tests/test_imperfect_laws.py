@@ -33,13 +33,24 @@ def test_completed_walks_have_the_covariance_of_whole_ones(rng, key):
     x, given = walks(rng, 512)[..., None], rng.normal(size=(512, 1))
     x += 3 * given[..., None]
     gapped = np.where(rng.random(x.shape) < 0.5, np.nan, x)
-    found = completed(gapped, ux.Grid(17), given, key)
+    found = completed(gapped, ux.Grid(17), given, np.arange(512), key)
     np.testing.assert_array_equal(found[~np.isnan(gapped)], x[~np.isnan(gapped)])
     # Steps are independent with variance one. Straight lines across the gaps would give a half.
     covariance = np.cov(np.diff(found[..., 0]).T)
     assert np.diag(covariance).mean() == pytest.approx(1, abs=0.1)
     assert np.diag(covariance, 1).mean() == pytest.approx(0, abs=0.06)
     assert np.std(found[:, 0] - 3 * given) == pytest.approx(1, abs=0.15)
+
+
+def test_held_out_functions_do_not_help_to_complete_the_training_ones(rng):
+    x = np.where(rng.random((64, 17)) < 0.3, np.nan, walks(rng, 64))
+    data = diffusion.as_pairs(x, "closed", None, "x")
+    _, held_out = _fit._split(data, ux.training.Options().keys(4)[0])
+    first = diffusion.fit(x, grid="closed").model
+    x[held_out] *= 3
+    np.testing.assert_array_equal(
+        diffusion.fit(x, grid="closed").model.modes.mean, first.modes.mean
+    )
 
 
 def test_finer_samples_carry_the_detail_of_the_finer_data(run, rng, key):

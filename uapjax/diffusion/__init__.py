@@ -1,4 +1,4 @@
-"""Denoising diffusion operators: laws of functions, sampled at any resolution."""
+"""Denoising diffusion operators: distributions of functions, sampled at any resolution."""
 
 from ..training import Fit
 from ._bochner import BochnerDenoiser
@@ -7,7 +7,7 @@ from ._data import as_pairs
 from ._denoisers import AbstractDenoiser
 from ._evaluate import Forecasts, evaluate
 from ._field import FieldDenoiser
-from ._fit import fit
+from ._fit import default_denoiser, fit
 from ._guidance import AbstractEvidence, Likelihood, LinearEvidence
 from ._judging import Judgement, crps, energy_distance, judge, memorised, radial_spectrum
 from ._jumps import Jumps
@@ -44,6 +44,7 @@ __all__ = [
     "ReverseSDE",
     "as_pairs",
     "crps",
+    "default_denoiser",
     "energy_distance",
     "evaluate",
     "fit",

@@ -12,14 +12,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.sparse.linalg import cg
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from .._host import in_chunks, spread
 from ..spaces import AbstractBasis, Domain, Grid, fill_gaps
 from ..spaces._pod import principal_axes
 from ._modes import all_waves, energies
 
-_ROUNDS, _ITERATIONS = 12, 48
+# The rounds of the EM algorithm, and the iterations of conjugate gradients in each draw.
+_ROUNDS = 12
+_ITERATIONS = 48
 # The Gaussian has at most this many principal components, and one for each so many samples.
 _RANK, _SAMPLES_PER_COMPONENT = 64, 4
 # It is fitted to about this many values, but at least this many samples.
@@ -46,16 +48,33 @@ class _Gaussian(NamedTuple):
 
 
 def completed(
-    fields: Fields, domain: Domain, regressors: Float[np.ndarray, "samples size"], key: PRNGKeyArray
+    fields: Fields,
+    domain: Domain,
+    regressors: Float[np.ndarray, "samples size"],
+    training: Int[np.ndarray, " training"],
+    key: PRNGKeyArray,
 ) -> Fields:
-    """Standardised fields with no NaN. `regressors` are numbers that their mean may depend on."""
+    """Standardised fields with no NaN. `regressors` are numbers that their mean may depend on.
+
+    The Gaussian is fitted to the `training` rows alone, so they learn nothing from the others.
+    """
     regressors = np.column_stack([np.ones(len(fields)), regressors]).astype(fields.dtype)
-    gaps = np.isnan(fields)
-    never = gaps.all(axis=0)  # these places are outside the domain, and any smooth values will do
-    fields = np.where(never, _interpolated(fields, domain), fields) if never.any() else fields
-    is_complete = ~np.isnan(fields).reshape(len(fields), -1).any(axis=1)
-    if is_complete.all():
+    # Training says nothing about these places, so any smooth values will do.
+    never_observed = np.isnan(fields[training]).all(axis=0)
+    if never_observed.any():
+        fields = np.where(never_observed, _interpolated(fields, domain), fields)
+    if not np.isnan(fields).any():
         return fields
+    *keys, last_key = jax.random.split(key, _ROUNDS + 1)
+    gaussian = _estimated(fields[training], regressors[training], domain, keys)
+    return _drawn(gaussian, fields, regressors, domain, last_key)
+
+
+def _estimated(
+    fields: Fields, regressors: np.ndarray, domain: Domain, keys: list[PRNGKeyArray]
+) -> _Gaussian:
+    """The Gaussian of functions with gaps, after a round of the EM algorithm for each key."""
+    is_complete = ~np.isnan(fields).reshape(len(fields), -1).any(axis=1)
     some = spread(len(fields), max(_MOST_VALUES // fields[0].size, _FEWEST_SAMPLES))
     if is_complete.sum() >= _ENOUGH_COMPLETE:
         first = np.flatnonzero(is_complete)[: len(some)]
@@ -63,11 +82,10 @@ def completed(
         some = np.union1d(some, first)
     else:
         gaussian = _fitted(_interpolated(fields[some], domain), regressors[some], domain)
-    *keys, last_key = jax.random.split(key, _ROUNDS + 1)
-    for own in keys:
-        drawn = _drawn(gaussian, fields[some], regressors[some], domain, own)
+    for key in keys:
+        drawn = _drawn(gaussian, fields[some], regressors[some], domain, key)
         gaussian = _fitted(drawn, regressors[some], domain)
-    return _drawn(gaussian, fields, regressors, domain, last_key)
+    return gaussian
 
 
 def _interpolated(fields: Fields, domain: Domain) -> Fields:
@@ -80,10 +98,8 @@ def _filled(fields: Array, domain: Domain) -> Array:
 
 
 def _fitted(fields: Fields, regressors: np.ndarray, domain: Domain) -> _Gaussian:
-    rows, most = (
-        fields.reshape(len(fields), -1).astype(float),
-        len(fields) // _SAMPLES_PER_COMPONENT,
-    )
+    rows = fields.reshape(len(fields), -1).astype(float)
+    most = len(fields) // _SAMPLES_PER_COMPONENT
     used = regressors[:, : 1 + most // 2].astype(float)
     slopes = np.zeros((regressors.shape[1], rows.shape[1]))
     slopes[: used.shape[1]] = np.linalg.lstsq(used, rows)[0]

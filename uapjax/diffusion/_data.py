@@ -1,12 +1,11 @@
-"""A user's data as a law is learned from it: complete functions on one grid, and their inputs."""
+"""A user's data in the form that training needs: complete functions on one grid, and inputs."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray
 
 from .._errors import InputError
 from .._host import in_chunks, parts, require_memory
@@ -14,7 +13,7 @@ from .._types import Indexed
 from ..spaces import Codebook, Grid, Mesh, Nodes, Pairs, single, together
 from ._bochner import joint_embedding
 from ._completion import completed
-from ._given import Labels, as_grid, named, one_hot, with_classes
+from ._given import Labels, as_grid, check_kinds, named, one_hot, with_classes
 from ._model import Diffusion
 from ._region import Region, on_meshes
 from ._resolutions import is_mixed, on_finest_grid
@@ -26,7 +25,7 @@ _COPIES = 6
 
 
 class Examples(NamedTuple):
-    """Unless they are `conditional`, the pairs' inputs only stand in."""
+    """What a model is trained on. Unless it is `conditional`, the pairs' inputs are not used."""
 
     pairs: Pairs
     conditional: bool
@@ -37,19 +36,21 @@ class Examples(NamedTuple):
     def of(
         cls, pairs: Pairs, conditional: bool, classes: Labels | None, trained: Diffusion | None
     ) -> Self:
-        """With the nodes of a mesh numbered, and the classes as inputs; as `trained` has them."""
+        """Number the nodes of a mesh and add the classes as inputs, as any `trained` model did."""
         _check_target(pairs)
         region = trained and trained.region
         if on_meshes(pairs):
             if trained is not None and region is None:
-                raise InputError("This model was learned on a grid, and cannot go on with meshes.")
+                raise InputError("This model was trained on a grid; fit a new one for meshes.")
             region = region or Region.of(pairs)
             pairs, conditional = region.pairs(pairs)
         labels = named(classes)
         if trained is None:
             books = {name: Codebook.of_labels(own) for name, own in labels.items()}
         else:
-            books = _same_classes(trained, labels)
+            check_kinds(trained.classes, labels)
+            spaces = trained.inputs.class_spaces if labels else []
+            books = {space.name: trained.classes[space.name] for space in spaces}
         if books:
             codes = {name: one_hot(book, labels[name], name) for name, book in books.items()}
             pairs, conditional = with_classes(pairs, codes, keep_inputs=conditional), True
@@ -59,7 +60,7 @@ class Examples(NamedTuple):
 
     @property
     def nodes(self) -> Mesh | None:
-        """The target's, if it lies on a mesh."""
+        """The mesh that the target lies on, if there is one."""
         if self.region is None or not self.region.codomain.factors[0].mesh:
             return None
         return self.region.nodes
@@ -68,9 +69,10 @@ class Examples(NamedTuple):
 def as_pairs(
     x: Indexed, grid: Grid | str | None, channels: str | None, name: str, **options: Any
 ) -> Pairs:
-    """An array of functions, or a list at a mix of resolutions, as pairs of each with itself."""
+    """Pair each function with itself. `x` is an array, or a list at a mix of resolutions."""
     if is_mixed(x):
-        (x, grid), options = on_finest_grid(x, grid, channels), options | {"gaps": True}
+        x, grid = on_finest_grid(x, grid, channels)
+        options["gaps"] = True
     options |= {"input_channels": channels, "target_channels": channels}
     return Pairs(x, x, grid, names=(name, name), outside=False, **options)
 
@@ -78,20 +80,13 @@ def as_pairs(
 def _check_target(data: Pairs) -> None:
     if len(data.targets) > 1 or data.codebook:
         raise InputError(
-            f"The target of a law is one array of numbers, but {data.codomain.name!r} is not. "
-            "Fields of one shape can be its channels, and labels its `classes`."
+            f"A generative model's target is one array of numbers, but {data.codomain.name!r} is "
+            "not. Give fields of one shape as its channels, and labels as `classes`."
         )
     if data.scales[-1]:
-        raise InputError("A law is learned on the linear scale; leave out the target's `scale`.")
-
-
-def _same_classes(model: Diffusion, labels: Mapping[str, Indexed]) -> dict[str, Codebook]:
-    if set(labels) != set(model.classes):
-        known = ", ".join(model.classes) or "none"
-        raise InputError(f"The model's kinds of class are: {known}. Give just those as `classes`.")
-    return (
-        {own.name: model.classes[own.name] for own in model.inputs.class_spaces} if labels else {}
-    )
+        raise InputError(
+            "A generative model is trained on the linear scale; leave out the target's `scale`."
+        )
 
 
 def _conformed(data: Pairs, model: Diffusion, conditional: bool) -> Pairs:
@@ -104,33 +99,42 @@ def _conformed(data: Pairs, model: Diffusion, conditional: bool) -> Pairs:
     for found, known in zip((data.domain, data.codomain), sides, strict=True):
         if found.grid != known.grid:
             raise InputError(
-                f"A law is fine-tuned on its own grids, but {known.name!r} was {known} and is now "
-                f"{found}. Interpolate the samples, or fit a new model."
+                f"A generative model is fine-tuned on its own grids, but {known.name!r} was "
+                f"{known} and is now {found}. Interpolate the samples, or fit a new model."
             )
     return data
 
 
-def without_gaps(found: Examples, key: PRNGKeyArray) -> tuple[Pairs, Array | None, list[str]]:
-    """Pairs with complete targets, the places that no target has, and what to say of both."""
+def without_gaps(
+    found: Examples, training: Int[np.ndarray, " training"], key: PRNGKeyArray
+) -> tuple[Pairs, Array | None, list[str]]:
+    """Pairs with complete targets, a mask of the places that no target has, and notes on both.
+
+    Every statistic that fills the gaps comes from the `training` rows.
+    """
     data, space = found.pairs, single(found.pairs.codomain, "A diffusion model")
     if not any(np.isnan(part).any() for part in parts(data.y)):
         return data, None, []
     require_memory(_COPIES * data.y.nbytes, "Completing the functions", "use fewer, with --limit")
-    quantity = data.quantities[1][0]
+    training_pairs = data[training]
+    quantity = training_pairs.quantities[1][0]
     fields = np.asarray(quantity.encode(data.y[:]), jnp.result_type(float))
-    outside = (gaps := np.isnan(fields)).all(axis=0)
+    gaps = np.isnan(fields)
+    outside = gaps.all(axis=0)
     share = float(np.mean(gaps[:, ~outside]))
     if space.masked and share:
         raise InputError(
-            f"A law needs one domain for all samples, but {space.name!r} has NaN outside a domain "
-            "that varies. If NaN means not observed, use --gaps --no-outside (`gaps=True, "
-            "outside=False` in Python)."
+            f"A generative model needs one domain for all samples, but {space.name!r} has NaN "
+            "outside a domain that varies. If NaN means not observed, use --gaps --no-outside "
+            "(`gaps=True, outside=False` in Python)."
         )
-    domain = (
-        space.grid if found.nodes is None else Nodes(space.grid.size, found.nodes.points.shape[1])
-    )
-    regressors = _coordinates(data) if found.conditional else np.zeros((len(data), 0))
-    fields = completed(fields, domain, regressors, key)
+    domain = space.grid
+    if found.nodes is not None:
+        domain = Nodes(space.grid.size, found.nodes.points.shape[1])
+    regressors = np.zeros((len(data), 0))
+    if found.conditional:
+        regressors = _input_coordinates(data, training_pairs)
+    fields = completed(fields, domain, regressors, training, key)
     data = data.replace(y=quantity.decode(fields.astype(data.y.dtype)))
     notes = [f"{share:.0%} of the values were not observed, and were drawn"] if share else []
     if not outside.any():
@@ -139,8 +143,13 @@ def without_gaps(found: Examples, key: PRNGKeyArray) -> tuple[Pairs, Array | Non
     return data, jnp.asarray(outside), notes
 
 
-def _coordinates(data: Pairs) -> np.ndarray:
+def _input_coordinates(data: Pairs, training: Pairs) -> np.ndarray:
+    """A few numbers for each sample's inputs, by an embedding that is fitted to `training`."""
+
+    def fields_of(pairs: Pairs) -> list[np.ndarray]:
+        inputs = zip(training.quantities[0], pairs.inputs, strict=True)
+        return [quantity.fields(samples)[:] for quantity, (_, samples) in inputs]
+
     grids = [as_grid(space.grid) for space in data.domain.factors]
-    fields = [own.fields(x)[:] for own, (_, x) in zip(data.quantities[0], data.inputs, strict=True)]
-    embedding = joint_embedding(list(zip(fields, grids, strict=True)), _COMPONENTS)
-    return in_chunks(jax.jit(jax.vmap(embedding.functionals)), together(fields), 256)
+    embedding = joint_embedding(list(zip(fields_of(training), grids, strict=True)), _COMPONENTS)
+    return in_chunks(jax.jit(jax.vmap(embedding.functionals)), together(fields_of(data)), 256)

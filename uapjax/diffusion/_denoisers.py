@@ -23,6 +23,8 @@ Level = Float[Array, "batch 4"]
 
 
 class AbstractDenoiser(eqx.Module):
+    """A network that corrects the exact denoiser of the Gaussian that is fitted to the data."""
+
     @abc.abstractmethod
     def __call__(
         self, w: Coefficients, sigma: Float[Array, " batch"], given: Conditions, modes: Modes

@@ -1,5 +1,6 @@
 """Teaching `Jumps`: the denoiser's flow is solved once for many noises, and then imitated."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -22,7 +23,9 @@ from ._samplers import MANY, Flow, first_noise
 
 # A path has w at nine levels. Then come a blend of two paths where the last quarter starts, and
 # the end of the flow from there: few paths pass between two branches, but a jump may land there.
-_LAST_QUARTER, _BLEND, _BLEND_END = 6, 9, 10
+_LAST_QUARTER = 6
+_BLEND = 9
+_BLEND_END = 10
 # A blend is about half of each path, since that is where the two branches must be told apart.
 _BLEND_SPREAD = 0.1
 # Training takes five jumps on each path, from one of those places to another.
@@ -80,7 +83,7 @@ def paths(
         u[0].size for u in jax.tree.leaves(given)
     )
     chunk = _even_chunk(model)
-    count = chunk * -(-min(count, _MOST_VALUES // size + 1) // chunk)
+    count = chunk * math.ceil(min(count, _MOST_VALUES // size + 1) / chunk)
     return Paths(_solve(model, given, cuts, count, key)[0], _in_turn(given, count))
 
 
@@ -97,7 +100,8 @@ def _solve(
 
 
 def _even_chunk(model: Diffusion) -> int:
-    return 2 * -(-min(model.denoiser.chunk(model.modes), _MOST_CHUNK) // 2)
+    """An even number, so that the two paths of a blend are solved together."""
+    return 2 * math.ceil(min(model.denoiser.chunk(model.modes), _MOST_CHUNK) / 2)
 
 
 def _solved(
@@ -108,10 +112,10 @@ def _solved(
     orbit = Flow().carry(process, first_noise(process, keys), orbit=True)
     squares = jax.vmap(squared_norms, (0, None))(jnp.diff(orbit, axis=0), model.modes)
     w = orbit[cuts[_LAST_QUARTER]]
-    shares = 0.5 + _BLEND_SPREAD * jax.vmap(
-        lambda key: jax.random.normal(key, (1,) * (w.ndim - 1))
-    )(keys)
-    blend = w + shares * (w[jnp.arange(len(w)) ^ 1] - w)
+    normal = jax.vmap(lambda key: jax.random.normal(key, (1,) * (w.ndim - 1)))(keys)
+    shares = 0.5 + _BLEND_SPREAD * normal
+    partners = jnp.arange(len(w)) ^ 1  # path 0 is blended with path 1, path 2 with path 3, ...
+    blend = w + shares * (w[partners] - w)
     ends = jnp.stack([blend, Flow().carry(process, blend, cuts[_LAST_QUARTER])])
     return jnp.swapaxes(jnp.concat([orbit[cuts], ends]), 0, 1), jnp.sqrt(squares).T
 

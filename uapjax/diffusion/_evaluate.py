@@ -1,4 +1,5 @@
 import dataclasses
+import math
 from collections.abc import Mapping
 
 import jax
@@ -9,31 +10,33 @@ from .._errors import InputError, require_kind
 from .._host import as_numbers, rows_of
 from .._random import require_key
 from .._types import Indexed
-from ..models import Novelty
-from ..spaces import Pairs, Product
+from ..models import Given, Novelty
+from ..spaces import Pairs, Product, Space
 from ..training import Errors, QuantityErrors
 from . import _sampling
 from ._calibration import DRAWS, Calibration, lines, pooled, scores_of
-from ._given import Labels, fields_of, named
+from ._given import Labels, as_grid, check_kinds, fields_of, named
 from ._judging import Judgement, judge
 from ._model import Diffusion
 from ._region import on_meshes
 
 _SAMPLES = 1000
-# Between these many inputs are scored: as many as take this many evaluations for a draw of each.
-_FEWEST_INPUTS, _MOST_INPUTS, _EVALUATIONS = 100, 1000, 3200
+# The inputs that are scored take this many evaluations for one draw each.
+_EVALUATIONS = 3200
+# Their number is clipped to these limits.
+_FEWEST_INPUTS, _MOST_INPUTS = 100, 1000
 # Draws are scored in groups of about this many values.
 _GROUP_VALUES = 2**23
 
 
 @dataclasses.dataclass(frozen=True)
 class Forecasts:
-    """How well a conditional law forecasts targets."""
+    """How well a conditional model forecasts held-out targets."""
 
     samples: int
     crps: float
     relative_l2: float | None
-    """That of the mean of the draws."""
+    """The relative L² error of the mean of the draws."""
     by_quantity: Mapping[str, QuantityErrors] = dataclasses.field(default_factory=dict)
     """The errors of the mean of the draws, beside those of predicting the mean target."""
     unusual: int = 0
@@ -58,14 +61,16 @@ def evaluate(
     evaluations: int | None = None,
     extrapolate: bool = False,
 ) -> Judgement | Forecasts:
-    """Judge 1000 samples against an array of held-out functions, at their resolution.
+    """Compare 1,000 samples with an array of held-out functions, at their resolution.
 
-    A conditional law takes `Pairs` and any `classes`, as `fit` did. It is scored by 32 draws for
-    each of up to 1000 inputs, or fewer if a draw takes many `evaluations`. Inputs that `sample`
-    would refuse are refused, unless `extrapolate` is set.
+    A conditional model takes `Pairs` and any `classes`, as `fit` did, and is scored on the grids of
+    those pairs. It draws 32 samples for each of up to 1,000 inputs, or for fewer inputs if a sample
+    takes many `evaluations`. Inputs that `sample` would refuse are refused here too, unless
+    `extrapolate` is set.
     """
     require_kind("model", model, Diffusion, "a `Diffusion`, from `ux.diffusion.fit`")
     require_key(key)
+    model = model.without_stale_jumps()
     if isinstance(data, Pairs) and model.region is not None and on_meshes(data):
         data, has_inputs = model.region.pairs(data, thin=False)
         data = data if has_inputs else data.y
@@ -89,16 +94,21 @@ def _forecasts(
     evaluations: int | None,
     extrapolate: bool,
 ) -> Forecasts:
-    y = as_numbers(data.y if isinstance(data, Pairs) else data, model.space.name)
-    space = model.space.holding(y.shape[1:])
+    if isinstance(data, Pairs):
+        data = _conformed(model, data)
+        y = data.y
+        space = model.space.on(as_grid(data.codomain.factors[0].grid))
+    else:
+        y = as_numbers(data, model.space.name)
+        space = model.space.holding(y.shape[1:])
     request = _sampling.Request.of(model, DRAWS, space.grid, None, evaluations, None)
     cost = evaluations or model.default_evaluations
     most = np.clip(_EVALUATIONS // cost, _FEWEST_INPUTS, _MOST_INPUTS)
-    chosen = np.arange(0, len(y), -(-len(y) // most))
-    inputs = dataclasses.replace(model.inputs, embedding=None)  # pairs hold the coordinates
-    given = inputs.checked(_inputs(model, data, classes, chosen))
+    chosen = np.arange(0, len(y), math.ceil(len(y) / most))
+    given = _inputs(model, data, classes, chosen)
     unusual = int(Novelty.of(given).check(extrapolate).unusual.sum())
-    fields, y, means, scores = fields_of(given), y[chosen], [], []
+    fields, y = fields_of(given), y[chosen]
+    means, scores = [], []
     weights = _node_weights(model)
     weights = space.grid.weights if weights is None else weights
     size = max(1, _GROUP_VALUES // (DRAWS * y[0].size))
@@ -117,21 +127,28 @@ def _forecasts(
     )
 
 
+def _conformed(model: Diffusion, data: Pairs) -> Pairs:
+    """The pairs in the model's spaces, on their own grids. A model of classes ignores inputs."""
+    side = model.inputs.without_classes or data.domain
+    if isinstance(side, Space) and isinstance(data.domain, Product):
+        side = Product((side,))
+    return data.conformed(side, model.space)
+
+
 def _inputs(
     model: Diffusion, data: Pairs | Indexed, classes: Mapping[str, Indexed], rows: np.ndarray
-) -> object:
-    """Some of the inputs and their classes, as the model takes them."""
-    if set(classes) != set(model.classes):
-        known = ", ".join(model.classes) or "none"
-        raise InputError(f"The model's kinds of class are: {known}. Give just those as `classes`.")
+) -> list[Given]:
+    """These rows of the inputs and of their classes, checked."""
+    check_kinds(model.classes, classes)
     for name, labels in classes.items():
         if len(labels) != len(data):
             raise InputError(f"{name!r} has {len(labels)} labels for {len(data)} samples.")
-    arrays = []
-    if (side := model.inputs.without_classes) is not None:
+    inputs = dataclasses.replace(model.inputs, embedding=None)  # pairs hold the coordinates
+    arrays, grids = [], {}
+    if inputs.without_classes is not None:
         require_kind("data", data, Pairs, "`ux.Pairs(x, y)`, for a conditional model")
         assert isinstance(data, Pairs)
-        x = data.x if isinstance(side, Product) else data.inputs[0][1]
-        arrays = [samples[rows] for samples in side.take(x)]
-    arrays += [np.asarray(classes[own.name])[rows] for own in model.inputs.class_spaces]
-    return model.inputs.side.give(arrays)
+        arrays = [samples[rows] for _, samples in data.inputs]
+        grids = {space.name: space.grid for space in data.domain.factors}
+    arrays += [np.asarray(classes[space.name])[rows] for space in inputs.class_spaces]
+    return inputs.checked(inputs.side.give(arrays), grids)

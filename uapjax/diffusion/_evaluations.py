@@ -34,11 +34,10 @@ def fewest_evaluations(model: Diffusion, jumps: Jumps, held_out: Paths, key: PRN
 
     def statistics(w: np.ndarray) -> np.ndarray:
         u = w * np.sqrt(np.asarray(model.modes.variances))
-        judged = [
-            in_chunks(lambda part: compiled_losses(model, part), batch, chunk)
-            for level in _LEVELS
-            for batch in [Noisy(u, held_out.given, normal, np.full(len(u), level, u.dtype))]
-        ]
+        judged = []
+        for level in _LEVELS:
+            batch = Noisy(u, held_out.given, normal, np.full(len(u), level, u.dtype))
+            judged.append(in_chunks(lambda part: compiled_losses(model, part), batch, chunk))
         return np.column_stack([*judged, *_shape_statistics(w, many, model)])
 
     def jumped(w: np.ndarray, span: int) -> np.ndarray:

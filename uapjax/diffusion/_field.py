@@ -43,10 +43,8 @@ class FieldDenoiser(AbstractDenoiser):
         key: PRNGKeyArray,
     ) -> Self:
         """Build a preset for examples of what it will be given, and what it must return."""
-        count, keys = (
-            min(_EXAMPLES, len(given[0][0])) if given else _EXAMPLES,
-            jax.random.split(key),
-        )
+        count = min(_EXAMPLES, len(given[0][0])) if given else _EXAMPLES
+        keys = jax.random.split(key)
         w = jax.random.normal(keys[0], (count, *modes.variances.shape))
         level = level_features(jnp.exp(2 * jax.random.normal(keys[1], (count,))))
         grids = together([grid for _, grid in given]) if given else None

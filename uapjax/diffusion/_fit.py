@@ -12,9 +12,9 @@ from .._host import in_chunks, mapped, rows_of, spread
 from .._random import host_generator
 from .._types import Indexed, Numbers
 from ..models import Operator, Seen, build, grid_preset, shares_domain
-from ..spaces import Fill, GaussianMeasure, Grid, Mesh, Pairs, Quantity, single, together
+from ..spaces import Fill, GaussianMeasure, Grid, Mesh, Pairs, Quantity, Side, single, together
 from ..spaces._data._quantity import quantities
-from ..training import Fit, Options, Task, as_read, distinct, grouped, resumed, soap, split
+from ..training import Fit, Options, Task, as_read, distinct, grouped, resumed, soap, split_rows
 from ._bochner import BochnerDenoiser
 from ._data import Examples, as_pairs, without_gaps
 from ._denoisers import AbstractDenoiser
@@ -28,8 +28,9 @@ from ._samplers import MANY
 
 # The decay of the moving average of the parameters.
 _AVERAGE = 0.998
-# The share of the samples that is held out, up to a count.
-_HELD_OUT, _MOST_HELD_OUT = 0.1, 512
+# This share of the samples is held out, up to this count.
+_HELD_OUT = 0.1
+_MOST_HELD_OUT = 512
 # A sample with this many times the mean weight is never held out.
 _HEAVY = 10
 # The jumps are learned for inputs that have at most this many values in all.
@@ -65,23 +66,24 @@ def fit(
     noise: GaussianMeasure | None = None,
     **options: Any,
 ) -> Fit[Diffusion, float]:
-    """Learn the law of an array of functions or, from `Pairs`, the law of y given x.
+    """Learn the distribution of an array of functions or, from `Pairs`, that of y given x.
 
+    - `data` may also be a list of functions at a mix of resolutions, or pairs on meshes. If the
+      only input of such pairs is a fixed mesh, the model needs no input.
     - `model`: "bochner" (the default for curves), "frechet" for the papers' rank-one neurons,
-      "spectral" (the default for fields), or any other network preset of `uapjax.fit`; or a
-      trained `Diffusion`, to fine-tune.
-    - `data` may also be a list of functions at a mix of resolutions, or pairs on meshes. Those
-      whose only input is a fixed mesh give a law that needs no input.
-    - `grid`, `channels`, `name`, `groups`, `fill` and `gaps` describe an array, as for `Pairs`. Of
-      groups, only neighbouring frames are found unasked: a tight cluster may be a mode of the law.
-    - `classes`: a label for each sample, or a dictionary of such, to condition on as well.
-    - `noise`: by default fitted to the data; see `Modes`.
+      "spectral" (the default for fields), or any other network preset of `uapjax.fit`. A trained
+      `Diffusion` is fine-tuned.
+    - `grid`, `channels`, `name`, `groups`, `fill` and `gaps` describe an array, as for `Pairs`.
+      Without `groups`, only neighbouring frames are grouped. Near-duplicates are not, since a tight
+      cluster may be a mode of the distribution.
+    - `classes`: a label for each sample, or a dictionary of such labels, to condition on as well.
+    - `noise`: the Gaussian measure of the noise. By default it is fitted to the data; see `Modes`.
     - `options`: `seconds`, `steps`, `key` and the other `training.Options`.
 
-    The denoiser has averaged weights, from the point in training where they did best on a tenth of
-    the samples. The result's `validation` is their denoising loss there, and its `baseline` that of
-    the fitted Gaussian. The end of a budget of 1000 steps or 20 seconds or more goes to learning
-    to sample in few evaluations.
+    10% of the samples, and at most 512, are held out. The denoiser has the moving average of the
+    weights from the point in training where it did best on those. The result's `validation` is its
+    denoising loss there, and `baseline` is the loss of the fitted Gaussian. With a budget of at
+    least 1,000 steps or 20 seconds, the last part goes to learning to sample in few evaluations.
     """
     settings = Options.of(options)
     require_kind("noise", noise, GaussianMeasure | None, "a `GaussianMeasure`")
@@ -92,10 +94,13 @@ def fit(
         raise InputError("A trained model keeps its own noise; leave out `noise`.")
     if not isinstance(data, Pairs):
         pairs = as_pairs(data, grid, channels, name, groups=groups, fill=fill, gaps=gaps)
-    elif groups is None and fill is None and gaps is None:
+    elif all(option is None for option in (grid, channels, groups, fill, gaps)):
         pairs = data
     else:
-        raise InputError("Give `groups`, `fill` and `gaps` to the `Pairs` themselves.")
+        raise InputError(
+            "Give `groups`, `fill` and `gaps` to the `Pairs` themselves, and so too the grid and "
+            "the channels."
+        )
     found = Examples.of(pairs, isinstance(data, Pairs), classes, trained)
 
     def learn(options: Options) -> Fit[Diffusion, float]:
@@ -107,28 +112,27 @@ def fit(
 def _fit(
     found: Examples, model: object, noise: GaussianMeasure | None, options: Options
 ) -> Fit[Diffusion, float]:
-    keys, as_given = options.keys(4), distinct(found.pairs)
+    split_key, model_key, noise_key, training_key = options.keys(4)
+    as_given = distinct(found.pairs)
     if len(as_given) < 4:
-        raise InputError("A law is learned from four or more functions.")
+        raise InputError("A generative model needs four or more functions to learn from.")
     data, notes = grouped(as_given, repeats=False)
-    data, outside, said = without_gaps(found._replace(pairs=data), jax.random.fold_in(keys[0], 1))
-    training, held_out = _split(data, keys[0])
-    count = len(held_out := held_out.loaded(_HEAVY * _MOST_HELD_OUT))
+    training_rows, held_out_rows = _split(data, split_key)
+    gaps_key = jax.random.fold_in(split_key, 1)
+    data, outside, gap_notes = without_gaps(found._replace(pairs=data), training_rows, gaps_key)
+    training = _repeated_by_weight(data[training_rows])
+    held_out = _repeated_by_weight(data[held_out_rows]).loaded(_HEAVY * _MOST_HELD_OUT)
     if isinstance(model, Diffusion):
-        fields = Quantity(model.space, model.scaling, is_input=False).fields(training.loaded().y)
-        modes = model.modes.adapted(fields[:])
-        start = dataclasses.replace(
-            model, modes=modes, outside=outside, jumps=None, evaluations=MANY
-        )
+        start = _adapted(model, training)
     else:
-        own = found.conditional, noise, keys[1], found.nodes, options.version
-        start = _build(model, training, *own)
-        start = dataclasses.replace(
-            start, classes=found.classes, region=found.region, outside=outside
+        start = _build(
+            model, training, found.conditional, noise, model_key, found.nodes, options.version
         )
+        start = dataclasses.replace(start, classes=found.classes, region=found.region)
+    start = dataclasses.replace(start, outside=outside)
     defaults = _defaults(start, len(training), options.version)
-    repeated = _encode(start, held_out[np.arange(max(defaults.draws, count)) % count])
-    fixed = jax.tree.map(np.asarray, add_noise(start, repeated, keys[2]))
+    in_turn = np.arange(max(defaults.draws, len(held_out))) % len(held_out)
+    fixed = jax.tree.map(np.asarray, add_noise(start, _encode(start, held_out[in_turn]), noise_key))
     chunk, samples = start.denoiser.chunk(start.modes), _encode(start, training)
 
     def validate(model: Diffusion) -> float:
@@ -151,13 +155,25 @@ def _fit(
         if_poor=None,
     )
     size = sum(u[0].size for u in jax.tree.leaves(fixed.given)) or 1
-    some = host_generator(keys[2]).permutation(spread(len(training), _MOST_GIVEN // size + 1))
+    some = host_generator(noise_key).permutation(spread(len(training), _MOST_GIVEN // size + 1))
     given = rows_of(samples.given, some), fixed.given
-    key = jax.random.fold_in(keys[3], 2**31 - 1)
-    result = train_and_distil(task, options.with_key(keys[3]), given, key)
+    distilling_key = jax.random.fold_in(training_key, 2**31 - 1)
+    result = train_and_distil(task, options.with_key(training_key), given, distilling_key)
     fitted = _having_seen(result.model, data) if found.conditional else result.model
-    notes = [*notes, *said, f"a sample takes {fitted.evaluations} evaluations by default"]
+    notes = [*notes, *gap_notes, f"a sample takes {fitted.evaluations} evaluations by default"]
     return dataclasses.replace(result, model=fitted, measure="validation loss", notes=notes)
+
+
+def default_denoiser(side: Side) -> str:
+    """The name of the network that `fit` uses for functions of this space, unless given another."""
+    return "spectral" if len(side.factors[0].grid.axes) > 1 else "bochner"
+
+
+def _adapted(model: Diffusion, training: Pairs) -> Diffusion:
+    """A trained model, ready to be fine-tuned. It will need new jumps."""
+    fields = Quantity(model.space, model.scaling, is_input=False).fields(training.loaded().y)
+    modes = model.modes.adapted(fields[:])
+    return dataclasses.replace(model, modes=modes, jumps=None, evaluations=MANY)
 
 
 def _defaults(model: Diffusion, samples: int, version: int) -> _Defaults:
@@ -175,20 +191,20 @@ def _having_seen(model: Diffusion, data: Pairs) -> Diffusion:
     return dataclasses.replace(model, seen=together(seen))
 
 
-def _split(data: Pairs, key: PRNGKeyArray) -> tuple[Pairs, Pairs]:
-    """Training and held-out samples, each repeated in proportion to its weight.
+def _split(data: Pairs, key: PRNGKeyArray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to train on, and those to hold out.
 
-    A function that carries much of the weight is part of the law, and is never held out.
+    A function that carries much of the weight is part of the distribution, and is never held out.
     """
-    share = min(math.ceil(_HELD_OUT * len(data)), _MOST_HELD_OUT) / len(data)
-    training, held_out = split(data, share, host_generator(key), last=data.weights > _HEAVY)
+    count = min(math.ceil(_HELD_OUT * len(data)), _MOST_HELD_OUT)
+    groups = np.arange(len(data)) if data.groups is None else data.groups
+    return split_rows(groups, count, host_generator(key), last=data.weights > _HEAVY)
 
-    def repeated(part: Pairs) -> Pairs:
-        shares = part.weights / part.weights.sum(dtype=float)
-        size = min(round(1 / shares.min()), _HEAVY * len(part))
-        return part[np.searchsorted(np.cumsum(shares), (np.arange(size) + 0.5) / size)]
 
-    return repeated(training), repeated(held_out)
+def _repeated_by_weight(data: Pairs) -> Pairs:
+    shares = data.weights / data.weights.sum(dtype=float)
+    size = min(round(1 / shares.min()), _HEAVY * len(data))
+    return data[np.searchsorted(np.cumsum(shares), (np.arange(size) + 0.5) / size)]
 
 
 def _build(
@@ -203,13 +219,15 @@ def _build(
     """`version` is the format of the checkpoint that the run goes on from, if it does."""
     space = single(data.codomain, "A diffusion model")
     if nodes is not None and (noise is not None or model not in (None, "bochner", "frechet")):
-        raise InputError("A law on a mesh takes the model 'bochner' or 'frechet', and no `noise`.")
+        raise InputError(
+            "A generative model on a mesh takes the model 'bochner' or 'frechet', and no `noise`."
+        )
     modes, given = Modes.of(data.target_fields()[0], space.grid, noise, nodes), []
     if conditional:
         grids = [as_grid(own.grid) for own in data.domain.factors]
         given = list(zip(data.input_fields(), grids, strict=True))
-    on_fields = space.grid.ndim > 1 and (version > 1 or shares_domain(data))
-    model = model or ("spectral" if on_fields else "bochner")
+    if not model:  # format 1 had a network on fields only for inputs on the same box
+        model = default_denoiser(space) if version > 1 or shares_domain(data) else "bochner"
     denoiser: AbstractDenoiser
     if model in ("bochner", "frechet"):
         make = BochnerDenoiser.random if version > 1 else BochnerDenoiser.of_slopes

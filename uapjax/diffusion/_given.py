@@ -1,7 +1,8 @@
 """What a conditional model is given: from a user's values to the fields that a denoiser takes."""
 
 import dataclasses
-from collections.abc import Mapping
+import functools
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import equinox as eqx
@@ -51,8 +52,11 @@ class Inputs:
     nodes: Grid | None
     """The grid that numbers the nodes of a mesh, and so has no other resolution."""
 
-    def checked(self, x: Any) -> list[Given]:
-        """Many inputs as arrays, with what `Novelty` needs to judge them."""
+    def checked(self, x: Any, grids: Mapping[str, Domain] | None = None) -> list[Given]:
+        """Many inputs as arrays, with what `Novelty` needs to judge them.
+
+        An input that `grids` does not name has the model's layout, at its own resolution.
+        """
         spaces, arrays = self.side.factors, []
         for i, (space, samples) in enumerate(zip(spaces, self.side.take(x), strict=True)):
             if space.name in self.classes:
@@ -66,7 +70,7 @@ class Inputs:
         seen = [None] * len(spaces) if self.seen is None else each(self.seen)
         found = []
         for i, samples in enumerate(arrays):
-            quantity = self._quantity(i, samples.shape[1:])
+            quantity = self._quantity(i, samples.shape[1:], (grids or {}).get(spaces[i].name))
             samples = quantity.checked(samples)
             quantity.check_signs(samples)
             found.append(Given(samples, quantity, spaces[i].grid, seen[i]))
@@ -106,7 +110,7 @@ class Inputs:
             fields.append(restrict(u, as_grid(quantity.grid), as_grid(space.grid)))
         return together(fields)
 
-    def _quantity(self, i: int, shape: tuple[int, ...]) -> Quantity:
+    def _quantity(self, i: int, shape: tuple[int, ...], grid: Domain | None = None) -> Quantity:
         space = self.side.factors[i]
         if shape and shape[1:] == space.shape:
             raise InputError(
@@ -118,7 +122,7 @@ class Inputs:
                 f"Expected {space.name!r} at the model's nodes, with shape {space.shape}, but "
                 f"received shape {shape}. `model.region.inputs` moves inputs from other meshes."
             )
-        return Quantity(space.holding(shape), each(self.scalings)[i], is_input=True)
+        return Quantity(space.holding(shape, grid), each(self.scalings)[i], is_input=True)
 
 
 def as_grid(domain: Domain) -> Grid:
@@ -131,9 +135,11 @@ def fields_of(inputs: list[Given]) -> Several[np.ndarray]:
     """The result of `Inputs.checked` as standardised fields on the training grids."""
     fields = []
     for samples, quantity, trained, _ in inputs:
-        u, grid = quantity.fields(samples)[:], as_grid(quantity.grid)
-        if grid != (trained := as_grid(trained)):
-            move = lambda part, grid=grid, trained=trained: _restricted(part, grid, trained)
+        u = quantity.fields(samples)[:]
+        if quantity.grid != trained:
+            move = functools.partial(
+                _restricted, grid=as_grid(quantity.grid), onto=as_grid(trained)
+            )
             u = in_chunks(move, u, 2**20 // u[0].size)
         fields.append(u)
     return together(fields)
@@ -148,6 +154,13 @@ def named(classes: Labels | None) -> Mapping[str, Indexed]:
     if classes is None:
         return {}
     return classes if isinstance(classes, Mapping) else {UNNAMED: classes}
+
+
+def check_kinds(known: Collection[str], given: Collection[str]) -> None:
+    """Refuse classes under other names than a model's."""
+    if set(given) != set(known):
+        names = ", ".join(known) or "none"
+        raise InputError(f"The model's kinds of class are: {names}. Give just those as `classes`.")
 
 
 def one_hot(codebook: Codebook, labels: Indexed, name: str) -> np.ndarray:

@@ -22,12 +22,18 @@ from ..neurons._activations import as_activation
 from ..spaces._transform import EXACT
 from ._process import Coefficients, Process
 
-_ITERATIONS, _LEAST_FACTOR = 24, 0.25
+# The iterations of conjugate gradients in a Newton step.
+_ITERATIONS = 24
+# The factor on the covariance is clipped to between this and its inverse.
+_LEAST_FACTOR = 0.25
 # Observations count as met within this many of their deviations, plus this share of the data's.
-_SIGMAS, _SLACK = 4.5, 0.03
+_SIGMAS = 4.5
+_SLACK = 0.03
 
 
 class AbstractEvidence(eqx.Module):
+    """What is known about a sample, as a likelihood of its coefficients."""
+
     @abc.abstractmethod
     def pull(self, u: Float[Array, "*modes"], variances: Float[Array, "*modes"]) -> Array:
         """The gradient in u of the log-likelihood, averaged over N(u, diag(variances))."""
@@ -46,7 +52,7 @@ class AbstractEvidence(eqx.Module):
         return self.pull(u, factor * variances)
 
     def contradicts(self, samples: np.ndarray) -> np.ndarray:
-        """Which samples guidance has failed for, as it can where a law has several branches."""
+        """Which samples guidance has failed for, as it can for a multimodal distribution."""
         return np.asarray(~np.isfinite(samples).reshape(len(samples), -1).all(axis=1))
 
     def guide(self, process: Process) -> Process:
@@ -57,9 +63,8 @@ class AbstractEvidence(eqx.Module):
             covariance = lambda pulls: sigma**2 * process.noise * pull_back(pulls)[0]
             variances, modes = process.uncertainty(sigma), tuple(range(1, v.ndim))
             pulls = jax.vmap(self.pull, (0, None))(u, variances[0])
-            found, assumed = (
-                jnp.sum(pulls * a, modes) for a in (covariance(pulls), variances * pulls)
-            )
+            found = jnp.sum(pulls * covariance(pulls), modes)
+            assumed = jnp.sum(pulls * (variances * pulls), modes)
             factors = jnp.clip(
                 found / jnp.maximum(assumed, 1e-30), _LEAST_FACTOR, 1 / _LEAST_FACTOR
             )
@@ -71,7 +76,7 @@ class AbstractEvidence(eqx.Module):
 
 
 class LinearEvidence(AbstractEvidence):
-    """values = matrix · u + independent errors of the given deviations."""
+    """Evidence that values = matrix · u + independent Gaussian errors of these `deviations`."""
 
     matrix: Float[Array, "observations modes"]
     values: Float[Array, " observations"]

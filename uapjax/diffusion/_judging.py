@@ -1,6 +1,7 @@
 """How near a set of sampled functions is to a set of real ones, in L² on their grid."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from typing import Annotated
 
@@ -15,7 +16,11 @@ from ..spaces._gaussian import laplacian_eigenvalues
 from ._calibration import DRAWS, Calibration, lines, pooled, scores_of
 from ._modes import all_waves, energies
 
-_ENERGY, _MOST_COMPARED = 0.999, 4000
+# Spectra are compared in the shells that hold this share of the energy.
+_ENERGY = 0.999
+# The most functions of each set in an energy distance.
+_MOST_COMPARED = 4000
+# The most real functions in a rank histogram.
 _MOST_RANKED = 1000
 # A sample is a copy if it is this much nearer to one training function than to any other.
 _COPY = 1 / 3
@@ -25,6 +30,8 @@ _OFFSET = 10
 
 @dataclasses.dataclass(frozen=True)
 class Judgement:
+    """How far a set of samples is from a set of real functions."""
+
     mean_error: float
     """‖difference of the means‖, relative to the norm of the real deviation."""
     deviation_error: float
@@ -119,7 +126,7 @@ def _calibration(
 ) -> dict[str, Calibration]:
     """Each real function is ranked among samples of its own choosing, a group at a time."""
     ours, theirs = (np.asarray(as_numbers(u, space.name)) for u in (samples, real))
-    theirs, space = theirs[:: -(-len(theirs) // _MOST_RANKED)], space.holding(ours.shape[1:])
+    theirs, space = _at_most(theirs, _MOST_RANKED), space.holding(ours.shape[1:])
     generator, draws = np.random.default_rng(0), min(DRAWS, len(ours))
     weights = space.grid.weights if weights is None else weights
     scores, size = [], max(1, 2**22 // (draws * ours[0].size))
@@ -162,6 +169,10 @@ def _rows(samples: Indexed, space: Space) -> Float[np.ndarray, "samples values"]
     return (fields * np.sqrt(weights)[..., None]).reshape(len(fields), -1)
 
 
+def _at_most(samples: np.ndarray, most: int) -> np.ndarray:
+    return samples[:: math.ceil(len(samples) / most)]
+
+
 def _distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     centre = b.mean(axis=0)
     return np.sqrt(squared_distances(a - centre, b - centre))
@@ -170,10 +181,8 @@ def _distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def energy_distance(samples: Indexed, real: Indexed, space: Space) -> float:
     """2E‖X − Y‖ − E‖X − X′‖ − E‖Y − Y′‖, estimated without bias, so it can be slightly negative."""
     samples, real = _on_shared_places(samples, real, space)
-    a, b = (
-        rows[:: -(-len(rows) // _MOST_COMPARED)]
-        for rows in (_rows(samples, space), _rows(real, space))
-    )
+    a = _at_most(_rows(samples, space), _MOST_COMPARED)
+    b = _at_most(_rows(real, space), _MOST_COMPARED)
     within = [_distances(u, u).sum() / (len(u) * (len(u) - 1)) for u in (a, b)]
     return float(2 * _distances(a, b).mean() - sum(within))
 
@@ -212,11 +221,9 @@ def radial_spectrum(samples: Indexed, space: Space) -> tuple[np.ndarray, np.ndar
     grid, unit = space.grid, np.abs(fields).max() or 1
     basis = all_waves(grid)
     energy = energies(basis, fields / unit, grid) * unit**2
-    step = (
-        max((2 if axis.periodic else 1) * np.pi / axis.length for axis in grid.axes)
-        if grid.ndim and not isinstance(grid, Sphere)
-        else 1
-    )
+    step = 1
+    if grid.ndim and not isinstance(grid, Sphere):
+        step = max((2 if axis.periodic else 1) * np.pi / axis.length for axis in grid.axes)
     shells = np.rint(np.sqrt(laplacian_eigenvalues(basis)) / step).astype(int).ravel()
     totals = np.bincount(shells, energy.sum(axis=-1).ravel())
     return step * np.arange(len(totals)), totals

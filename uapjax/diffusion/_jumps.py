@@ -1,12 +1,15 @@
 """Sampling in a few evaluations, by a network that has learned long jumps along the flow."""
 
 import itertools
+import zlib
 from typing import Self
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.core import Tracer
 from jaxtyping import Array, Float, Int
 
 from ._denoisers import AbstractDenoiser, Conditions, angles, level_features
@@ -28,12 +31,21 @@ class Jumps(eqx.Module):
     network: AbstractDenoiser
     levels: Float[Array, "spans 4"]
     sigmas: tuple[float, ...] = eqx.field(static=True)
+    teacher: str | None = eqx.field(static=True, default=None)
+    """A checksum of the weights of the denoiser whose flow they follow, if that is known."""
 
     @classmethod
     def of(cls, denoiser: AbstractDenoiser, sigmas: tuple[float, ...]) -> Self:
         """Before any training, a jump takes the denoiser's slope from a little after its start."""
         start, end = np.maximum(sigmas, LOWEST)[np.array(SPANS).T]
-        return cls(denoiser, level_features(jnp.asarray(start**0.75 * end**0.25)), sigmas)
+        levels = level_features(jnp.asarray(start**0.75 * end**0.25))
+        return cls(denoiser, levels, sigmas, _checksum(denoiser))
+
+    def follow(self, denoiser: AbstractDenoiser) -> bool:
+        """Whether these jumps were learned from this denoiser. Traced weights are not compared."""
+        if not denoiser.can_jump:
+            return False
+        return self.teacher is None or _checksum(denoiser) in (None, self.teacher)
 
     def jump(
         self, w: Coefficients, spans: Int[Array, " batch"], given: Conditions, modes: Modes
@@ -52,6 +64,16 @@ class Jumps(eqx.Module):
             return self.jump(w, jnp.full(len(w), span), given, modes), None
 
         return lax.scan(step, w, jnp.array(route(count)))[0]
+
+
+def _checksum(denoiser: AbstractDenoiser) -> str | None:
+    """None if the weights are traced."""
+    checksum = 0
+    for weights in filter(eqx.is_inexact_array, jax.tree.leaves(denoiser)):
+        if isinstance(weights, Tracer):
+            return None
+        checksum = zlib.crc32(np.asarray(weights).tobytes(), checksum)
+    return f"{checksum:08x}"
 
 
 def route(count: int) -> list[int]:

@@ -1,8 +1,8 @@
+import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, PRNGKeyArray, Scalar
 
@@ -10,7 +10,19 @@ from .._errors import InputError
 from .._types import AnyArray, ArrayT, Numbers
 from ..embeddings import AbstractEmbedding
 from ..models import Novelty, Operator, Seen
-from ..spaces import Codebook, Geometry, Grid, Pairs, Scaling, Several, Side, Space, Where
+from ..spaces import (
+    Codebook,
+    Geometry,
+    Grid,
+    Pairs,
+    Scaling,
+    Several,
+    Side,
+    Space,
+    Where,
+    each,
+    together,
+)
 from ..spaces._local import points_in
 from . import _sampling
 from ._denoisers import AbstractDenoiser, Conditions
@@ -30,7 +42,11 @@ _ENOUGH_FOR_THE_FLOW = 16
 
 
 class Diffusion(eqx.Module):
-    """A distribution of functions: of `space`, or of `space` given an input in `given_space`."""
+    """A distribution of functions in `space`. With a `given_space`, it depends on an input there.
+
+    The `jumps` are used only with the denoiser that they were learned from. After that is replaced
+    or changed, samples follow the new one's flow.
+    """
 
     denoiser: AbstractDenoiser
     modes: Modes
@@ -47,19 +63,31 @@ class Diffusion(eqx.Module):
     jumps: Jumps | None = None
     evaluations: int = eqx.field(static=True, default=MANY)
     """How often the network runs for a sample, by default."""
-
     region: Region | None = None
     """For a model on a mesh, the nodes that its grids number."""
     outside: Bool[Array, "*grid channels"] | None = None
     """The values that no training function had, and that samples have as NaN."""
 
+    def __post_init__(self) -> None:
+        if self._has_stale_jumps:
+            self.jumps, self.evaluations = None, MANY
+
     def __hash__(self) -> int:
         return id(self)  # so that `jax.jit` takes its methods; arrays have no hash
 
     @property
+    def _has_stale_jumps(self) -> bool:
+        """A model can still have them after `eqx.tree_at`, which calls no constructor."""
+        return self.jumps is not None and not self.jumps.follow(self.denoiser)
+
+    @property
     def default_evaluations(self) -> int:
-        """`evaluations`, unless those are for the jumps of a denoiser that has been replaced."""
-        return self.evaluations if self.jumps is None or self.denoiser.can_jump else MANY
+        """`evaluations`, unless that was chosen for the jumps of another denoiser."""
+        return MANY if self._has_stale_jumps else self.evaluations
+
+    def without_stale_jumps(self) -> Self:
+        """This model, less any jumps of another denoiser, which compiled code could not detect."""
+        return dataclasses.replace(self) if self._has_stale_jumps else self
 
     def sample(
         self,
@@ -73,12 +101,14 @@ class Diffusion(eqx.Module):
         sampler: AbstractSampler | SMC | None = None,
         extrapolate: bool = False,
     ) -> AnyArray:
-        """Draw functions, on any grid or at any points. A key gives the same ones everywhere.
+        """Draw `count` functions.
 
-        - `given`: one input, for a model of p(y | x). One far from those in training is refused,
-          unless `extrapolate` is set.
-        - `evidence`: from `observe` or `weigh`.
-        - `evaluations`: the most times that the network runs for each sample; or a `sampler`.
+        - `onto`: any grid or list of points. A key gives the same functions on all of them.
+        - `given`: one input, for a model of p(y | x). An input far from those in training is
+          refused, unless `extrapolate` is set.
+        - `evidence`: the result of `observe` or `weigh`, to condition on.
+        - `evaluations`: the most times that the network runs for each sample.
+        - `sampler`: a method of sampling, in place of `evaluations`.
 
         Under `jax.jit`, `jax.vmap` and `jax.grad` this is a pure function, which checks no traced
         values. Otherwise it works a chunk at a time, and gives a NumPy array.
@@ -117,7 +147,7 @@ class Diffusion(eqx.Module):
 
     def transport(self, w: Coefficients, given: Conditions, evaluations: int) -> Coefficients:
         """The coefficients of samples, as a smooth function of standard normal ones."""
-        if self.jumps is None or not self.denoiser.can_jump or evaluations >= _ENOUGH_FOR_THE_FLOW:
+        if self.jumps is None or self._has_stale_jumps or evaluations >= _ENOUGH_FOR_THE_FLOW:
             w = Flow.within(evaluations).carry(self.process(given), w)
         else:
             w = self.jumps(w, min(evaluations, MOST_JUMPS), self._for_all(given, w), self.modes)
@@ -126,9 +156,11 @@ class Diffusion(eqx.Module):
     def _for_all(self, given: Conditions, batch: Array) -> Conditions:
         if given is None:
             return None
-        ranks = jax.tree.map(lambda grid: 1 + grid.ndim, self.inputs.side.grid, is_leaf=_is_grid)
-        spread = lambda u, rank: jnp.broadcast_to(u, (len(batch), *u.shape[-rank:]))
-        return jax.tree.map(spread, given, ranks)
+        fields = []
+        for u, space in zip(each(given), self.inputs.side.factors, strict=True):
+            one_sample = u.shape[-1 - space.grid.ndim :]
+            fields.append(jnp.broadcast_to(u, (len(batch), *one_sample)))
+        return together(fields)
 
     def function(self, coefficients: Array, where: Where | None = None) -> Array:
         """One sample, from its coefficients, in the data's layout and units."""
@@ -154,8 +186,10 @@ class Diffusion(eqx.Module):
         """What a conditional model is given."""
         if self.given_space is None or self.given_scaling is None:
             raise InputError(f"This model takes no input function {_sampling.GIVEN}.")
-        known = self.given_space, self.given_scaling, self.seen, self.embedding, self.classes
-        return Inputs(*known, self.region and self.region.grid)
+        nodes = None if self.region is None else self.region.grid
+        return Inputs(
+            self.given_space, self.given_scaling, self.seen, self.embedding, self.classes, nodes
+        )
 
     def novelty(self, x: Any) -> Novelty:
         """How unlike the training inputs of a conditional model each of these is."""
@@ -174,19 +208,31 @@ class Diffusion(eqx.Module):
     ) -> LinearEvidence | Readings:
         """Evidence from values in the data's layout, in which NaN means not observed.
 
-        They lie on `where`, a grid or a list of points; by default, the model's grid at their
-        resolution. `noise` is the standard deviation of their errors: one number, or one each.
-        Values that are mostly far outside the law's range are refused, unless `extrapolate` is set.
+        - `where`: the grid or the list of points that the values lie on. By default it is the
+          model's grid, at the values' resolution.
+        - `noise`: the standard deviation of their errors, as one number or one for each value.
+        - `through`: an operator. The values are then readings of its output for the sample, in a
+          dictionary by name if it has several outputs.
+        - `known`: the operator's other inputs, by name.
+        - `held_out`: pairs on which the operator's own error at the readings is measured. That
+          error is added to the noise.
 
-        With `through`, they are readings of that operator's output for the sample; by name, if it
-        has several. `known` has its other inputs, by name. With `held_out` pairs, its own error at
-        the readings is measured and added to the noise.
+        If most values are far outside the range of the training data, they are refused, unless
+        `extrapolate` is set.
         """
         if through is not None:
             self._check_float32()
             outputs = observed_outputs(through, values, where, noise, extrapolate)
-            own = self.modes, self.space, self.scaling, self.outside
-            return Readings.of(*own, through, outputs, known or {}, held_out)
+            return Readings.of(
+                self.modes,
+                self.space,
+                self.scaling,
+                self.outside,
+                through,
+                outputs,
+                known or {},
+                held_out,
+            )
         if known or held_out is not None:
             raise InputError("`known` and `held_out` concern an operator; give it as `through`.")
         if isinstance(values, Mapping) or isinstance(where, Mapping) or isinstance(noise, Mapping):
@@ -197,26 +243,27 @@ class Diffusion(eqx.Module):
     def weigh(
         self, log_likelihood: Callable[[Array], Scalar], grid: Grid | None = None
     ) -> Likelihood:
-        """Evidence from a JAX function of one sample, on `grid`, in the data's own units."""
+        """Evidence from a log-likelihood: a JAX function of one sample.
+
+        It receives the sample on `grid`, in the data's own layout and units.
+        """
         self._check_float32()
         where = self.located(grid)
         return Likelihood(lambda coefficients: log_likelihood(self.function(coefficients, where)))
 
     def _check_float32(self) -> None:
         spacing = float(jnp.finfo(jnp.result_type(float)).eps)
-        if any(
-            spacing * abs(m) > 0.01 * d > 0
-            for m, d in zip(self.scaling.mean, self.scaling.deviation, strict=True)
-        ):
-            raise InputError(
-                "Float32 cannot resolve this data beside its mean; centre it before fitting."
-            )
+        for mean, deviation in zip(self.scaling.mean, self.scaling.deviation, strict=True):
+            if deviation > 0 and spacing * abs(mean) > 0.01 * deviation:
+                raise InputError(
+                    "Float32 cannot resolve this data beside its mean; centre it before fitting."
+                )
 
     def __str__(self) -> str:
         kind = f"{type(self.denoiser).__name__} on {self.modes.variances.size} modes"
         lines = [
             f"Diffusion: {kind}, {self.default_evaluations} evaluations for a sample",
-            f"law of {self.space.describe(None, None)}",
+            f"distribution of {self.space.describe(None, None)}",
         ]
         if self.region is not None:
             lines.append(f"the grid {self.region.grid} numbers the nodes of a mesh")
@@ -226,7 +273,3 @@ class Diffusion(eqx.Module):
         return "\n".join(lines)
 
     __repr__ = __str__
-
-
-def _is_grid(part: object) -> bool:
-    return isinstance(part, Grid)

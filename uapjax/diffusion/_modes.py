@@ -1,3 +1,4 @@
+import math
 import warnings
 from typing import Self
 
@@ -22,12 +23,17 @@ from ..spaces import (
     interpolate_scattered,
 )
 
-# Functions of up to this many values are expanded in their own POD; larger ones in waves.
-_MOST_POD, _MOST_SAMPLES = 2048, 20_000
+# Functions of up to this many values are expanded in their POD, and larger ones in Fourier modes.
+_MOST_POD = 2048
+# The most samples that the variances are estimated from.
+_MOST_SAMPLES = 20_000
 # Variances below this share of the largest are rounding.
 _NEGLIGIBLE = 1e-12
 # How many times the leading mode's signal-to-noise ratio any other mode's may be.
-_MOST_RATIO, _MOST_LOST = 100, 0.01
+_MOST_RATIO = 100
+# A basis that misses more than this share of the data's variance gives a warning.
+_MOST_LOST = 0.01
+_ALL_THE_SAME = "All the samples are the same function, so there is no distribution to learn."
 # Statistics suit other samples whose mean square, in variances, is within this factor of one.
 _ALIKE = 2
 
@@ -56,18 +62,20 @@ class Modes(AbstractFrozen):
         noise: GaussianMeasure | None = None,
         nodes: Mesh | None = None,
     ) -> Self:
-        """By default c ∝ √s: rougher than the data, so that Σ s/c is finite, yet of finite trace.
+        """Choose a basis for these fields, and measure their variance in each mode.
+
+        By default c ∝ √s. That noise is rougher than the data, so Σ s/c is finite, yet it has a
+        finite trace.
 
         The noise is scaled so that at the level σ = 1 it is nowhere weaker than the data.
         """
         mean = fields.mean(axis=0, dtype=float)
-        centred = (fields[:: -(-len(fields) // _MOST_SAMPLES)] - mean).astype(fields.dtype)
+        centred = (fields[:: math.ceil(len(fields) / _MOST_SAMPLES)] - mean).astype(fields.dtype)
         if not centred.any():
-            raise InputError("All the samples are the same function, so there is no law to learn.")
-        if nodes is not None:  # which have no waves
-            centred = (
-                centred if mean.size <= _MOST_POD else centred[spread(len(centred), _MOST_POD)]
-            )
+            raise InputError(_ALL_THE_SAME)
+        if nodes is not None:  # a mesh has no Fourier modes
+            if mean.size > _MOST_POD:
+                centred = centred[spread(len(centred), _MOST_POD)]
             centred = centred * np.asarray(_root_weights(nodes))
             basis = POD.of(centred, grid, min(len(centred), mean.size))
             s = np.asarray(basis.energies, float)
@@ -78,12 +86,12 @@ class Modes(AbstractFrozen):
             basis = noise.basis if noise else all_waves(grid)
             s = energies(basis, centred, grid)
         s = np.maximum(s, _NEGLIGIBLE * s.max())
-        c = (
-            np.sqrt(s)
-            if noise is None
-            else _for_each_channel(np.asarray(noise.variances, float), s)
-        )
-        ratios = np.where(s > 2 * s.min(), s, 0) / np.maximum(c, 1e-300) if noise else s / c
+        if noise is None:
+            c = np.sqrt(s)
+            ratios = s / c
+        else:
+            c = _for_each_channel(np.asarray(noise.variances, float), s)
+            ratios = np.where(s > 2 * s.min(), s, 0) / np.maximum(c, 1e-300)
         leading = s.max() / max(c.flat[s.argmax()], 1e-300)
         if ratios.max() > _MOST_RATIO * leading:
             raise InputError(
@@ -95,9 +103,8 @@ class Modes(AbstractFrozen):
             message = f"The noise's basis cannot represent {lost:.0%} of the data's variance."
             warnings.warn(message + " Samples will lack it.", stacklevel=4)
         c = np.maximum(c * max(ratios.max(), leading), s)
-        return cls(
-            basis, grid, *map(jnp.asarray, (mean, np.ptp(fields, axis=0) > 0, s, c)), nodes=nodes
-        )
+        varies = np.ptp(fields, axis=0) > 0
+        return cls(basis, grid, *map(jnp.asarray, (mean, varies, s, c)), nodes=nodes)
 
     def adapted(self, fields: Float[np.ndarray, "samples *grid channels"]) -> Self:
         """The same basis with the mean and the variances of these fields, unless the old suit them.
@@ -112,7 +119,7 @@ class Modes(AbstractFrozen):
         if 1 / _ALIKE < size < _ALIKE and not np.any(varies & ~np.asarray(self.varies)):
             return self
         if not varies.any():
-            raise InputError("All the samples are the same function, so there is no law to learn.")
+            raise InputError(_ALL_THE_SAME)
         s = np.maximum(s, _NEGLIGIBLE * s.max())
         c = noise * np.sqrt(s / old)
         arrays = fields.mean(axis=0, dtype=float), varies, s, c * np.max(s / c)
@@ -159,10 +166,10 @@ def energies(basis: AbstractBasis, fields: np.ndarray, grid: Grid) -> np.ndarray
 
 
 def _pod(centred: np.ndarray, grid: Grid) -> POD:
-    """The POD of the law, not only of the samples.
+    """The POD of the distribution, not only of the samples.
 
     With fewer samples than values, new functions leave their span. A tenth of the samples shows by
-    how much, and waves of that energy are added.
+    how much, and Fourier modes of that energy are added.
     """
     count, values = len(centred), centred[0].size
     if count > 2 * values:

@@ -53,10 +53,7 @@ def squared_norms(w: Array, modes: Modes) -> Float[Array, " batch"]:
 
 def _error(modes: Modes, batch: Noisy, slope: Callable[[Array], Array]) -> Array:
     angle = angles(batch.sigma, modes)
-    u, cos, sin = (
-        jnp.asarray(batch.u) / jnp.sqrt(modes.variances)[None],
-        jnp.cos(angle),
-        jnp.sin(angle),
-    )
+    u = jnp.asarray(batch.u) / jnp.sqrt(modes.variances)[None]
+    cos, sin = jnp.cos(angle), jnp.sin(angle)
     error = slope(cos * u + sin * batch.normal) - (cos * batch.normal - sin * u)
     return squared_norms(error, modes)

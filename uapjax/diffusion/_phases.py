@@ -1,6 +1,7 @@
 """One budget for two phases: training the denoiser, and distilling its flow into jumps."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 
 import jax
@@ -16,8 +17,10 @@ from ._model import Diffusion
 
 # A shorter run is all spent on the denoiser.
 _FEWEST_STEPS, _FEWEST_SECONDS = 1000, 20
-# The denoiser's share of a budget. One in seconds must also pay for solving the flow.
-_OF_STEPS, _OF_SECONDS = 0.75, 0.65
+# The denoiser's share of a budget in steps.
+_SHARE_OF_STEPS = 0.75
+# Its share of a budget in seconds is smaller, since those must also pay for solving the flow.
+_SHARE_OF_SECONDS = 0.65
 # The flow is solved once for this many samples that the denoiser trained on, which takes about a
 # seventh of the time that they did.
 _SAMPLES_PER_PATH = 100
@@ -33,25 +36,32 @@ def train_and_distil(
     given: tuple[Conditions, Conditions],
     key: PRNGKeyArray,
 ) -> Fit[Diffusion, float]:
-    """`given` has some training inputs and the held-out ones."""
+    """`given` has some training inputs, and then the held-out ones."""
     options = options.or_steps(task.steps)
-    steps, seconds = options.budget.steps, options.budget.seconds
-    is_short = (steps or 0) < _FEWEST_STEPS and (seconds or 0) < _FEWEST_SECONDS
+    steps, seconds = options.budget.steps or 0, options.budget.seconds or 0
+    is_short = steps < _FEWEST_STEPS and seconds < _FEWEST_SECONDS
     if is_short or options.version == 1 or not task.model.denoiser.can_jump:
         return train(task, options)
-    share = _OF_STEPS if steps else _OF_SECONDS
-    with options.kept() as first:
-        if steps:
-            first = dataclasses.replace(first, steps=round(share * steps))
-        first = first.sparing((1 - share) * (seconds or 0))
-        show = lambda record: record._replace(progress=share * record.progress)
-        result = train(task, _reporting(first, show))
-        # A resumed run has more time before its deadline than this phase is due.
-        if seconds:
-            options = options.sparing(max(options.budget.remaining() - (1 - share) * seconds, 0))
-        else:
-            options = dataclasses.replace(options, steps=max((steps or 0) - result.steps, 1))
-        return result if result.diverged else _distil(task, result, options, given, key)
+    share = _denoisers_share(options)
+    with options.kept() as kept:
+        first = kept.share(share)
+        result = train(task, _reporting(first, lambda record: _of_whole_run(record, share)))
+        if result.diverged:
+            return result
+        # The second phase is short, and its losses are of another kind: it writes no files.
+        rest = dataclasses.replace(options, checkpoints=None, log=None).after(first, "jumps")
+        if seconds:  # a resumed run has more time before its deadline than this phase is due
+            rest = rest.sparing(max(rest.budget.remaining() - (1 - share) * seconds, 0))
+        return _distil(task, result, rest, given, key)
+
+
+def _denoisers_share(options: Options) -> float:
+    return _SHARE_OF_STEPS if options.steps else _SHARE_OF_SECONDS
+
+
+def _of_whole_run(record: Record, share: float) -> Record:
+    """A record of the first phase, which takes this share of the budget."""
+    return record._replace(progress=share * record.progress)
 
 
 def _distil(
@@ -74,21 +84,21 @@ def _distil(
     options = options.sparing(float(agreed(options.elapsed - began)[0]))
     second = imitation(model, cuts, paths(model, given[0], cuts, count, keys[2]), held_out)
     second = dataclasses.replace(second, optimiser=task.optimiser, chunk=task.chunk)
-    share = _OF_STEPS if options.steps else _OF_SECONDS
+    share = _denoisers_share(options)
 
     def overall(record: Record) -> Record:
         """Validation here measures another error, which must not pass for the denoising loss."""
         progress = share + (1 - share) * record.progress
         return Record(result.steps + record.steps, progress, options.elapsed, record.loss, None)
 
-    batch_size = -(-batch_size // JUMPS_PER_PATH)
+    batch_size = math.ceil(batch_size / JUMPS_PER_PATH)
     options = dataclasses.replace(options, batch_size=batch_size, key=keys[3])
-    options = dataclasses.replace(options, checkpoints=None, log=None)
     taught = train(second, _reporting(options, overall))
     jumps = taught.model[0]
     evaluations = fewest_evaluations(model, jumps, held_out, keys[4])
-    history = [record._replace(progress=share * record.progress) for record in result.history]
-    steps, loss = result.steps + taught.steps, history[-1].loss if history else np.nan
+    history = [_of_whole_run(record, share) for record in result.history]
+    steps = result.steps + taught.steps
+    loss = history[-1].loss if history else np.nan
     history.append(Record(steps, 1.0, options.elapsed, loss, result.validation))
     model = dataclasses.replace(model, jumps=jumps, evaluations=evaluations)
     return dataclasses.replace(result, model=model, history=history, seconds=options.elapsed)

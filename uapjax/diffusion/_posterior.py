@@ -38,10 +38,8 @@ def posterior(
     smc: SMC,
 ) -> Posterior:
     shape, keys = model.modes.variances.shape, jax.random.split(key)
-    chunk, evaluations = (
-        model.denoiser.chunk(model.modes),
-        smc.evaluations or model.default_evaluations,
-    )
+    chunk = model.denoiser.chunk(model.modes)
+    evaluations = smc.evaluations or model.default_evaluations
     transport = lambda z: model.transport(z.reshape(-1, *shape), given, evaluations)
     log_likelihood = lambda z: jax.vmap(evidence.log_density)(transport(z))
     run = smc(log_likelihood, model.modes.variances.size, count, chunk, keys[0])

@@ -33,7 +33,7 @@ class _Gauges(eqx.Module):
 
 
 class Readings(AbstractEvidence):
-    """values = some outputs of `operator` for the sample, plus Gaussian errors.
+    """Evidence that `values` are some outputs of `operator` for the sample, plus Gaussian errors.
 
     `whitening` turns those errors into standard normal ones.
     """
@@ -73,9 +73,8 @@ class Readings(AbstractEvidence):
             _Gauges(name, own.where, jnp.asarray(own.places), jnp.asarray(own.channels))
             for name, own in seen.items()
         )
-        values, noise = (
-            np.concatenate(a) for a in zip(*(s[-2:] for s in seen.values()), strict=True)
-        )
+        values = np.concatenate([own.values for own in seen.values()])
+        noise = np.concatenate([own.noise for own in seen.values()])
         if not noise.min() > 0:
             raise InputError(
                 "Readings of an operator's output need the deviation of their errors, above zero: "
@@ -141,21 +140,22 @@ def observed_outputs(
         )
     if len(side.factors) > 1 and not isinstance(values, Mapping):
         raise InputError(f"The operator gives {side.name}; give the readings by name, in a dict.")
-    options = (
-        by_factor(side, *own) for own in ((values, "values"), (where, "where"), (noise, "noise"))
+    by_output = zip(
+        side.factors,
+        each(operator.target_scaling),
+        by_factor(side, values, "values"),
+        by_factor(side, where, "where"),
+        by_factor(side, noise, "noise"),
+        strict=True,
     )
-    for space, scaling, *own in zip(
-        side.factors, each(operator.target_scaling), *options, strict=True
-    ):
-        if own[0] is None:
+    for space, scaling, readings, places, deviations in by_output:
+        if readings is None:
             continue
-        seen[space.name] = found = observed(
-            own[0], own[1], 0 if own[2] is None else own[2], space, scaling
-        )
+        found = observed(readings, places, 0 if deviations is None else deviations, space, scaling)
+        seen[space.name] = found
         if not (extrapolate or scaling.scales):
-            mean, deviation = (
-                np.array(a)[found.channels] for a in (scaling.mean, scaling.deviation)
-            )
+            mean = np.array(scaling.mean)[found.channels]
+            deviation = np.array(scaling.deviation)[found.channels]
             sizes = np.maximum(np.hypot(deviation, found.noise), np.finfo(float).tiny)
             check_plausible(np.abs(found.values - mean) / sizes, found.channels, space.name)
     if not seen:

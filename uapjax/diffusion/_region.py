@@ -88,13 +88,15 @@ class Region(AbstractFrozen):
         With `thin`, a target on a coarse mesh has values only at the nodes nearest to its own.
         """
         if len(data.targets) > 1:
-            raise InputError(f"A law has one array as its target, not {data.codomain.name}.")
+            raise InputError(
+                f"A generative model has one array as its target, not {data.codomain.name}."
+            )
         points, count = self._points(data.inputs), len(data.inputs)
         inputs = self._inputs(data.inputs, points)
-        ((space, y),) = targets = [self._numbered(*own, points, thin) for own in data.targets]
+        space, y = self._numbered(*data.targets[0], points, thin)
         kept = [own for own in inputs if own is not None]
         scales = [s for s, own in zip(data.scales[:count], inputs, strict=True) if own is not None]
-        spaces, arrays = zip(*(kept or targets), strict=True)
+        spaces, arrays = zip(*(kept or [(space, y)]), strict=True)
         domain = Product(spaces) if kept and isinstance(data.domain, Product) else spaces[0]
         scales = [*(scales or [None]), data.scales[-1]]
         changes = {"x": domain.give(arrays), "y": y, "domain": domain, "codomain": space}
@@ -111,12 +113,15 @@ class Region(AbstractFrozen):
         points, own = samples[:][..., : space.mesh], np.asarray(self.nodes.points)
         if self.moves and (points.shape[1:] != own.shape or np.isnan(points).any()):
             raise InputError(f"The model's mesh moves, and always has the same {len(own)} nodes.")
-        for i in () if self.moves else np.flatnonzero(~self._are_known(points)):
+        if self.moves:
+            return points
+        for i in np.flatnonzero(~self._are_known(points)):
             theirs = points[i][~np.isnan(points[i]).any(axis=1)]
             if not (_are_near(theirs, own).all() and _are_near(own, theirs).all()):
                 raise SampleError(
-                    f"The mesh of sample {i} covers another region than the finest one does. A law "
-                    "needs meshes of one region, or one whose nodes move and keep their order.",
+                    f"The mesh of sample {i} covers another region than the finest one does. A "
+                    "generative model needs meshes of one region, or one mesh whose nodes move and "
+                    "keep their order.",
                     int(i),
                 )
         return points
@@ -165,7 +170,7 @@ def on_meshes(data: Pairs) -> bool:
 def _geometry(inputs: Sequence[Given]) -> Given:
     found = [(space, u) for space, u in inputs if space.geometry]
     if len(found) != 1 or getattr(found[0][0].grid, "queries", False):
-        raise InputError("A law takes one mesh, with no target points; leave those out.")
+        raise InputError("A generative model takes one mesh and no target points; leave those out.")
     return found[0]
 
 

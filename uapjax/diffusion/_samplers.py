@@ -20,6 +20,8 @@ MANY = 32
 
 
 class AbstractSampler(eqx.Module):
+    """A way from noise to samples, through `levels` noise levels from `highest` to `lowest`."""
+
     levels: int = eqx.field(static=True)
     highest: float = eqx.field(static=True, default=HIGHEST, kw_only=True)
     lowest: float = eqx.field(static=True, default=LOWEST, kw_only=True)
@@ -99,12 +101,10 @@ class ReverseSDE(AbstractSampler):
 
         def step(i: Array, v: Array) -> Array:
             u, kept = process.denoise(v, sigmas[i]), (sigmas[i + 1] / sigmas[i]) ** 2
-            variance = sigmas[i + 1] ** 2 * process.noise + (1 - kept) * process.uncertainty(
-                sigmas[i]
-            )
-            return (
-                u + kept * (v - u) + jnp.sqrt((1 - kept) * variance) * _normal(process, keys, i + 1)
-            )
+            uncertainty = process.uncertainty(sigmas[i])
+            variance = sigmas[i + 1] ** 2 * process.noise + (1 - kept) * uncertainty
+            kick = jnp.sqrt((1 - kept) * variance) * _normal(process, keys, i + 1)
+            return u + kept * (v - u) + kick
 
         return _counted(step, process.deviation(sigmas[0]) * _normal(process, keys, 0), self.levels)
 

@@ -32,7 +32,10 @@ if TYPE_CHECKING:
     from ._model import Diffusion
 
 GIVEN = "(`given=` in Python, --given as a command)"
-_GUIDED_LEVELS, _MOST_DRAWS = 96, 4
+# The noise levels of a flow that is guided by evidence.
+_GUIDED_LEVELS = 96
+# Samples that contradict the evidence are drawn again, up to this many times the count in all.
+_MOST_DRAWS = 4
 
 
 class Request(NamedTuple):
@@ -85,6 +88,7 @@ def sample(
     model: "Diffusion", key: PRNGKeyArray, given: Any, request: Request, extrapolate: bool
 ) -> AnyArray:
     require_key(key)
+    model = model.without_stale_jumps()
     if given is None and model.given_space is not None:
         raise InputError(f"This model needs an input function {GIVEN}.")
     if _is_traced(model, key, given, request):
@@ -97,6 +101,7 @@ def sample_each(
     model: "Diffusion", key: PRNGKeyArray, inputs: Any, request: Request, extrapolate: bool
 ) -> AnyArray:
     require_key(key)
+    model = model.without_stale_jumps()
     if not _is_traced(model, key, inputs, request):
         return _on_host(model, key, inputs, request, extrapolate)
     fields = jax.vmap(model.inputs.field)(inputs)
@@ -155,7 +160,8 @@ def for_fields(
 ) -> np.ndarray:
     """Draws of shape (inputs, draws, ...), for many standardised inputs or for None."""
     count, where, evidence, method = request
-    cases, fields = 1 if fields is None else count_of(fields), jax.tree.map(jnp.asarray, fields)
+    cases = 1 if fields is None else count_of(fields)
+    fields = jax.tree.map(jnp.asarray, fields)
     space, chunk = model.space.at(where), model.denoiser.chunk(model.modes)
     space.check_output_size(cases * count)
     if isinstance(method, SMC):
@@ -164,10 +170,13 @@ def for_fields(
         check_posterior(found, evidence)
         c = np.asarray(found.coefficients)
     else:
-        draw = lambda *rows: on_devices(_draw, rows, chunk, model, key, fields, evidence, method)
+
+        def draw(inputs: np.ndarray, draws: np.ndarray) -> np.ndarray:
+            return on_devices(_draw, (inputs, draws), chunk, model, key, fields, evidence, method)
+
         c = draw(*np.divmod(np.arange(cases * count), count))
-        if evidence is not None:
-            _redraw(c, evidence, lambda draws: draw(0 * draws, draws), min(chunk, count))
+        if evidence is not None:  # then there is only one input
+            _redraw(c, evidence, lambda draws: draw(np.zeros_like(draws), draws), min(chunk, count))
     synthesise = functools.partial(_synthesise, model.modes, where)
     u = in_chunks(synthesise, c, 2**22 // space.grid.size).astype(model.scaling.dtype)
     if not np.isfinite(u).all():
@@ -196,11 +205,13 @@ def _redraw(c: np.ndarray, evidence: AbstractEvidence, draw: Callable, chunk: in
     while failed.size and drawn < _MOST_DRAWS * len(c) and (drawn < 8 or failed.size < len(c)):
         fresh = np.asarray(draw(drawn + np.arange(chunk)))
         fresh = fresh[~evidence.contradicts(fresh)][: failed.size]
-        c[failed[: len(fresh)]], failed, drawn = fresh, failed[len(fresh) :], drawn + chunk
+        c[failed[: len(fresh)]] = fresh
+        failed = failed[len(fresh) :]
+        drawn += chunk
     if failed.size:
         message = (
             f"{failed.size} of {len(c)} samples miss the observations by far more than their "
-            "noise. The law may not allow such values; check them, or give a larger noise."
+            "noise. The model may not allow such values; check them, or give a larger noise."
         )
         warnings.warn(message, stacklevel=6)
 

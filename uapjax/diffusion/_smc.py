@@ -5,6 +5,7 @@ pass from the prior to it through the powers β of the likelihood from 0 to 1. A
 weighed, resampled, and moved by Hamiltonian Monte Carlo.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
@@ -19,7 +20,9 @@ from .._errors import require_counts
 
 # Each rise of β leaves this effective share of the particles.
 _EFFECTIVE_SHARE = 0.5
-_BISECTIONS, _LEAST_LOG_RISE = 24, -30.0
+# The logarithm of each rise is found by this many bisections, and is at least this.
+_BISECTIONS = 24
+_LEAST_LOG_RISE = -30.0
 _MOST_STAGES = 200
 # The stages at β = 1 that follow the last resampling, so that its copies drift apart.
 _LAST_STAGES = 2
@@ -64,10 +67,11 @@ LogLikelihood = Callable[[Array], Array]
 
 
 class SMC(eqx.Module):
-    """Samples that converge to the model's posterior as the `particles` grow in number.
+    """Sequential Monte Carlo. With more `particles`, its samples converge to the posterior.
 
-    There are at least as many as the samples asked for. Each is moved `moves` times at each power
-    of the likelihood. `evaluations` are those of the prior's samples; by default, the model's.
+    There are always at least as many particles as samples. Each particle is moved `moves` times at
+    each power of the likelihood. `evaluations` is how often the network runs for one sample of the
+    prior; by default, as often as for the model's own samples.
     """
 
     particles: int = eqx.field(static=True, default=256)
@@ -84,7 +88,7 @@ class SMC(eqx.Module):
         self, log_likelihood: LogLikelihood, size: int, count: int, chunk: int, key: PRNGKeyArray
     ) -> Run:
         """At least `count` particles of `size` numbers, evaluated at most `chunk` at a time."""
-        count = -(-max(count, self.particles) // _MULTIPLE) * _MULTIPLE
+        count = _MULTIPLE * math.ceil(max(count, self.particles) / _MULTIPLE)
         keys = jax.random.split(key)
         evaluate = _with_gradients(log_likelihood, count, chunk)
 
