@@ -88,6 +88,13 @@ def test_an_option_that_cannot_apply_is_refused_by_name(options, message, run, f
     assert message in run(f"fit a.npz --input before --target after --out m.uap {options}", 1)
 
 
+def test_the_command_line_turns_off_a_flag_of_the_config_file(run, heat):
+    np.savez("a.npz", x=heat(40, 16).x, y=heat(40, 16).y)
+    Path("c.toml").write_text("dirichlet = true\nmodel = 'linear'", encoding="utf-8")
+    assert "--dirichlet" in run("fit a.npz --out m.uap --config c.toml", 1)
+    assert "* linear" in run("fit a.npz --out m.uap --config c.toml --no-dirichlet")
+
+
 def test_help_has_headings(run):
     text = run("fit --help")
     assert text.index("Choose a model:") < text.index("--width") < text.index("Control training:")

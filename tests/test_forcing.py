@@ -118,6 +118,17 @@ def test_the_commands_take_a_forcing(forced, run):
     assert [own.is_field for own in ux.load("m.uap").forcing] == [False, True]
 
 
+@pytest.mark.filterwarnings("ignore:The model")  # one step learns little
+def test_the_commands_read_a_dictionary_of_parameters(run):
+    a = driven(20, 6)
+    parameters = {"c": a["c"], "depth": a["f"][:, 0]}
+    model = fit(a["u"], SMALL, grid=RING, name="u", parameters=parameters, steps=1, unroll=1).model
+    ux.save("m.uap", model)
+    np.savez("d.npz", u=a["u"], **parameters)
+    run("predict m.uap d.npz --rollout 1 --out p.npy")
+    np.testing.assert_allclose(np.load("p.npy"), model.rollout(a["u"][:, 0], 1, parameters))
+
+
 def test_a_stepper_goes_on_from_where_it_was(forced):
     a = driven(60, 6, seed=4)
     a["u"] += 0.3 * (a["t"] - a["t"][:, :1])[..., None]  # a drift that it has not seen

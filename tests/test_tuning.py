@@ -1,6 +1,7 @@
 """Fine-tuning. The references are closed-form solutions of the heat equation."""
 
 import functools
+import json
 
 import equinox as eqx
 import jax
@@ -119,6 +120,15 @@ def test_the_command_finds_quantities_by_name_in_any_order(run):
     }.items():
         assert message in run(f"fit new.npz --from m.uap --out n.uap {options}", 1)
     assert "overwrite an input" in run("fit new.npz --from m.uap --out m.uap", 1)
+
+
+def test_reordered_inputs_are_read_with_the_options_that_the_model_remembers(run):
+    for name, seed in (("old.npz", 0), ("new.npz", 1)):
+        (a, u), (b, v) = heat(100, seed, size=32), heat(100, seed + 10, size=32)
+        np.savez(name, a=a, b=b, u=u + 2 * v)
+    run("fit old.npz --input a,b --target u --stride 2 --grid periodic --model linear --out m.uap")
+    assert "grid 16 periodic" in run("fit new.npz --from m.uap --out tuned.uap --input b,a")
+    assert json.loads(run("evaluate tuned.uap old.npz --input b,a --json"))["relative_l2"] < 1e-3
 
 
 def test_validation_on_samples_that_the_model_has_seen_is_reported(solved, constant):

@@ -13,12 +13,12 @@ import typer
 from .._errors import InputError
 from .._signals import unwinding
 from ._cache import use_compilation_cache
-from ._commands import inspect
 from ._demo import demo
 from ._evaluate import evaluate
 from ._fit import fit
 from ._generate import generate
 from ._help import GroupedCommand
+from ._inspect import inspect
 from ._predict import predict
 from ._sample import sample
 
@@ -50,7 +50,8 @@ def main(arguments: list[str] | None = None) -> None:
 
 def _fail(message: str, error: Exception) -> NoReturn:
     # To any error from inside `jax.jit`, JAX adds a note about a traceback that is not shown here.
-    notes = [n for n in getattr(error, "__notes__", ()) if "JAX_TRACEBACK_FILTERING" not in n]
+    notes = getattr(error, "__notes__", ())
+    notes = [note for note in notes if "JAX_TRACEBACK_FILTERING" not in note]
     print(f"error: {message}", *notes, sep="\n", file=sys.stderr)
     sys.exit(1)
 

@@ -1,25 +1,18 @@
 """What a generative model is conditioned on, read from files: inputs, classes and observations."""
 
-import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
-
-from typer import Option
+from typing import Any, NamedTuple
 
 import uapjax as ux
 
-from . import _options
-from ._options import Reading
-
-Evaluations = Annotated[
-    int | None,
-    Option(min=1, help="For a law: the network's runs for a sample. More are slower and truer."),
-]
+from . import _model_files, _reading
+from ._outputs import report
+from ._reading import Reading
 
 
 class Conditions(NamedTuple):
-    """`case` gives one of the `cases`. Inputs also come all together, as `values`."""
+    """A number of `cases`, each of which `case` gives. For inputs, `values` has them all."""
 
     cases: int
     ids: Mapping[str, Any]
@@ -27,67 +20,68 @@ class Conditions(NamedTuple):
     values: Any = None
 
 
-def classes(paths: list[Path], names: Iterable[str], reading: Reading) -> dict[str, Any]:
-    """The labels in the arrays or columns of these names."""
-    kept = {name: reading[name] for name in ("limit", "header", "decimal") if name in reading}
-    return {name: ux.io.read_functions(paths, name, **kept).values[:] for name in names}
-
-
 def inputs(
-    law: Any, path: Path | None, labels: list[str], reading: Reading, extrapolate: bool
+    model: Any, path: Path | None, labels: list[str], reading: Reading, extrapolate: bool
 ) -> Conditions | None:
-    """From --given, and from --class for the classes that it states."""
+    """The inputs in the file of --given. A class that --class states replaces the file's."""
     if path is None and not labels:
-        if law.classes:
-            raise ux.InputError(f"This model needs a class: {_choices(law)}. Give --class.")
+        if model.classes:
+            raise ux.InputError(f"This model needs a class: {_choices(model)}. Give --class.")
         return None
-    side, stated, arrays, ids = law.inputs.without_classes, _stated(law, labels), {}, {}
-    missing = [name for name in law.classes if name not in stated]
-    if path is None and (side is not None or missing):
-        raise ux.InputError(f"This model is given {law.given_space.name}; add --given.")
-    if path is not None and side is not None and law.region is not None:
-        found = ux.io.read_inputs(path, like=law.region.domain, **reading)
-        names = [space.name for space in side.factors]
-        arrays, ids = dict(zip(names, law.region.inputs(found.values), strict=True)), found.ids
-    elif path is not None and side is not None:
-        found = _read(path, side, reading)
-        if law.embedding is None:
-            for own, known in zip(found.space.factors, side.factors, strict=True):
-                _options.require_usual(own, known)
-        names = [space.name for space in side.factors]
-        arrays, ids = dict(zip(names, side.take(found.values), strict=True)), found.ids
-    arrays |= classes([path], missing, reading) if path else {}
+    stated = _stated(model, labels)
+    unstated = [name for name in model.classes if name not in stated]
+    arrays, ids = {}, {}
+    if path is not None:
+        arrays, ids = _read_inputs(model, path, reading)
+        arrays |= _reading.classes([path], unstated, reading)
+    elif unstated or model.inputs.without_classes is not None:
+        raise ux.InputError(f"This model is given {model.given_space.name}; add --given.")
     cases = max(map(len, arrays.values()), default=1)
     arrays |= {name: [label] * cases for name, label in stated.items()}
-    ordered = [arrays[space.name] for space in law.given_space.factors]
-    novelty = law.novelty(values := law.given_space.give(ordered)).check(extrapolate)
-    if novelty.unusual.any():
-        print(f"warning: {novelty.caution()}", file=sys.stderr)
-    return Conditions(cases, ids, lambda i: law.given_space.give([u[i] for u in ordered]), values)
+    side = model.given_space
+    ordered = [arrays[space.name] for space in side.factors]
+    values = side.give(ordered)
+    report(model.novelty(values).check(extrapolate))
+    return Conditions(cases, ids, lambda i: side.give([u[i] for u in ordered]), values)
 
 
-def sides_in_files(law: Any) -> tuple[Any, Any]:
-    """The spaces of the pairs that a law was learned from."""
-    if law.region is not None:
-        return law.region.domain, law.region.codomain
-    return law.inputs.without_classes, law.space
-
-
-def _read(path: Path, side: Any, reading: Reading) -> "ux.io.Inputs | ux.io.Functions":
+def _read_inputs(model: Any, path: Path, reading: Reading) -> tuple[dict[str, Any], Mapping]:
+    """The arrays of the inputs that are not classes, by name; and the samples' ids."""
+    side = model.inputs.without_classes
+    if side is None:
+        return {}, {}
+    names = [space.name for space in side.factors]
+    if model.region is not None:
+        found = ux.io.read_inputs(path, like=model.region.domain, **reading)
+        return dict(zip(names, model.region.inputs(found.values), strict=True)), found.ids
     if isinstance(side, ux.spaces.Product):
-        return ux.io.read_inputs(path, like=side, **reading)
-    return ux.io.read_functions(path, like=side, lone=True, **reading)
+        found = ux.io.read_inputs(path, like=side, **reading)
+    else:
+        found = ux.io.read_functions(path, like=side, lone=True, **reading)
+    if model.embedding is None:
+        for own, known in zip(found.space.factors, side.factors, strict=True):
+            _reading.require_usual(own, known)
+    return dict(zip(names, side.take(found.values), strict=True)), found.ids
 
 
-def _stated(law: Any, texts: list[str]) -> dict[str, Any]:
+def sides_in_files(model: Any) -> tuple[Any, Any]:
+    """The spaces of the pairs that a model was learned from."""
+    if model.region is not None:
+        return model.region.domain, model.region.codomain
+    return model.inputs.without_classes, model.space
+
+
+def _stated(model: Any, texts: list[str]) -> dict[str, Any]:
+    """The label of each kind of class, from texts such as LABEL and NAME=LABEL."""
     stated = {}
     for text in texts:
         name, _, word = text.partition("=")
-        if name not in law.classes and len(law.classes) == 1:
-            name, word = next(iter(law.classes)), text
-        labels = law.classes[name].labels if name in law.classes else ()
-        if not (matches := [label for label in labels if word in (str(label), _spelled(label))]):
-            raise ux.InputError(f"--class {text} is unknown. The model has {_choices(law)}.")
+        if name not in model.classes and len(model.classes) == 1:
+            name, word = next(iter(model.classes)), text
+        labels = model.classes[name].labels if name in model.classes else ()
+        matches = [label for label in labels if word in (str(label), _spelled(label))]
+        if not matches:
+            raise ux.InputError(f"--class {text} is unknown. The model has {_choices(model)}.")
         stated[name] = matches[0]
     return stated
 
@@ -96,36 +90,45 @@ def _spelled(label: str | float) -> str:
     return label if isinstance(label, str) else f"{label:.15g}"
 
 
-def _choices(law: Any) -> str:
+def _choices(model: Any) -> str:
     kinds = [
         f"{name}={' or '.join(map(_spelled, book.labels[:20]))}"
-        for name, book in law.classes.items()
+        for name, book in model.classes.items()
     ]
     return ", and ".join(kinds) or "no classes"
 
 
 def _unstrided(space: Any) -> Any:
-    """No observation is strided away unasked, since any resolution will do."""
-    return _options.rearranged(space, stride=(1,))
+    """Without the stride of training, which would drop observations. Any resolution will do."""
+    return _reading.rearranged(space, stride=(1,))
 
 
-def observations(law: Any, path: Path, reading: Reading) -> Conditions:
+def observations(model: Any, path: Path, reading: Reading) -> Conditions:
     """Values of the samples themselves. A case with none has no evidence."""
-    found = ux.io.read_functions(path, like=_unstrided(law.space), lone=True, **reading)
-    where = _options.own_grid(found.space, law.space)
+    import numpy as np
+
+    found = ux.io.read_functions(path, like=_unstrided(model.space), lone=True, **reading)
+    where = _reading.own_grid(found.space, model.space)
 
     def case(i: int, noise: float, extrapolate: bool) -> Any:
         y = found.values[i]
-        return law.observe(y, where, noise, extrapolate=extrapolate) if (y == y).any() else None
+        if np.isnan(y).all():
+            return None
+        return model.observe(y, where, noise, extrapolate=extrapolate)
 
     return Conditions(len(found.values), found.ids, case)
 
 
 def readings(
-    law: Any, path: Path, through: Path, known: str | None, held_out: Path | None, reading: Reading
+    model: Any,
+    path: Path,
+    through: Path,
+    known: str | None,
+    held_out: Path | None,
+    reading: Reading,
 ) -> Conditions:
     """Values of those of an operator's outputs that the file has."""
-    operator = _options.load(through, generative=False)
+    operator = _model_files.load(through, generative=False)
     if not isinstance(operator, ux.models.Operator):
         raise ux.InputError(f"{through} is a time step, but --through needs an operator.")
     outputs = operator.codomain.factors
@@ -138,7 +141,7 @@ def readings(
         return ux.io.read_functions(path, key, like=_unstrided(space), lone=True, **reading)
 
     seen = {space.name: read(space) for space in outputs}
-    where = {own.name: _options.own_grid(seen[own.name].space, own) for own in outputs}
+    where = {own.name: _reading.own_grid(seen[own.name].space, own) for own in outputs}
     others = {name: read(space).values for name, space in _named(operator.domain, known).items()}
     counts = {len(u) for u in [*(found.values for found in seen.values()), *others.values()]}
     if len(counts - {1}) > 1:
@@ -148,15 +151,22 @@ def readings(
     def case(i: int, noise: float, extrapolate: bool) -> Any:
         values = {name: found.values[i % len(found.values)] for name, found in seen.items()}
         own = {name: u[i % len(u)] for name, u in others.items()}
-        options = {"through": operator, "known": own, "held_out": pairs, "extrapolate": extrapolate}
-        return law.observe(values, where, noise, **options)
+        return model.observe(
+            values,
+            where,
+            noise,
+            through=operator,
+            known=own,
+            held_out=pairs,
+            extrapolate=extrapolate,
+        )
 
     return Conditions(max(counts), next(iter(seen.values())).ids, case)
 
 
 def _named(domain: Any, names: str | None) -> dict[str, Any]:
     spaces = {space.name: space for space in domain.factors}
-    wanted = [name.strip() for name in names.split(",")] if names else []
+    wanted = _reading.listed(names)
     if unknown := set(wanted) - set(spaces):
         raise ux.InputError(
             f"--known names {min(unknown)!r}, but the operator takes {domain.name}."

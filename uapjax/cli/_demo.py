@@ -5,13 +5,13 @@ from typer import Option
 
 import uapjax as ux
 
-from ._options import check_plot, draw
+from ._figures import check_plot, draw
 
 
 def demo(
     out: Annotated[Path, Option(help="The picture to write.")] = Path("demo.png"),
-    samples: Annotated[int, Option(min=2, help="Training pairs.")] = 1000,
-    steps: Annotated[int, Option(min=1, help="Training steps.")] = 1200,
+    samples: Annotated[int, Option(min=2, help="How many pairs to train on.")] = 1000,
+    steps: Annotated[int, Option(min=1, help="How many steps to train for.")] = 1200,
 ) -> None:
     """Learn Darcy flow at 64², test at 64² and 128², and save a picture."""
     import jax

@@ -4,7 +4,7 @@ import functools
 from typing import Any
 
 from typer import Option
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperOption
 
 # Each of these is `typer.Option` under one heading. The headings are shown in this order.
 data_option = functools.partial(Option, rich_help_panel="Say what the data are")
@@ -39,6 +39,8 @@ class GroupedCommand(TyperCommand):
         for parameter in self.get_params(ctx):
             usual = "Arguments" if parameter.param_type_name == "argument" else "Options"
             heading = getattr(parameter, "rich_help_panel", None) or usual
+            if isinstance(parameter, TyperOption) and parameter.is_flag:
+                parameter.show_default = False  # it would only repeat "no-" and the flag's name
             if entry := parameter.get_help_record(ctx):
                 sections[heading].append(entry)
         for heading, entries in sections.items():

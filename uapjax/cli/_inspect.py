@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 import uapjax as ux
 
-from ._options import Reading, reads
+from ._reading import Reading, reads
 from ._settings import command_line
 
 

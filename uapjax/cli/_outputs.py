@@ -1,16 +1,16 @@
-"""What `predict` writes, for any kind of model."""
+"""What `predict` and `sample` write and print, for any kind of model."""
 
 import dataclasses
 import math
 import shutil
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import uapjax as ux
 
-from . import _options
+from . import _reading
 
 if TYPE_CHECKING:
     import numpy as np
@@ -37,6 +37,15 @@ def report(novelty: "ux.models.Novelty", bands: bool = False) -> None:
         print(f"warning: {novelty.caution(bands)}", file=sys.stderr)
 
 
+def shapes(out: Path, arrays: Mapping[str, "Samples"], spaces: Mapping[str, "Space"]) -> str:
+    """The shapes of the arrays in an output, by name if there are several."""
+    found = ux.io.written_shapes(out, arrays, spaces)
+    if len(set(found.values())) > 1:
+        return ", ".join(f"{name} of shape {shape}" for name, shape in found.items())
+    names = f" for {', '.join(found)}" if len(found) > 1 else ""
+    return f"shape {next(iter(found.values()))}{names}"
+
+
 def bounds(word: str, spaces: Sequence["Space"]) -> dict[str, "Space"]:
     """The name and the space of a bound on each array of targets."""
     if len(spaces) == 1 and len(spaces[0].parts) == 1:
@@ -44,7 +53,7 @@ def bounds(word: str, spaces: Sequence["Space"]) -> dict[str, "Space"]:
     bounds = {}
     for space in spaces:
         name = ",".join(f"{word}_{part}" for part in space.parts)
-        bounds[name] = _options.rearranged(dataclasses.replace(space, name=name), columns=())
+        bounds[name] = _reading.rearranged(dataclasses.replace(space, name=name), columns=())
     return bounds
 
 

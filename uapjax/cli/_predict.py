@@ -7,9 +7,10 @@ from typer import Option
 
 import uapjax as ux
 
-from . import _options, _rollout
-from ._options import Data, Extrapolate, Float64, Key, Model, Out, Plot, Reading, Resolution, Seed
-from ._outputs import Outputs, bounds, computed, report
+from . import _figures, _model_files, _options, _reading, _rollout
+from ._options import Data, Extrapolate, Float64, Key, Model, Out, Plot, Resolution, Seed
+from ._outputs import Outputs, bounds, computed, report, shapes
+from ._reading import Reading
 
 if TYPE_CHECKING:
     from ._outputs import Rows, Samples, Space
@@ -22,7 +23,7 @@ _NUMBERS = "predictions.csv"
 _PLAIN_ARRAYS = (".npy", ".npz", ".mat", ".h5", ".hdf5")
 
 
-@_options.reads
+@_reading.reads
 def predict(
     model: Model,
     data: Data,
@@ -33,7 +34,10 @@ def predict(
         int | None, Option(min=1, help="For a trajectory model: how many time steps to take.")
     ] = None,
     lead_times: Annotated[
-        str | None, Option(help="Or the times to give states at, after the start: 0.5,1,4.")
+        str | None,
+        Option(
+            help="In place of --rollout: times after the start to give states at, like 0.5,1,4."
+        ),
     ] = None,
     members: Annotated[
         int | None, Option(min=1, help="Draw this many rollouts of each sample.")
@@ -41,7 +45,10 @@ def predict(
     seed: Seed = 0,
     coverage: Annotated[
         float | None,
-        Option(help="Such as 0.9: add 'lower' and 'upper', or 'lower_u' and so on by name."),
+        Option(
+            help="Also write error bands of this coverage, such as 0.9. They are named 'lower' and "
+            "'upper', or for several targets 'lower_u' and so on."
+        ),
     ] = None,
     extrapolate: Extrapolate = False,
     plot: Plot = None,
@@ -55,22 +62,22 @@ def predict(
     mesh, with the outputs as point data.
     """
     _options.use_float64(float64)
-    formats = [suffix for suffix in ux.io.FORMATS if coverage is None or suffix != ".npy"]
+    formats: list[str] = list(ux.io.FORMATS)
+    if coverage is not None:
+        formats.remove(".npy")  # which holds one array
     files = ux.io.list_files(data)
-    _options.check_plot(plot, model, out, *files)
+    _figures.check_plot(plot, model, out, *files)
     if coverage is not None and resolution is not None:
         raise ux.InputError("Bands hold at the training resolution; leave out --resolution.")
     meshes = list(filter(ux.io.is_mesh_file, files))
-    to_folder = not ux.io.DataFile.reads(out) and (
-        out.is_dir() or (not out.suffix and bool(meshes or files != data[:1]))
-    )
+    to_folder = _is_folder(out, may_be_new=bool(meshes) or files != data[:1])
     if ux.io.is_mesh_file(out):
         _check_one_mesh(out, meshes)
         formats = [out.suffix.lower()]
     if not to_folder:
-        ux.io.check_output(out, model, *_options.all_read(files, reading), suffixes=formats)
+        ux.io.check_output(out, model, *_reading.all_read(files, reading), suffixes=formats)
         ux.io.check_replaceable(out, model)
-    fitted = _options.with_fill(_options.load(model, generative=False), reading)
+    fitted = _model_files.with_fill(_model_files.load(model, generative=False), reading.get("fill"))
     if isinstance(fitted, ux.dynamics.Stepper):
         if coverage is not None and members is not None:
             raise ux.InputError("Give --coverage for bands or --members for an ensemble, not both.")
@@ -79,16 +86,17 @@ def predict(
             formats = [suffix for suffix in formats if suffix in (*_PLAIN_ARRAYS, *labelled)]
         if not to_folder:
             ux.io.check_output(out, suffixes=formats)
-    elif rollout or lead_times or members:
-        option = "--rollout" if rollout else "--lead-times" if lead_times else "--members"
-        raise ux.InputError(f"{option} needs a model from `fit --model trajectory`.")
-    elif len(fitted.codomain.factors) > 1:
-        formats = [suffix for suffix in formats if suffix != ".npy"]
-        if out.suffix.lower() == ".npy":
-            raise ux.InputError(
-                f"A .npy file holds one array, but the targets {fitted.codomain.name} differ in "
-                "shape. Write .npz or .h5, which have an array for each."
-            )
+    else:
+        for name, value in {
+            "rollout": rollout,
+            "lead_times": lead_times,
+            "members": members,
+        }.items():
+            if value:
+                raise ux.InputError(
+                    f"{_options.flag(name)} needs a model from `fit --model trajectory`."
+                )
+        formats = _formats_for_targets(fitted.codomain, out, formats)
 
     onto_meshes = [out] if ux.io.is_mesh_file(out) else []
     if meshes and to_folder:
@@ -96,11 +104,14 @@ def predict(
 
     def write(sources: list[Path], path: Path, picture: Path | None) -> None:
         if isinstance(fitted, ux.dynamics.Stepper):
-            found = _options.trajectories(sources, input, fitted, trajectories=None, **reading)
+            found = _reading.trajectories(sources, input, fitted, trajectories=None, **reading)
             seeds = seed, files.index(sources[0])
-            asked = rollout, lead_times, resolution, members, seeds, coverage, extrapolate
+            asked = _rollout.Asked(
+                rollout, lead_times, resolution, members, seeds, coverage, extrapolate
+            )
             with ux.io.naming_files(found.ids):
-                outputs, missing = _rollout.rollout(fitted, found, path, _rollout.Asked(*asked)), 0
+                outputs = _rollout.rollout(fitted, found, path, asked)
+            missing = 0
         else:
             found = ux.io.read_inputs(sources, input, like=fitted.domain, **reading)
             with ux.io.naming_files(found.ids):
@@ -112,8 +123,8 @@ def predict(
         else:
             arrays, spaces = _with_points(path, outputs, found)
             ux.io.write(path, arrays, spaces, found.ids)
-            print(f"wrote {path}: {_options.shapes(path, outputs.arrays, outputs.spaces)}{gaps}")
-        _options.draw(picture, outputs.figure)
+            print(f"wrote {path}: {shapes(path, outputs.arrays, outputs.spaces)}{gaps}")
+        _figures.draw(picture, outputs.figure)
 
     if meshes or not to_folder:
         return write(files, out, plot)
@@ -122,6 +133,24 @@ def predict(
         ux.io.check_replaceable(path, model)
     for file, path in zip(files, paths, strict=True):
         write([file], path, plot if file == files[0] else None)
+
+
+def _is_folder(out: Path, may_be_new: bool) -> bool:
+    """Whether --out names a folder. A Zarr store is a folder too, but counts as a file."""
+    if ux.io.DataFile.reads(out):
+        return False
+    return out.is_dir() or (may_be_new and not out.suffix)
+
+
+def _formats_for_targets(codomain: "ux.spaces.Side", out: Path, formats: list[str]) -> list[str]:
+    if len(codomain.factors) == 1:
+        return formats
+    if out.suffix.lower() == ".npy":
+        raise ux.InputError(
+            f"A .npy file holds one array, but the targets {codomain.name} differ in shape. Write "
+            ".npz or .h5, which have an array for each."
+        )
+    return [suffix for suffix in formats if suffix != ".npy"]
 
 
 def _check_one_mesh(out: Path, meshes: Sequence[Path]) -> None:
@@ -167,7 +196,7 @@ def _with_points(
 
 def _not_observed(domain: "ux.spaces.Side", found: "ux.io.Inputs") -> int:
     return sum(
-        int((x != x).sum())
+        int((x != x).sum())  # NaN; the inputs of an embedding need not be numbers
         for space, x in zip(domain.factors, domain.take(found.values), strict=True)
         if not (space.masked or space.mesh or isinstance(x, ux.spaces.Stored))
     )
@@ -183,12 +212,12 @@ def _outputs(
 ) -> Outputs:
     domain, codomain, inputs = model.domain, model.codomain, model.domain.take(found.values)
     pairs = [] if model.embedding else list(zip(found.space.factors, domain.factors, strict=True))
-    grid = {known.name: _options.own_grid(own, known) for own, known in pairs}
+    grid = {known.name: _reading.own_grid(own, known) for own, known in pairs}
     onto = _resized(codomain, resolution)
     if coverage is not None:
         onto = {space.name: space.grid for space in codomain.factors if not space.mesh}
         for own, known in pairs:
-            _options.require_usual(own, known)
+            _reading.require_usual(own, known)
 
     def some(rows: "Rows") -> object:
         return domain.give([x[rows] for x in inputs])
@@ -196,11 +225,11 @@ def _outputs(
     def for_all(function: Callable[[object], object]) -> list["Samples"]:
         return computed(lambda rows: codomain.take(function(some(rows))), inputs, spaces, out)
 
-    shapes = [x.shape[1:] for x in domain.take(model.inputs(some(slice(1))))]
+    input_shapes = [x.shape[1:] for x in domain.take(model.inputs(some(slice(1))))]
     spaces: list[Space] = []
-    refined = model.spaces(domain.give(shapes), grid, onto)[1]
+    refined = model.spaces(domain.give(input_shapes), grid, onto)[1]
     for space, trained in zip(refined.factors, codomain.factors, strict=True):
-        space = space if space.grid == trained.grid else _options.rearranged(space, columns=())
+        space = space if space.grid == trained.grid else _reading.rearranged(space, columns=())
         spaces.append(ux.io.dated_after(space, found.space, domain))
     report(model.novelty(found.values, grid=grid).check(extrapolate), bands=coverage is not None)
     values = for_all(lambda x: model.predict(x, grid=grid, onto=onto, extrapolate=True))

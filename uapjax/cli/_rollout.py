@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import uapjax as ux
 
-from . import _options
+from . import _options, _reading
 from ._outputs import Outputs, bounds, computed, report
 
 if TYPE_CHECKING:
@@ -38,8 +38,9 @@ def rollout(
     import jax
     import numpy as np
 
-    x, grid, history = found.values, _options.own_grid(found.space, model.space), model.history
-    own = space = model.space.holding(found.space.shape, grid)
+    x, grid, history = found.values, _reading.own_grid(found.space, model.space), model.history
+    own = model.space.holding(found.space.shape, grid)
+    space = own
     if asked.resolution is not None:
         space = own.on(_options.resized(own.grid, asked.resolution))
     if found.lengths is not None and found.lengths.min() < history:
@@ -52,7 +53,7 @@ def rollout(
         return x[rows][:, :history] if found.has_time else x[rows]
 
     def known(rows: "Rows") -> dict[str, Any]:
-        return _options.known_of(found, rows, history + steps, grid)
+        return _reading.known_of(found, rows, history + steps, grid)
 
     def roll(rows: "Rows") -> list["np.ndarray"]:
         given: dict[str, Any] = known(rows) | {"times": None if times is None else times[rows]}
@@ -64,10 +65,8 @@ def rollout(
         with warnings.catch_warnings(action="ignore"):  # they are counted below, for all parts
             future = model.rollout(first(rows), steps, **given)
             if asked.coverage is not None:
-                return [
-                    future,
-                    *model.rollout_bands(first(rows), steps, coverage=asked.coverage, **given),
-                ]
+                bands = model.rollout_bands(first(rows), steps, coverage=asked.coverage, **given)
+                return [future, *bands]
         return [future if space == own else _resampled(future, own, space)]
 
     starts = [first(slice(i, i + _READ)).copy() for i in range(0, len(x), _READ)]
@@ -80,8 +79,13 @@ def rollout(
         named |= bounds("lower", [named[space.name]]) | bounds("upper", [named[space.name]])
     arrays = computed(roll, [x], [space] * len(named), out, steps * (asked.members or 1))
     mesh = found.geometry[0] if found.geometry else None
-    drawn = lambda: arrays[0][:1] if asked.members is None else arrays[0][:1][0]
-    figure = lambda: ux.plot.rollout(drawn(), None, space, geometry=mesh)
+
+    def figure() -> Any:
+        drawn = arrays[0][:1]
+        if asked.members is not None:  # the first sample's members are shown as samples
+            drawn = drawn[0]
+        return ux.plot.rollout(drawn, None, space, geometry=mesh)
+
     return Outputs(dict(zip(named, arrays, strict=True)), named, figure)
 
 
@@ -103,9 +107,10 @@ def _frames(
         if known is None and model.step_range is None:
             return steps, None
         if known is None or known.shape[1] < history + steps:
+            remedy = "" if model.forcing else " Or give --lead-times."
             raise ux.InputError(
-                f"{steps} step(s) of this model need the times of {history + steps} frames, as an "
-                "array 't' in the file" + ("." if model.forcing else "; or give --lead-times.")
+                f"This rollout needs the times of {history + steps} frames, as an array 't' in "
+                f"the file.{remedy}"
             )
         return steps, known[:, : history + steps]
     elif known is None or model.dt is None:
@@ -149,14 +154,14 @@ def _dated(
         space = dataclasses.replace(space, arrangement=found.space.arrangement)
     space = ux.io.dated_after(space, found.space, model.space, frames=model.history)
     if has_members:
-        space = _options.rearranged(space, time_axis=None)
+        space = _reading.rearranged(space, time_axis=None)
     if times is None:
         return space
     if (times - times[:, :1] != times[0] - times[0, 0]).any():
-        return _options.rearranged(space, first_time=None)
+        return _reading.rearranged(space, first_time=None)
     first = found.space.arrangement.first_time
     later = times[0, model.history :] - times[0, 0] + (first or 0)
-    return _options.rearranged(space, first_time=first, times=tuple(later.tolist()))
+    return _reading.rearranged(space, first_time=first, times=tuple(later.tolist()))
 
 
 def _resampled(states: "np.ndarray", own: Any, space: Any) -> "np.ndarray":

@@ -6,15 +6,16 @@ from typer import Option
 
 import uapjax as ux
 
-from . import _conditions, _options
-from ._conditions import Evaluations
-from ._options import Extrapolate, Float64, Model, Out, Plot, Reading, Resolution, Seed
+from . import _conditions, _figures, _model_files, _options, _reading
+from ._options import Evaluations, Extrapolate, Float64, Model, Out, Plot, Resolution, Seed
+from ._outputs import shapes
+from ._reading import Reading
 
 if TYPE_CHECKING:
     import numpy as np
 
 
-@_options.reads
+@_reading.reads
 def sample(
     model: Model,
     out: Out,
@@ -22,31 +23,41 @@ def sample(
     resolution: Resolution = None,
     onto_mesh: Annotated[
         Path | None,
-        Option("--onto", help="For a law on a mesh: a mesh file whose nodes to draw at."),
+        Option("--onto", help="For a model on a mesh: a mesh file whose nodes to draw at."),
     ] = None,
     evaluations: Evaluations = None,
     seed: Seed = 0,
-    given: Annotated[Path | None, Option(help="Inputs, for a --conditional model.")] = None,
+    given: Annotated[
+        Path | None, Option(help="A file of inputs, for a --conditional model.")
+    ] = None,
     label: Annotated[
         list[str] | None,
         Option("--class", help="The class to draw from: LABEL, or NAME=LABEL for each kind."),
     ] = None,
     observed: Annotated[
-        Path | None, Option(help="Values to condition on; NaN means not observed.")
+        Path | None, Option(help="A file of values to condition on. NaN means not observed.")
     ] = None,
-    noise: Annotated[float, Option(min=0, help="The deviation of the observations' errors.")] = 0,
+    noise: Annotated[
+        float, Option(min=0, help="The standard deviation of the observations' errors.")
+    ] = 0,
     through: Annotated[
-        Path | None, Option(help="An operator: --observed has readings of its output.")
+        Path | None,
+        Option(help="An operator's model file. --observed then has readings of its output."),
     ] = None,
     known: Annotated[
-        str | None, Option(help="The operator's other inputs: their names in --observed.")
+        str | None, Option(help="The names of the operator's other inputs in --observed.")
     ] = None,
     held_out: Annotated[
-        Path | None, Option(help="Pairs that measure the operator's own error, to allow for it.")
+        Path | None,
+        Option(help="Pairs to measure the operator's own error on. It is added to the noise."),
     ] = None,
     particles: Annotated[
         int | None,
-        Option(min=1, help="Condition by sequential Monte Carlo. With --through, 256 by default."),
+        Option(
+            min=1,
+            help="Condition by sequential Monte Carlo with this many particles. With --through, "
+            "the default is 256.",
+        ),
     ] = None,
     extrapolate: Extrapolate = False,
     plot: Plot = None,
@@ -68,22 +79,23 @@ def sample(
     formats = (*ux.io.FORMATS, ".vtu") if onto_mesh else ux.io.FORMATS
     ux.io.check_output(out, model, *files, suffixes=formats)
     ux.io.check_replaceable(out, model)
-    _options.check_plot(plot, model, out, *files)
+    _figures.check_plot(plot, model, out, *files)
     _require("--observed", observed, through=through, particles=particles)
     _require("--through", through, known=known, held_out=held_out)
-    law = _options.load(model, generative=True)
-    if not (law.region and given):
-        _options.refuse_meshes(reading, "Without --given for a law on a mesh, `sample`")
-    inputs = _conditions.inputs(law, given, label or [], reading, extrapolate)
+    fitted = _model_files.load(model, generative=True)
+    if not (fitted.region and given):
+        _reading.refuse_meshes(reading, "Without --given for a model on a mesh, `sample`")
+    inputs = _conditions.inputs(fitted, given, label or [], reading, extrapolate)
     if observed and through:
-        seen = _conditions.readings(law, observed, through, known, held_out, reading)
+        seen = _conditions.readings(fitted, observed, through, known, held_out, reading)
     else:
-        seen = observed and _conditions.observations(law, observed, reading)
+        seen = _conditions.observations(fitted, observed, reading) if observed else None
     cases, ids = _cases([found for found in (inputs, seen) if found])
-    onto = None if resolution is None else _options.resized(law.space.grid, resolution)
+    onto = None if resolution is None else _options.resized(fitted.space.grid, resolution)
     if onto_mesh:
-        onto = _nodes_of(onto_mesh, law, resolution)
-    key, common = jax.random.key(seed), {"onto": onto, "extrapolate": True}
+        onto = _nodes_of(onto_mesh, fitted, resolution)
+    key = jax.random.key(seed)
+    common = {"onto": onto, "extrapolate": True}  # the inputs were checked as they were read
 
     def draw(i: int) -> "np.ndarray":
         evidence = seen and seen.case(i % seen.cases, noise, extrapolate)
@@ -92,38 +104,36 @@ def sample(
             method = {"sampler": ux.diffusion.SMC(particles, evaluations=evaluations)}
         x = inputs and inputs.case(i % inputs.cases)
         own_key = jax.random.fold_in(key, i) if i else key
-        return law.sample(own_key, count, given=x, evidence=evidence, **method, **common)
+        return fitted.sample(own_key, count, given=x, evidence=evidence, **method, **common)
 
     if inputs and not seen:
-        samples = law.sample_each(key, inputs.values, count, evaluations=evaluations, **common)
+        samples = fitted.sample_each(key, inputs.values, count, evaluations=evaluations, **common)
     else:
-        samples = np.stack([*map(draw, range(cases))])
-    space = law.space.at(law.space.grid if onto is None else onto)
+        samples = np.stack([draw(i) for i in range(cases)])
+    space = fitted.space.at(fitted.space.grid if onto is None else onto)
     if onto_mesh and ux.io.is_mesh_file(out):
-        _write_on_mesh(out, onto_mesh, samples, law)
+        _write_on_mesh(out, onto_mesh, samples, fitted)
     else:
         _write(out, samples, space, ids)
-    _options.draw(plot, lambda: ux.plot.samples(samples[0], None, law.space))
+    _figures.draw(plot, lambda: ux.plot.samples(samples[0], None, fitted.space))
 
 
-def _nodes_of(path: Path, law: Any, resolution: str | None) -> "np.ndarray":
-    if law.modes.nodes is None or resolution is not None or not ux.io.is_mesh_file(path):
-        raise ux.InputError("--onto takes a mesh file, for a law on a mesh, and no --resolution.")
-    points = next(space for space in law.region.domain.factors if space.geometry)
+def _nodes_of(path: Path, fitted: Any, resolution: str | None) -> "np.ndarray":
+    if fitted.modes.nodes is None or resolution is not None or not ux.io.is_mesh_file(path):
+        raise ux.InputError("--onto takes a mesh file, for a model on a mesh, and no --resolution.")
+    points = next(space for space in fitted.region.domain.factors if space.geometry)
     (geometry,) = points.take(ux.io.read_inputs(path, like=points).values)
     return geometry[0][:, : points.mesh]
 
 
-def _write_on_mesh(out: Path, source: Path, samples: "np.ndarray", law: Any) -> None:
+def _write_on_mesh(out: Path, source: Path, samples: "np.ndarray", fitted: Any) -> None:
     """Each draw of each quantity is an array of point data, numbered from 0."""
-    space, arrays, spaces = law.region.codomain.factors[0], {}, {}
+    space, arrays, spaces = fitted.region.codomain.factors[0], {}, {}
     for i, draw in enumerate(samples.reshape(-1, *samples.shape[2:])):
         for name, channels in space.parts.items():
             own = dataclasses.replace(space.part(name), name=f"{name}_{i}")
-            arrays[own.name], spaces[own.name] = (
-                own.from_field(space.to_field(draw)[None, :, channels]),
-                own,
-            )
+            arrays[own.name] = own.from_field(space.to_field(draw)[None, :, channels])
+            spaces[own.name] = own
     ux.io.write_meshes([out], [source], arrays, spaces)
     names = list(arrays)
     print(f"wrote {out}: point data {names[0]} to {names[-1]}")
@@ -134,15 +144,15 @@ def _write(out: Path, samples: "np.ndarray", space: Any, ids: Any) -> None:
     if cases == 1:
         values, ids = samples[0], {name: column.repeat(count) for name, column in ids.items()}
     else:
-        values, space = samples, _options.rearranged(space, time_axis=None)
+        values, space = samples, _reading.rearranged(space, time_axis=None)
     ux.io.write(out, {space.name: values}, space, ids, steps="draw")
-    print(f"wrote {out}: {_options.shapes(out, {space.name: values}, {space.name: space})}")
+    print(f"wrote {out}: {shapes(out, {space.name: values}, {space.name: space})}")
 
 
 def _require(needed: str, value: object, **options: object) -> None:
     for name, given in options.items():
         if given is not None and value is None:
-            raise ux.InputError(f"--{name.replace('_', '-')} needs {needed}.")
+            raise ux.InputError(f"{_options.flag(name)} needs {needed}.")
 
 
 def _cases(files: list[Any]) -> tuple[int, Any]:

@@ -72,7 +72,8 @@ def _as_typed(value: object, parameter: Any) -> bool | str | list[str]:
 Config = Annotated[
     Path | None,
     typer.Option(
-        help="A TOML file whose keys are these options' names. The command line overrides it.",
+        help="A TOML file whose keys are these options' names. The command line overrides it; "
+        "there, --no-FLAG turns off a flag that the file sets.",
         callback=_use_config,
         is_eager=True,
     ),
@@ -83,9 +84,10 @@ def budget_of(context: typer.Context) -> dict[str, Any]:
     """`seconds` and `steps`. Either one on the command line replaces the config file's budget."""
     sources = {name: context.get_parameter_source(name) for name in _BUDGETS}
     typed = [name for name, source in sources.items() if source and source.name == "COMMANDLINE"]
-    return {
-        name: context.params[name] if name in (typed or _BUDGETS) else None for name in _BUDGETS
-    }
+    budget: dict[str, Any] = dict.fromkeys(_BUDGETS)
+    for name in typed or _BUDGETS:
+        budget[name] = context.params[name]
+    return budget
 
 
 def settings_of(context: typer.Context) -> dict[str, Any]:

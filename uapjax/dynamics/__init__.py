@@ -5,7 +5,7 @@ from ._bands import LeadBands
 from ._constraints import Constraints
 from ._errors import RolloutErrors
 from ._evaluate import evaluate
-from ._fit import fit
+from ._fit import default_network, fit
 from ._known import Known
 from ._scatter import Scatter
 from ._stepper import Stepper
@@ -18,6 +18,7 @@ __all__ = [
     "RolloutErrors",
     "Scatter",
     "Stepper",
+    "default_network",
     "evaluate",
     "fit",
 ]

@@ -98,6 +98,11 @@ def fit(
         return resumed(lambda options: learned(survey, plan, options), kept)
 
 
+def default_network(on_meshes: bool) -> str:
+    """The name of the network that `fit` trains, unless it is given another."""
+    return "attention" if on_meshes else "spectral"
+
+
 def _check_options(
     history: int | None, unroll: int | None, members: int | None, calibration: float
 ) -> None:
@@ -112,11 +117,11 @@ def _meshes_and_preset(
     x: Any, model: object, geometry: Geometries | None, features: Sequence[str] | None
 ) -> tuple[Meshes | None, Callable[..., Operator]]:
     if geometry is not None:
-        preset = mesh_preset("attention" if model is None else model)
+        preset = mesh_preset(default_network(on_meshes=True) if model is None else model)
         return Meshes.of(geometry, len(x), features), preset
     if features:
         raise InputError("`features` are those of a mesh; give its `geometry`.")
-    return None, grid_preset("spectral" if model is None else model)
+    return None, grid_preset(default_network(on_meshes=False) if model is None else model)
 
 
 def _check_on_meshes(

@@ -36,6 +36,8 @@ def wanted_from(request: Request, key: str, name: str, like: Side | None) -> lis
         ]
     if len(keys) == 1:
         return [Wanted(request, entry_of(file, key), name, key)]
+    if request.like and sorted(keys) == sorted(request.like.parts):  # its names, in any order
+        keys = list(request.like.parts)
     requests = [request.for_space(own) for own in parts_of(request.like, len(keys))]
     return [Wanted(own, entry_of(file, k), k, k) for own, k in zip(requests, keys, strict=True)]
 
