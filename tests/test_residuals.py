@@ -138,7 +138,7 @@ def test_bad_input_is_refused(linear, decay, unchecked):
         "give `dt`": lambda: residual(stepper, poisson, x[:, 0], steps=5),
         "steps by 0.1": lambda: residual(timed, poisson, x[:, 0], steps=5, dt=0.2),
         "4 or more": lambda: residual(timed, poisson, x[:, 0]),
-        "whole fields": lambda: Residual.of(poisson, ux.Pairs(f, gappy, outside=False)),
+        "complete fields": lambda: Residual.of(poisson, ux.Pairs(f, gappy, outside=False)),
         "coefficient is a finite": lambda: Robin(coefficient=np.inf),
     }
     for message, call in refusals.items():

@@ -154,7 +154,8 @@ def _on_face(field: Array, grid: Grid, axis: int, end: int) -> Array:
 
 
 def _outward_slope(u: Array, grid: Grid, axis: int, end: int) -> Array:
-    return (2 * end - 1) * derivative(u, grid, axis)
+    slope = derivative(u, grid, axis)
+    return slope if ENDS[end] == "upper" else -slope
 
 
 def _wavenumber(grid: Grid) -> float:

@@ -61,13 +61,15 @@ def fit(
     - `inputs`: an array of inputs, which need no labels.
     - `data`: labelled pairs, whose loss is added to the residual. NaN in a target is left out.
     - `model`: as in `uapjax.fit`; by default the spectral operator.
-    - `grid` and `input_channels` describe the inputs, as for `Pairs`, and `outputs` counts the
-      channels of u, which come last. With `data` or a trained model, they come from that.
-    - `weight`: what the residual counts for beside the labels. Lower it for a doubtful equation.
-    - `options`: `seconds`, `steps`, `key` and the other `training.Options`; by default 2000 steps.
+    - `grid` and `input_channels` describe the inputs, as for `Pairs`. `outputs` is the number of
+      channels of u, which are on its last axis. Leave these three out with `data` or a trained
+      model, which settle them.
+    - `weight`: the weight of the residual beside the loss on the labels. Lower it if the equation
+      is in doubt.
+    - `options`: `seconds`, `steps`, `key` and the other `training.Options`; by default 2,000 steps.
 
-    The result's `residual` is that on held-out inputs, and its `baseline` that of a constant
-    output. Both estimate an L² error, in deviations of the output.
+    The result's `residual` is measured on held-out inputs, and its `baseline` is the residual of a
+    constant output. Both estimate an L² error, in standard deviations of the output.
     """
     settings = Options.of(options).or_steps(_STEPS)
     require_positive(weight=weight)
@@ -102,8 +104,8 @@ def _fit(
 ) -> Fit[Operator, float]:
     keys = options.keys(3)
     training, held_out = split(data, default_share(data), host_generator(keys[0]))
-    whole = training[np.flatnonzero(~_flat(np.isnan(training.y)).any(axis=1))]
-    typical = whole if len(whole) > 1 else solve_some(system, training, options.budget)
+    complete = training[np.flatnonzero(~_flat(np.isnan(training.y)).any(axis=1))]
+    typical = complete if len(complete) > 1 else solve_some(system, training, options.budget)
     start, count = _build(model, typical, training, keys[1]), len(training)
     objective = Informed.of(start, system.equation, typical, system.conditions, weight)
     parts = _parts_on(batches_of(start, held_out), objective, start)
@@ -123,7 +125,7 @@ def _fit(
     options = options.or_batch_size(start.network.batch_size(start.domain.grid, count), count)
     result = train(task, options.with_key(keys[2]))
     residual = float(parts(result.model)[0])
-    labelled = training[~_flat(np.isnan(training.y)).all(axis=1)]
+    labelled = training[_has_labels(training)]
     record = recorded(labelled, start.trained_on) if len(labelled) else start.trained_on
     return dataclasses.replace(
         result,
@@ -147,11 +149,17 @@ def _flat(samples: np.ndarray) -> np.ndarray:
     return samples.reshape(len(samples), math.prod(samples.shape[1:]))
 
 
+def _has_labels(data: Pairs) -> np.ndarray:
+    return ~_flat(np.isnan(data.y)).all(axis=1)
+
+
 def _joined(data: Pairs, inputs: Indexed | None) -> Pairs:
     """The labelled pairs, then the other inputs with NaN for targets; each input once."""
-    every, domain = data.replace(x=np.asarray(data.x), y=np.asarray(data.y)), data.domain.factors[0]
+    every = data.replace(x=np.asarray(data.x), y=np.asarray(data.y))
+    domain = data.domain.factors[0]
     if inputs is not None:
-        x, known = checked_inputs(inputs, domain), {x.tobytes() for x in every.x}
+        known = {sample.tobytes() for sample in every.x}
+        x = checked_inputs(inputs, domain)
         x = x[[sample.astype(data.x.dtype).tobytes() not in known for sample in x]]
         every.x = np.concat([every.x, x], dtype=data.x.dtype)
         every.y = np.concat([every.y, np.full((len(x), *data.y.shape[1:]), np.nan, data.y.dtype)])
@@ -163,7 +171,8 @@ def _joined(data: Pairs, inputs: Indexed | None) -> Pairs:
 
 
 def _balanced(data: Pairs) -> Pairs:
-    labelled = ~_flat(np.isnan(data.y)).all(axis=1)
+    """The pairs, with the labelled ones repeated until they make up their share."""
+    labelled = _has_labels(data)
     times = _LABELLED / (1 - _LABELLED) * (~labelled).sum() / max(labelled.sum(), 1)
     return data[np.repeat(np.arange(len(data)), np.where(labelled, max(round(times), 1), 1))]
 

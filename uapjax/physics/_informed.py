@@ -90,6 +90,6 @@ def checked_inputs(inputs: Indexed, domain: Space[Domain]) -> np.ndarray:
             f"received {x.shape}."
         )
     if np.isnan(x).any():
-        raise InputError("An equation needs whole inputs; fill their gaps or leave them out.")
+        raise InputError("An equation needs complete inputs; fill their gaps or leave them out.")
     check_finite(x, domain.name, gaps=False)
     return x

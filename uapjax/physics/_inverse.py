@@ -18,7 +18,11 @@ from ._waves import minimise, smooth
 
 
 class Inversion(NamedTuple):
-    """An input, and the root mean square of (its output − observed) / noise: `converged` if ≤ 1."""
+    """The input `x` that `invert` found, after so many `steps`.
+
+    `misfit` is the root mean square of (its output − observed) / noise. It has `converged` if that
+    is at most 1.
+    """
 
     x: np.ndarray
     misfit: float
@@ -87,7 +91,8 @@ def invert(
     domain, field = _start(model, start)
     fixed = jax.device_put((field, np.nan_to_num(observed[0]), factors))
     descent = lambda z: _descent(jnp.asarray(z), model, domain, codomain.grid, *fixed)
-    z, taken = np.zeros((*domain.grid.shape, len(each(model.input_scaling)[0].mean))), 0
+    channels = len(each(model.input_scaling)[0].mean)
+    z, taken = np.zeros((*domain.grid.shape, channels)), 0
     if descent(z)[0][0] > 1:
         z, taken = minimise(lambda z: descent(z)[0], z, steps, lambda loss: loss <= 1)
     (loss, _), x = descent(z)

@@ -20,6 +20,7 @@ from ._system import as_residual
 
 # About how many values of the output are differentiated at once.
 _CHUNK_VALUES = 2**18
+_NEEDS_COMPLETE = "An equation needs complete fields; fill their gaps, or leave those samples out."
 
 
 class Face(NamedTuple):
@@ -44,7 +45,7 @@ class Residual:
     faces: list[Face]
     """An entry for each condition on each of its faces."""
     space: Space
-    """That of the outputs; `space.grid.points` are the places."""
+    """The space of the outputs. The values lie at `space.grid.points`."""
 
     @classmethod
     def of(
@@ -60,7 +61,7 @@ class Residual:
         _check_plain(data)
         x, u = jax.tree.map(lambda samples: samples[:], (data.x, data.y))
         for space, samples in data.targets:
-            check_finite(samples, space.name, gaps=False, if_nan=_NEEDS_WHOLE)
+            check_finite(samples, space.name, gaps=False, if_nan=_NEEDS_COMPLETE)
         space = _space_of(data.codomain, target)
         return cls(*_measured(equation, conditions_of(boundary), x, u, space), space)
 
@@ -138,9 +139,6 @@ def residual(
         codomain = model.spaces(shapes, options.get("grid"), options.get("onto"))[1]
         space, u = _space_of(codomain, target), model.predict(x, **options)
     return Residual(*_measured(equation, conditions, x, u, space), space)
-
-
-_NEEDS_WHOLE = "An equation needs whole fields; fill their gaps, or leave those samples out."
 
 
 def _check_plain(owner: Operator | Pairs) -> None:

@@ -19,9 +19,16 @@ from ._boundary import Boundary
 from ._system import Equation, System, floored, weights_for
 from ._waves import minimise, smooth
 
-_FEWEST, _MOST, _VALUES = 2, 16, 2**13
-# The equation is linearised anew in each round. Errors are in units of the output's deviation.
-_ROUNDS, _STEPS, _CLOSE, _APART = 4, 120, 2e-3, 0.1
+# As many inputs are solved for as have about this many points in all, within the limits below.
+_VALUES = 2**13
+_FEWEST, _MOST = 2, 16
+# The equation is linearised anew in each round of so many steps of descent.
+_ROUNDS = 4
+_STEPS = 120
+# Descent stops at this error, in units of the output's deviation.
+_CLOSE = 2e-3
+# Two solutions for one input are different ones if they are this far apart, in the same units.
+_APART = 0.1
 
 
 def rough_solutions(
@@ -50,9 +57,11 @@ def blank_pairs(inputs: Indexed, grid: Grid | str, channels: str | None, outputs
     space = single(
         Pairs(x[:1], x[:1], grid, target_channels=channels, **layout).domain, "An equation"
     )
-    several = outputs > 1
-    y = np.broadcast_to(x.dtype.type(0), (len(x), *space.grid.shape, *[outputs] * several))
-    return Pairs(x, y, space.grid, target_channels="last" if several else None, **layout)
+    shape, channel_axis = space.grid.shape, None
+    if outputs > 1:
+        shape, channel_axis = (*shape, outputs), "last"
+    y = np.broadcast_to(x.dtype.type(0), (len(x), *shape))
+    return Pairs(x, y, space.grid, target_channels=channel_axis, **layout)
 
 
 def solve_some(system: System, data: Pairs, budget: Budget) -> Pairs:

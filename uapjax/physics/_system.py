@@ -24,7 +24,9 @@ from ._waves import Waves, waves
 Equation = Callable[[Array, Array, Grid], Array]
 """(input, output, the output's grid) to a residual, for one sample in its own layout and units."""
 
-_PROBES, _PROBED_SAMPLES = 20, 8
+# Gains are measured for this many modes along each axis, at this many samples.
+_PROBES = 20
+_PROBED_SAMPLES = 8
 # Below this share of the next gain, as for a constant under the Laplacian, a gain counts as none.
 _NONE = 0.02
 
@@ -74,12 +76,14 @@ class System:
             for channel in range(self.codomain.channels)
             if isinstance(condition, Dirichlet) and condition.channel in (None, channel)
         }
-        pinned = lambda *face: all((*face, c) in held for c in range(self.codomain.channels))
-        axes = self.codomain.grid.axes
-        ends = lambda i, axis: tuple(
-            pinned(i, end) or not (self.conditions or axis.periodic) for end in (0, 1)
-        )
-        return [waves(axis, ends(i, axis)) for i, axis in enumerate(axes)]
+        channels, found = range(self.codomain.channels), []
+        for i, axis in enumerate(self.codomain.grid.axes):
+            if self.conditions:
+                pinned = tuple(all((i, end, c) in held for c in channels) for end in (0, 1))
+            else:
+                pinned = (not axis.periodic, not axis.periodic)
+            found.append(waves(axis, pinned))
+        return found
 
     def residual(self, x: Array, u: Array) -> Float[Array, "*grid channels"]:
         space = self.codomain
@@ -109,7 +113,8 @@ class System:
         shares = outer([line.shares for line in lines]).ravel()
 
         def gain(axis: int, wave: int) -> np.ndarray:
-            probe = outer([w.functions[:, wave * (i == axis)] for i, w in enumerate(lines)])
+            numbers = [wave if i == axis else 0 for i in range(len(lines))]
+            probe = outer([line.functions[:, n] for line, n in zip(lines, numbers, strict=True)])
             change = np.asarray(_responses(self, x, u, probe), float)
             squares = change.reshape(len(x), len(shares), -1) ** 2
             return np.sqrt(shares @ squares.mean(axis=0))

@@ -32,9 +32,8 @@ def laplacian(u: Numbers, grid: Grid, coefficient: Numbers | None = None) -> Arr
             )
         return sum((derivative(u, grid, i, 2) for i in range(grid.ndim)), jnp.zeros_like(u))
     a = jnp.broadcast_to(as_float(coefficient), u.shape)
-    u = u - u.mean(
-        tuple(range(grid.ndim)), keepdims=True
-    )  # an offset would only cancel, with rounding
+    # An offset would cancel below, but leave its rounding errors.
+    u = u - u.mean(tuple(range(grid.ndim)), keepdims=True)
     return (laplacian(a * u, grid) + a * laplacian(u, grid) - u * laplacian(a, grid)) / 2
 
 

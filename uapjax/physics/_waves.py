@@ -14,7 +14,10 @@ from ..spaces import Axis, Grid, Sphere, SphericalHarmonics
 from ..spaces._gaussian import laplacian_eigenvalues
 from ..spaces._transform import along_each
 
-_MOST_POINTS, _NEAR = 4096, 4
+# The modes of an axis come from a dense eigenproblem of at most this size.
+_MOST_POINTS = 4096
+# The residual is also tested at this many points from each end.
+_NEAR = 4
 # Stands for a loss that is not finite, so that the line search steps back.
 _HUGE = 1e10
 
@@ -59,9 +62,11 @@ def waves(axis: Axis, pinned: tuple[bool, ...] = (False, False)) -> Waves:
     functions[free] = np.linalg.eigh(symmetric)[1] / roots[:, None]
     analysis, points = functions.T * shares, np.arange(axis.size)
     near = points[(np.minimum(points, points[::-1]) < _NEAR) & free & (not axis.periodic)]
-    values, at_pin = points[None] == near[:, None], np.where(2 * near < axis.size, *pinned)
+    values = points[None] == near[:, None]
+    at_pin = np.where(2 * near < axis.size, pinned[0], pinned[1])
     tests = np.concat([analysis, values * analysis[0], values[at_pin]])
-    slowest, fastest = 0 if any(pinned) else 1, len(roots) - 1
+    slowest = 0 if any(pinned) else 1
+    fastest = len(roots) - 1
     like = np.r_[: len(roots), [slowest] * len(near), [fastest] * at_pin.sum()].astype(int)
     return Waves(functions, shares, tests, like)
 

@@ -1,6 +1,7 @@
 """Grids, bases, norms, Gaussian measures and pairs of samples."""
 
 from .._host import Stored
+from ._axis import Axis
 from ._basis import AbstractBasis, AbstractIntervalBasis, Tensor, Where
 from ._data._codebook import Codebook
 from ._data._fills import Fill, blank_fills, blanked, check_fills, stated_fills, with_fills
@@ -18,7 +19,7 @@ from ._families import BSpline, Cosine, Fourier, Legendre, Sine, basis_for
 from ._gaps import fill_gaps, nearest_points
 from ._gaussian import GaussianMeasure
 from ._geometry import Geometry
-from ._grid import Axis, Grid
+from ._grid import Grid
 from ._harmonics import SphericalHarmonics
 from ._latitudes import Latitudes
 from ._local import derivative, interpolate, restrict

@@ -14,7 +14,8 @@ from .._errors import InputError, require_positive
 from .._frozen import AbstractFrozen
 from .._host import require_memory
 from .._types import ArrayT, Numbers
-from ._grid import Axis, Grid, as_bounds
+from ._axis import Axis, as_bounds
+from ._grid import Grid
 from ._local import as_points
 from ._transform import BLOCK, EXACT, along, along_each, as_float, at_each
 
@@ -102,6 +103,7 @@ class AbstractIntervalBasis(AbstractBasis):
                 "give both the same `bounds`."
             )
         if self.orthonormal:
+            # Bisection finds the most leading functions that the axis resolves.
             too_fine = lambda k: np.linalg.eigvalsh(gram[:k, :k])[0] < _RESOLVED**2
             kept = bisect.bisect(range(1, self.size + 1), False, key=too_fine)
         elif (kept := np.linalg.matrix_rank(gram)) < self.size:

@@ -1,15 +1,13 @@
 import abc
 import math
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Array, Bool, Float, PyTree
 
 from .._errors import InputError
 from .._host import Samples
-
-if TYPE_CHECKING:
-    from ._grid import Axis
+from ._axis import Axis
 
 
 class AbstractDomain(abc.ABC):
@@ -19,7 +17,7 @@ class AbstractDomain(abc.ABC):
     and the filling of gaps work along its `axes`, of which only a grid has any.
     """
 
-    axes: "tuple[Axis, ...]"
+    axes: tuple[Axis, ...]
 
     @property
     @abc.abstractmethod

@@ -6,8 +6,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from ._axis import Axis
 from ._domain import AbstractDomain
-from ._grid import Axis
 
 
 @functools.partial(jax.jit, static_argnames="grid")

@@ -17,7 +17,7 @@ from ._transform import as_float
 
 
 class GaussianMeasure(AbstractFrozen):
-    """The law of Σ √c_k g_k e_k, for a basis e_k, variances c_k and standard normal g_k.
+    """The distribution of Σ √c_k g_k e_k, for a basis e_k, variances c_k and standard normal g_k.
 
     A key picks a function, not an array: the same key gives the same function on every grid.
 

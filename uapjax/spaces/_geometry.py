@@ -43,7 +43,9 @@ class Geometry(eqx.Module):
         weights: Annotated[Numbers, " nodes"] | None = None,
     ) -> None:
         given = _on_host(points)
-        self.points = given = given[:, None] if given.ndim == 1 else given
+        if given.ndim == 1:
+            given = given[:, None]
+        self.points = given
         if given.ndim != 2 or not given.size or given.dtype.kind == "c":
             raise InputError(
                 f"A mesh's points are real, with a row for each node; not {given.dtype} of shape "
@@ -66,13 +68,13 @@ class Geometry(eqx.Module):
         return weights
 
     def features(self, names: Sequence[str] = FEATURES) -> dict[str, Any]:
-        """Any of these, by name, with a row for each node:
+        """The named features, each with a row for each node.
 
         - "boundary": 1 on the boundary, and 0 elsewhere.
-        - "distance": that to the boundary; 0 on a closed surface, which has none.
-        - "normal": the outward unit normal at the nearest point of the boundary. On a surface, or
-          on a curve in a plane, it is their own: outward if they are closed, and otherwise by the
-          right-hand rule.
+        - "distance": the distance to the boundary. It is 0 on a closed surface, which has none.
+        - "normal": the outward unit normal at the nearest point of the boundary. For a surface, or
+          a curve in a plane, it is the normal of that surface or curve. That points outward if the
+          surface or curve is closed, and otherwise follows the right-hand rule.
         """
         check_features(names)
         if not names:
@@ -88,7 +90,7 @@ class Geometry(eqx.Module):
 
     @property
     def usual_features(self) -> tuple[str, ...]:
-        """The distance and the normal, as far as this mesh has them."""
+        """The default features: "distance" and "normal", if this mesh has them."""
         if self.cells is None:
             return ()
         missing = self.points.shape[1] - self.cells.dimensions

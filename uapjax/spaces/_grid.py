@@ -1,6 +1,5 @@
 import dataclasses
 import functools
-import math
 import operator
 from collections.abc import Sequence
 from typing import Self, cast
@@ -12,98 +11,13 @@ from jaxtyping import Array, Bool, Float
 from .._errors import InputError, require_kind
 from .._host import Samples, as_numbers
 from .._types import AnyArray, Numbers
+from ._axis import Axis
 from ._domain import AbstractDomain
 
-LAYOUTS = ("closed", "periodic", "left", "centred")
 A_GRID = "a layout such as 'periodic', or a grid such as `Grid(64)` or `Grid(Axis.at(points))`"
 MAX_POINTS = 2**26
-
-
-@jax.tree_util.register_static
-@dataclasses.dataclass(frozen=True)
-class Axis:
-    """`size` points in an interval. On [0, 1], point i of n lies at:
-
-    | layout     | point       | quadrature          |
-    |------------|-------------|---------------------|
-    | `closed`   | i / (n - 1) | trapezoid rule      |
-    | `periodic` | i / n       | equal weights       |
-    | `left`     | i / n       | equal weights       |
-    | `centred`  | (i + ½) / n | equal weights       |
-
-    `Axis.at` takes uneven coordinates.
-    """
-
-    size: int
-    layout: str = "closed"
-    bounds: tuple[float, float] = (0.0, 1.0)
-    uneven: tuple[float, ...] | None = dataclasses.field(default=None, repr=False)
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "bounds", as_bounds(self.bounds))
-        if self.layout not in LAYOUTS:
-            raise InputError(
-                f"Unknown grid layout {self.layout!r}; use {', '.join(LAYOUTS)}. For the globe, "
-                "give 'sphere' alone as the grid, or a `ux.Sphere`."
-            )
-        if self.size < 2:
-            raise InputError(f"A grid axis needs at least 2 points, not {self.size}.")
-
-    @classmethod
-    def at(cls, points: Numbers, *, period: float | None = None) -> Self:
-        """An axis with the given coordinates. Each point weighs the cell that is nearest to it."""
-        t = np.asarray(points, float)
-        if t.ndim != 1 or t.size < 2 or not np.all(np.diff(t) > 0):
-            raise InputError("Coordinates must be two or more numbers in increasing order.")
-        if period is not None and period <= t[-1] - t[0]:
-            raise InputError("The coordinates span a whole period; leave out the right end.")
-        layout, upper = ("closed", t[-1]) if period is None else ("periodic", t[0] + period)
-        even = cls(t.size, layout, (t[0], upper))
-        if np.allclose(t, even.points, rtol=0, atol=1e-4 * even.length / t.size):
-            return even
-        return dataclasses.replace(even, uneven=tuple(t.tolist()))
-
-    @property
-    def periodic(self) -> bool:
-        return self.layout == "periodic"
-
-    @property
-    def length(self) -> float:
-        return self.bounds[1] - self.bounds[0]
-
-    @property
-    def points(self) -> Float[np.ndarray, " size"]:
-        if self.uneven is not None:
-            return np.array(self.uneven)
-        shift = self.length / self.size / 2 if self.layout == "centred" else 0.0
-        return np.linspace(*self.bounds, self.size, endpoint=self.layout == "closed") + shift
-
-    @property
-    def weights(self) -> Float[np.ndarray, " size"]:
-        if self.uneven is None and self.layout != "closed":
-            return np.full(self.size, self.length / self.size)
-        t = self.points
-        before, after = (t[-1] - self.length, t[0] + self.length) if self.periodic else t[[0, -1]]
-        padded = np.r_[before, t, after]
-        return (padded[2:] - padded[:-2]) / 2
-
-    def resized(self, size: int) -> "Axis":
-        """The same interval and layout with `size` points, evenly spaced if the size is new."""
-        return self if size == self.size else Axis(size, self.layout, self.bounds)
-
-    def following(self, trained: "Axis", given: "Axis") -> "Axis":
-        """This axis, refined by the factor that takes `trained` to `given`."""
-        if self == trained:
-            return given
-        if self.uneven or trained.uneven or self.bounds != trained.bounds:
-            return self
-        own, after, before = (a.size - (a.layout == "closed") for a in (self, given, trained))
-        return self.resized(max(2, round(own * after / before) + self.size - own))
-
-    @property
-    def irregular(self) -> bool:
-        """Whether the spacing varies. A stride can leave equal steps that are in no layout."""
-        return self.uneven is not None and bool(np.ptp(np.diff(self.uneven)) > 1e-9 * self.length)
+# A coarsened grid with one axis has at most this many points.
+_MOST_ON_A_LINE = 512
 
 
 @jax.tree_util.register_static
@@ -111,8 +25,9 @@ class Axis:
 class Grid(AbstractDomain):
     """A product of axes: where a function on a box is sampled.
 
-    An axis is a size or an `Axis`. For sizes, `layout` is one word or one per axis, and `bounds`
-    is one pair or one per axis. `Grid()` is a single point: a function on it is a vector.
+    Give each axis as a size or as an `Axis`. For sizes, `layout` is one word or one per axis, and
+    `bounds` is one (lower, upper) pair or one per axis. `Grid()` is a single point, so a function
+    on it is a vector.
 
     >>> grid = Grid(5, 4, layout="closed,periodic", bounds=[(0, 2), (0, 1)])
     >>> grid.shape, float(grid.weights.sum())
@@ -123,10 +38,15 @@ class Grid(AbstractDomain):
 
     def __new__(cls, *axes: object, **options: object) -> Self:
         """A grid that is put together from a sphere's two axes is a `Sphere` again."""
-        from ._sphere import Latitudes, Sphere  # which build on this module
+        for kind in cls.__subclasses__():
+            if cls is Grid and kind._is_made_of(axes):
+                return cast(Self, object.__new__(kind))
+        return cast(Self, object.__new__(cls))
 
-        is_sphere = len(axes) == 2 and isinstance(axes[0], Latitudes)
-        return cast(Self, object.__new__(Sphere if is_sphere else cls))
+    @staticmethod
+    def _is_made_of(axes: Sequence[object]) -> bool:
+        """Whether `Grid(*axes)` is to be of this subclass."""
+        return False
 
     def __init__(
         self, *axes: int | Axis, layout: str | Sequence[str] = "closed", bounds: Numbers = (0, 1)
@@ -190,8 +110,9 @@ class Grid(AbstractDomain):
         """This grid, or one on its box with about `most` points at most."""
         if self.size <= most:
             return self
-        share = most / self.size
-        shrink = share ** (1 / self.ndim) if self.ndim > 1 else min(most, 512) / self.size
+        if self.ndim == 1:
+            most = min(most, _MOST_ON_A_LINE)
+        shrink = (most / self.size) ** (1 / self.ndim)
         return self.resized(*(max(2, int(size * shrink)) for size in self.shape))
 
     def stack(self, samples: object, name: str) -> Samples:
@@ -224,13 +145,6 @@ class Grid(AbstractDomain):
         layouts = ["uneven" if axis.uneven else axis.layout for axis in self.axes]
         words = layouts[:1] if len(set(layouts)) == 1 else layouts
         return f"{'×'.join(map(str, self.shape))} {','.join(words)}"
-
-
-def as_bounds(bounds: Sequence[float]) -> tuple[float, float]:
-    lower, upper = map(float, bounds)
-    if not -math.inf < lower < upper < math.inf:
-        raise InputError(f"Bounds must be finite, the lower one first; got {bounds}.")
-    return lower, upper
 
 
 def per_axis(values: Sequence, ndim: int, what: str) -> list:

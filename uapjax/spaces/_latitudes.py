@@ -10,7 +10,7 @@ from jaxtyping import Float
 
 from .._errors import InputError
 from .._types import Numbers
-from ._grid import Axis
+from ._axis import Axis
 
 # For evenly spaced rows, the steps from the north pole to the first and from the last to the south.
 _MARGINS = {

@@ -12,7 +12,8 @@ from jaxtyping import Array, Float, Int
 
 from .._errors import InputError
 from .._types import ArrayT, Numbers
-from ._grid import Axis, Grid
+from ._axis import Axis
+from ._grid import Grid
 from ._regridding import interpolant, regridded
 from ._sphere import Sphere
 from ._transform import BLOCK, along, as_float, at_each
@@ -189,7 +190,7 @@ def restrict(u: Numbers, grid: Grid, onto: Grid) -> Array:
         return regridded(u, grid, onto, smooth=True)
     for i, (axis, new) in enumerate(_paired_axes(grid, onto)):
         if axis.size > 2 * (most := max(_LONG_POINTS, 8 * new.size)):
-            u, axis = _averaged(u, axis, i, -(-axis.size // most))
+            u, axis = _averaged(u, axis, i, math.ceil(axis.size / most))
         if new.size < axis.size:
             u = along(coarsening(axis, new)[0], u, i)
         elif new != axis:

@@ -1,4 +1,5 @@
 import dataclasses
+import math
 from typing import Any, ClassVar
 
 import equinox as eqx
@@ -10,9 +11,10 @@ from jaxtyping import Array, Bool, Float
 from .._errors import InputError, SampleError, require_counts
 from .._host import Samples, as_numbers, padded
 from .._types import Indexed
+from ._axis import Axis
 from ._domain import AbstractDomain
 from ._geometry import Geometry, check_features
-from ._grid import Axis, Grid
+from ._grid import Grid
 from ._quadrature import estimated_weights
 
 # Up to this many nodes, counts are rounded up to a power of two; beyond, by at most an eighth.
@@ -94,7 +96,7 @@ class Nodes(AbstractDomain):
         return xp.concat(columns, axis=1)
 
     def stack(self, samples: Indexed | Geometry, name: str) -> Samples:
-        """A lone `Geometry` gives one sample. A run of the same one is worked out once."""
+        """A lone `Geometry` gives one sample. One that repeats in a row is converted only once."""
         if isinstance(samples, np.ndarray) and samples.dtype != object and samples.ndim > 1:
             return as_numbers(samples.reshape(*samples.shape[:2], -1), name)
         arrays, previous = [], None
@@ -124,7 +126,7 @@ class Nodes(AbstractDomain):
             return self.resized(trained.size)
         power = 1 << (self.count - 1).bit_length()
         step = power if self.count <= _SMALL else power // 16
-        return self.resized(-(-self.count // step) * step)
+        return self.resized(step * math.ceil(self.count / step))
 
     def locate(self, u: Float[Array, "nodes channels"], volume: float = 1.0) -> Mesh:
         """The points and weights of one input, whose nodes stand for this volume."""
@@ -138,8 +140,11 @@ class Nodes(AbstractDomain):
         return Mesh(points, volume * weights.astype(u.dtype) / weights.sum())
 
     def values(self, u: Float[Array, "nodes channels"]) -> Float[Array, "nodes channels"]:
-        """One input as layers may see it: with zero for NaN, and for each node's weight, which
-        tells how fine the mesh is, the logarithm of their sum."""
+        """One input as layers may see it, with zero for NaN.
+
+        The nodes' weights would tell how fine the mesh is, so the logarithm of their sum takes
+        their place.
+        """
         if self.weighted:
             volume = jnp.sum(jnp.where(self.present(u), u[:, self.dimensions], 0))
             u = u.at[:, self.dimensions].set(jnp.log(volume))

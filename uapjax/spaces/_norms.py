@@ -22,6 +22,8 @@ from ._transform import as_float
 
 
 class AbstractNorm(eqx.Module):
+    """A norm of one function, which is called with the function's values and their grid."""
+
     @abc.abstractmethod
     def __call__(self, u: Numbers, grid: AbstractDomain) -> Scalar: ...
 

@@ -13,7 +13,8 @@ from jaxtyping import Array, Float
 
 from .._errors import InputError
 from .._types import ArrayT
-from ._grid import Axis, Grid
+from ._axis import Axis
+from ._grid import Grid
 from ._latitudes import Latitudes
 from ._sphere import Sphere
 from ._transform import EXACT, along_each

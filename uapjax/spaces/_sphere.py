@@ -1,6 +1,7 @@
 """The sphere as a domain: a grid of latitudes and longitudes."""
 
 import operator
+from collections.abc import Sequence
 from typing import Self
 
 import jax
@@ -9,8 +10,9 @@ from jaxtyping import Float
 
 from .._errors import InputError, require_counts, require_kind
 from .._types import AnyArray, Numbers
+from ._axis import Axis
 from ._domain import AbstractDomain
-from ._grid import Axis, Grid, per_axis
+from ._grid import Grid, per_axis
 from ._latitudes import ROUNDING, Latitudes
 
 
@@ -47,6 +49,10 @@ class Sphere(Grid):
             )
         super().__init__(latitudes, longitudes)
 
+    @staticmethod
+    def _is_made_of(axes: Sequence[object]) -> bool:
+        return len(axes) == 2 and isinstance(axes[0], Latitudes)
+
     @classmethod
     def at(cls, latitudes: Numbers, longitudes: Numbers) -> Self:
         """The sphere with these coordinates in degrees: north to south, and west to east."""
@@ -68,12 +74,13 @@ class Sphere(Grid):
 
     @property
     def degrees(self) -> int:
-        """The rows tell apart the spherical harmonics of the degrees below this."""
-        return self.latitudes.size - (self.latitudes.poles == 2)
+        """The rows resolve the spherical harmonics of every degree below this."""
+        rows = self.latitudes.size
+        return rows - 1 if self.latitudes.poles == 2 else rows
 
     @property
     def orders(self) -> int:
-        """The columns tell apart the spherical harmonics of the orders below this."""
+        """The columns resolve the spherical harmonics of every order below this."""
         return min(self.degrees, (self.longitudes.size + 1) // 2)
 
     @property

@@ -50,6 +50,7 @@ def along(matrix: Real[np.ndarray, "new old"], u: Array, axis: int) -> Array:
 def along_each(matrices: Sequence[Float[np.ndarray, "_ _"]], u: Array) -> Array:
     """Apply one matrix along each leading axis, the first axis where the array is largest."""
     grows = math.prod(len(matrix) / matrix.shape[1] for matrix in matrices) > 1
-    for axis in range(len(matrices))[:: -1 if grows else 1]:
+    axes = range(len(matrices))
+    for axis in reversed(axes) if grows else axes:
         u = along(matrices[axis], u, axis)
     return u

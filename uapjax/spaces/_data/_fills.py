@@ -21,14 +21,20 @@ _REPEATED_DIGITS = re.compile(r"-?(9{3,}(\.9+)?|([678])\3{3,})|-99(\.9+)?|-999\.
 _INTEGER_LIMITS = (-(2**15), 1 - 2**15, 2**15 - 1, 2**16 - 1, -(2**31), 2**31 - 1, 2**32 - 1)
 _SMALLEST = 99
 # Any value from this size up is a fill value if it is this many times as large as all others.
-_HUGE, _DWARFING = 1e9, 1e6
+_HUGE = 1e9
+_DWARFING = 1e6
 # From this size up, where the fill values of climate data start, a smaller factor is enough.
-_VAST, _DWARFING_ANYWAY = 9.99e19, 1e3
+_VAST = 9.99e19
+_DWARFING_ANYWAY = 1e3
 # Markers from -999 down are so common that, among this many values, a gap of this share of their
 # range is enough. Others need a gap as wide as the range.
-_COMMON, _MANY, _NEARER = 999, 100, 0.1
-# The most fill values at either end of a channel, and the fewest other values to judge them by.
-_KINDS, _FEWEST = 3, 8
+_COMMON = 999
+_MANY = 100
+_NEARER = 0.1
+# The most fill values at either end of a channel.
+_KINDS = 3
+# The fewest other values to judge them by.
+_FEWEST = 8
 # A model's inputs reach this many deviations from their mean.
 _USUAL = 3
 

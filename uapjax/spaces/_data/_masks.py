@@ -90,9 +90,8 @@ def _missing(space: Space[Domain], samples: Samples, rows: np.ndarray) -> list[n
     """For each channel of a function, where these rows have NaN; nothing if they have none."""
     if not space.grid.axes:
         return []
-    some = (
-        samples if isinstance(samples, np.ndarray) and len(rows) == len(samples) else samples[rows]
-    )
+    is_all_in_memory = isinstance(samples, np.ndarray) and len(rows) == len(samples)
+    some = samples[:] if is_all_in_memory else samples[rows]
     return [*np.moveaxis(np.isnan(space.to_field(some)), -1, 0)] if np.isnan(some).any() else []
 
 

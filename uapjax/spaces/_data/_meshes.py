@@ -48,10 +48,10 @@ class MeshOptions(NamedTuple):
     @classmethod
     def split(cls, x: object, y: object, options: Mapping[str, Any]) -> tuple[Self, dict[str, Any]]:
         """These, checked; and the other options, which concern whole samples."""
-        for name in ("embedding", "codebook", "outside"):
-            if options.get(name) is not None:
-                raise InputError(f"Pairs on meshes take no `{name}`; leave it out.")
         rest = dict(options)
+        for name in ("embedding", "codebook", "outside"):
+            if rest.pop(name, None) is not None:
+                raise InputError(f"Pairs on meshes take no `{name}`; leave it out.")
         names, scale = rest.pop("names", ("x", "y")), rest.pop("scale", None)
         inputs, targets = by_name(x, names[0]), by_name(y, names[1])
         fills, gaps = stated_fills(rest.pop("fill", None)), rest.pop("gaps", None)
@@ -244,7 +244,8 @@ def _queries(samples: Any, name: str, count: int) -> Placed:
     shape = np.shape(first.points if isinstance(first, Geometry) else first)
     if not shape:
         raise InputError(f"Each sample of {name!r} needs a row for each target point.")
-    return Placed.of(Nodes(1, (*shape, 1)[1], queries=True), samples, name, count)
+    dimensions = shape[1] if len(shape) > 1 else 1
+    return Placed.of(Nodes(1, dimensions, queries=True), samples, name, count)
 
 
 def _on_mesh(name: str, samples: Indexed, mesh: Placed) -> tuple[Space[Domain], np.ndarray]:

@@ -1,4 +1,3 @@
-import contextlib
 import copy
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -6,41 +5,25 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..._errors import ArgumentError, InputError, misplaced
+from ..._errors import ArgumentError, InputError, misplaced, require_known
 from ..._host import MOST_LOADED, Samples, Stored, spread, subset
 from ..._types import Data, Numbers
 from .._geometry import Geometry
 from .._mesh import Domain
-from . import _masks
-from ._arguments import (
-    arrays_of,
-    check_counts,
-    check_names,
-    is_text,
-    sample_weights,
-    side_of,
-)
+from . import _masks, _sides
+from ._arguments import arrays_of, check_counts, is_text, sample_weights
 from ._codebook import Codebook
 from ._conforming import batch_like, conformed_side, with_known_geometry
-from ._fills import Fill, check_fills, stated_fills, with_fills
+from ._fills import Fill, stated_fills
 from ._groups import as_groups
-from ._layout import ChannelAxes, Layouts, entries, spaces_of
-from ._meshes import (
-    MeshOptions,
-    MeshScan,
-    equally_weighted,
-    geometric_scalings,
-    node_weights,
-    on_nodes,
-    stacked,
-)
-from ._periodic import periodic_grids
+from ._layout import ChannelAxes, Layouts
+from ._meshes import MeshOptions, MeshScan, geometric_scalings, node_weights, on_nodes, stacked
 from ._product import Several, Side, each, together
 from ._quantity import Quantity, quantities
-from ._scales import Scales, stated_scales
+from ._scales import Scales
 from ._scaling import Scaling
-from ._space import Space
-from ._survey import scaling_of, survey_stored
+from ._sides import Given, Sides, Spaces
+from ._survey import scaling_of
 
 
 class Pairs:
@@ -51,23 +34,26 @@ class Pairs:
     `target_channels` says that the "first" or "last" of them holds channels. A row of unrelated
     numbers is recognised as such. An array may be `Stored`, and then it stays in its file.
 
-    - `grid`: a `Grid`, a layout (one word, or one per axis with commas), or "sphere". It serves the
-      targets too unless `target_grid` is given; an array with fewer axes takes the last ones. These
-      two and the channel options may also be dictionaries by name. With neither, an axis is
-      "periodic" if the samples run on smoothly from its end to its start, and else "closed".
+    - `grid`: a `Grid`, a layout (one word, or one per axis with commas), or "sphere". An array with
+      fewer axes than the grid takes its last ones. If no grid is given, an axis is "periodic" when
+      the samples continue smoothly from its end to its start, and otherwise "closed".
+    - `target_grid`: the targets' grid, if it is not `grid`. Both grids and both channel options
+      may also be dictionaries by name.
     - `gaps`: whether NaN means not observed. By default it does in curves, and nowhere else.
-    - `outside`: whether NaN marks places outside the domain. By default it does where inputs and
-      targets share it. It may also be a mask, for all samples or for each, that is true there.
-    - `fill`: values that stand for NaN, such as -9999, here and in the model's inputs. By default
-      what looks like one is refused; False says that all values are real.
+    - `outside`: whether NaN marks places outside the domain. By default it does if inputs and
+      targets have it at the same places. It may also be a mask that is true outside the domain,
+      either one for all samples or one for each.
+    - `fill`: values that stand for NaN, such as -9999, here and in the model's later inputs. By
+      default, a value that looks like one is refused. False says that all values are real.
     - `scale`: "linear", "log", "asinh" or "size" (see `Scale`), for all quantities or by name. By
-      default `fit` chooses for any that span decades.
+      default, `fit` chooses a scale for any quantity that spans several orders of magnitude.
     - `embedding`: turns inputs of any kind into coordinates, here and in the trained model.
-    - `codebook`: the finite set that the targets lie in. "labels" finds the classes in `y`, as is
-      done unasked for strings.
+    - `codebook`: the finite set that the targets lie in. With "labels", the classes are found in
+      `y`. That is the default for strings.
     - `weights`: how much each sample counts in a loss.
     - `groups`: a label for each sample, such as its subject. Samples that share one stay on one
-      side of every split. By default `fit` looks for near-duplicates and neighbouring frames.
+      side of every split. By default, `fit` looks for near-duplicates and neighbouring frames.
+    - `names`: the names of an input and a target that are not in dictionaries.
 
     >>> print(Pairs({"a": np.ones((9, 8, 6)), "nu": np.ones(9)}, np.ones((9, 8, 6)), "left"))
     9 samples
@@ -80,6 +66,12 @@ class Pairs:
     y: Any
     domain: Side
     codomain: Side
+    scales: list[Scales | None]
+    """The stated scales of each input and then each target. None leaves the choice to `fit`."""
+    _stated: Spaces | None
+    """The spaces with nothing read from the values, for `as_stated`."""
+    _unwrapped: dict[Domain, Domain] | None
+    """For each grid, what it was before any axes were found to be periodic."""
 
     def __init__(
         self,
@@ -115,32 +107,35 @@ class Pairs:
         fills = stated_fills(fill)
         inputs = arrays_of(x, names[0], fills if embedding is None else None)
         targets = arrays_of(y, names[1], fills if codebook is None else None)
-        check_counts([*inputs.items(), *targets.items()])
-        check_names(grid, "grid", [*inputs, *targets])
-        check_names(target_grid, "target_grid", [*targets])
-        given = entries(inputs, input_channels, grid, own=False)
-        own = target_grid is not None
-        given += entries(targets, target_channels, target_grid if own else grid, own)
-        named = isinstance(x, Mapping) or isinstance(y, Mapping)
-        sides = lambda spaces: (
-            side_of(x, spaces[: len(inputs)]),
-            side_of(y, spaces[len(inputs) :]),
+        sides, self._stated = _sides.laid_out(
+            x,
+            y,
+            inputs,
+            targets,
+            grid=grid,
+            target_grid=target_grid,
+            input_channels=input_channels,
+            target_channels=target_channels,
+            gaps=gaps,
         )
-        self.domain, self.codomain = sides(spaces_of(given, gaps, named, guess=True))
-        self._stated = self._unwrapped = None
-        with contextlib.suppress(InputError):  # a row of numbers need not fit the stated grid
-            self._stated = sides(spaces_of(given, gaps, named, guess=False))
-        self.x, self.y = (
-            self.domain.give([*inputs.values()]),
-            self.codomain.give([*targets.values()]),
-        )
+        sides = _sides.with_masks(sides, outside)
+        sides = _sides.with_stated_fills(sides, fills, embedded=embedding is not None)
+        self._unwrapped = None
+        if grid is None and target_grid is None:
+            sides, self._unwrapped = _sides.with_periodic_axes(sides, placed=False)
+        self._hold(sides, scale, weights, groups)
+
+    def _hold(
+        self,
+        sides: Sides,
+        scale: str | Mapping[str, str] | None,
+        weights: Numbers | None,
+        groups: Numbers | None,
+    ) -> None:
+        self.x, self.y, self.domain, self.codomain = sides
+        self.scales = _sides.scales_of(sides, scale)
         self.weights = sample_weights(weights, len(self))
         self.groups = as_groups(groups, len(self))
-        self._read_nan(outside)
-        self._check_fills(fills)
-        self._state_scales(scale)
-        if grid is None and target_grid is None:
-            vars(self).update(vars(self.with_periodic_axes()))
 
     @classmethod
     def of_meshes(
@@ -156,105 +151,51 @@ class Pairs:
         """Samples that each have their own nodes, in any number and order.
 
         `x[i]` is a `Geometry`, or an array with a row for each node: its `ndim` coordinates, then
-        any input values. `y[i]` has the targets at those nodes. Stacked arrays with rows of NaN as
-        padding serve as well, and one `Geometry` stands for a mesh that all samples share.
+        any input values. `y[i]` has the targets at those nodes. The samples may also be stacked in
+        one array, padded with rows of NaN. A single `Geometry` is a mesh that all samples share.
 
         In a dictionary, the first input is the mesh. Any other quantity has a row for each node,
         or is plain numbers, or is a function on a grid (see `grid`).
 
         - `target_points`: the name of an input that holds the points at which the targets lie, if
-          those are not the nodes. There need be no other mesh.
+          those are not the nodes. With it, the inputs need not include a mesh.
         - `features`: any of "boundary", "distance" and "normal", as further inputs at the nodes;
           see `Geometry.features`. By default, a mesh with cells gives the last two.
 
-        The other options are those of `Pairs`, except `embedding`, `codebook` and `outside`. Those
-        of grids, channels and gaps concern the quantities that are not on the nodes.
+        The other options are those of `Pairs`, except `embedding`, `codebook` and `outside`. The
+        options for grids, channels and gaps apply to the quantities that are not on the nodes.
         """
         own, options = MeshOptions.split(x, y, options)
+        require_known(options, ["weights", "groups"])
         inputs, targets = on_nodes(own, ndim, target_points, features)
         check_counts([(space.name, samples) for space, samples in inputs + targets])
-        data = cls(np.zeros(len(inputs[0][1])), np.zeros(len(inputs[0][1])), **options)
-        data.domain, data.codomain = (
-            side_of(given, [space for space, _ in side])
-            for given, side in ((x, inputs), (y, targets))
-        )
-        data.x = data.domain.give([samples for _, samples in inputs])
-        data.y = data.codomain.give([samples for _, samples in targets])
-        data._stated = tuple(
-            side.with_factors([equally_weighted(space) for space in side.factors])
-            for side in (data.domain, data.codomain)
-        )
-        data._read_nan(False)
-        data._check_fills(own.fills)
-        data._state_scales(own.scale)
+        sides = Sides.of(x, y, inputs, targets)
+        data = cls.__new__(cls)
+        data.embedding = data.codebook = data.words = data._unwrapped = None
+        data._stated = _sides.with_equal_weights(sides)
+        sides = _sides.with_masks(sides, outside=False)
+        sides = _sides.with_stated_fills(sides, own.fills, embedded=False)
+        data._hold(sides, own.scale, options.get("weights"), options.get("groups"))
         return data
 
     @property
-    def inputs(self) -> list[tuple[Space[Domain], Samples]]:
-        """The space and the samples of each input."""
-        return list(zip(self.domain.factors, self.domain.take(self.x), strict=True))
+    def _both_sides(self) -> Sides:
+        return Sides(self.x, self.y, self.domain, self.codomain)
 
     @property
-    def targets(self) -> list[tuple[Space[Domain], Samples]]:
-        return list(zip(self.codomain.factors, self.codomain.take(self.y), strict=True))
+    def inputs(self) -> list[Given]:
+        """The space and the samples of each input."""
+        return self._both_sides.inputs
 
-    def _read_nan(self, outside: Numbers | None) -> None:
-        """Find what NaN means in each quantity, and refuse it where it means nothing."""
-        mask = None if outside is None else _masks.checked_mask(outside)
-        if mask is not None and mask.ndim:
-            given = self.inputs + self.targets
-            arrays = [_masks.blanked(quantity, mask) for quantity in given]
-            if all(new is old for new, (_, old) in zip(arrays, given, strict=True)):
-                raise InputError(f"The mask `outside` has shape {mask.shape}, as no field has.")
-            count = len(self.inputs)
-            self.x, self.y = self.domain.give(arrays[:count]), self.codomain.give(arrays[count:])
-        survey_stored(self.inputs + self.targets)
-        if mask is None or mask.any():
-            inputs, targets = _masks.with_masks(self.inputs, self.targets, mask is not None)
-            self.domain = self.domain.with_factors(inputs)
-            self.codomain = self.codomain.with_factors(targets)
-        for target in self.targets:
-            if target[0].masked or (mask is not None and mask.any()):
-                _masks.check_marked(self.inputs, target)
-        self._check_values()
-
-    def _check_values(self) -> None:
-        for side, samples in ((self.domain, self.x), (self.codomain, self.y)):
-            _masks.check_values(side, side.take(samples))
-
-    def _check_fills(self, fills: tuple[float, ...] | None) -> None:
-        """The spaces remember any fill values that were stated; others are refused."""
-        sides = self.domain, self.codomain
-        self.domain, self.codomain = (
-            side.with_factors([with_fills(space, fills) for space in side.factors])
-            for side in sides
-        )
-        if self.embedding is not None:  # its coordinates are computed, and are never missing
-            self.domain = with_fills(self.domain.factors[0], ())
-        for space, samples in self.inputs + self.targets:
-            check_fills(samples, space)
+    @property
+    def targets(self) -> list[Given]:
+        """The space and the samples of each target."""
+        return self._both_sides.targets
 
     def with_periodic_axes(self, placed: bool = False) -> Self:
         """These pairs, periodic where their values are. Points that are `placed` do not move."""
-        given, count = self.inputs + self.targets, len(self.inputs)
-        grids = periodic_grids(given, placed)
-        spaces = [space.on(grid) for (space, _), grid in zip(given, grids, strict=True)]
-        return self.replace(
-            domain=self.domain.with_factors(spaces[:count]),
-            codomain=self.codomain.with_factors(spaces[count:]),
-            _unwrapped={own.grid: old.grid for own, (old, _) in zip(spaces, given, strict=True)},
-        )
-
-    def _state_scales(self, scale: str | Mapping[str, str] | None) -> None:
-        """`scales` has an entry for each input and then each target; None leaves it to `fit`."""
-        given = self.inputs + self.targets
-        check_names(scale, "scale", [space.name for space, _ in given])
-        kinds = [scale.get(s.name) if isinstance(scale, Mapping) else scale for s, _ in given]
-        kinds = [None if s.geometry else kind for kind, (s, _) in zip(kinds, given, strict=True)]
-        self.scales: list[Scales | None] = [
-            None if kind is None else stated_scales(kind, samples, space)
-            for kind, (space, samples) in zip(kinds, given, strict=True)
-        ]
+        sides, unwrapped = _sides.with_periodic_axes(self._both_sides, placed)
+        return self.replace(domain=sides.domain, codomain=sides.codomain, _unwrapped=unwrapped)
 
     def __len__(self) -> int:
         return len(self.inputs[0][1])
@@ -321,15 +262,14 @@ class Pairs:
         y = y if self.codebook is None else self.codebook.encode(y)
         given = [*self.domain.take(x), *self.codomain.take(y)]
         scalings = [own for side in self.scalings for own in each(side)]
-        known, count = self.inputs + self.targets, len(self.inputs)
+        known = self.inputs + self.targets
         given = stacked([space for space, _ in known], given)
         arrays = list(map(batch_like, given, known, scalings))
         check_counts([(space.name, u) for (space, _), u in zip(known, arrays, strict=True)])
-        x, y = self.domain.give(arrays[:count]), self.codomain.give(arrays[count:])
+        sides = self._both_sides.with_samples(arrays)
+        _sides.check_values(sides)
         weights = sample_weights(None, len(arrays[0]))
-        other = self.replace(x=x, y=y, words=words, weights=weights, groups=None)
-        other._check_values()
-        return other
+        return self.replace(x=sides.x, y=sides.y, words=words, weights=weights, groups=None)
 
     @functools.cached_property
     def scalings(self) -> tuple[Several[Scaling], Several[Scaling]]:
@@ -354,7 +294,7 @@ class Pairs:
 
     @property
     def quantities(self) -> tuple[list[Quantity], list[Quantity]]:
-        """The inputs' and the targets'."""
+        """Each input's space with its scaling, and each target's."""
         x, y = self.scalings
         return quantities(self.domain, x, True), quantities(self.codomain, y, False)
 
@@ -383,13 +323,13 @@ class Pairs:
 
     @property
     def room(self) -> int:
-        """How many of them `loaded` gives at most."""
+        """The most samples that `loaded` gives."""
         size = sum(array.nbytes for _, array in self.inputs + self.targets)
         fitting = max(MOST_LOADED // 4 * len(self) // (size or 1), 2)
         return min(fitting, len(self)) if self.stored else len(self)
 
     def loaded(self, most: int | None = None) -> Self:
-        """These pairs in memory: a spread of at most `most`, and at most 64 MB from a file."""
+        """Up to `most` of these pairs, in memory. At most 64 MB are read from a file."""
         most = min(most or len(self), self.room)
         if most == len(self) and not self.stored:
             return self
@@ -397,7 +337,7 @@ class Pairs:
         return self._with(lambda array: array[samples], samples)
 
     def excerpt(self, most: int | None = None) -> Self:
-        """As `loaded`, but standing for the whole set, whose statistics it keeps."""
+        """The same pairs as `loaded` gives, but with the statistics of the whole set."""
         return self.loaded(most).replace(scalings=self.scalings)
 
     def __repr__(self) -> str:
@@ -409,5 +349,5 @@ class Pairs:
         )
 
 
-def _fields(own: Sequence[Quantity], given: Sequence[tuple[Space[Domain], Samples]]) -> list:
+def _fields(own: Sequence[Quantity], given: Sequence[Given]) -> list:
     return [quantity.fields(samples) for quantity, (_, samples) in zip(own, given, strict=True)]

@@ -6,17 +6,23 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..._host import Samples, Stored, spread
-from .._grid import Axis, Grid
+from .._axis import Axis
+from .._grid import Grid
 from .._mesh import Domain
 from ._space import Space
 
-# The most samples and values that are looked at; the fewest lines and points that can tell.
-_SAMPLES, _VALUES, _FEWEST_LINES, _FEWEST_POINTS = 256, 2**21, 4, 8
+# At most this many samples are looked at, and about this many values.
+_SAMPLES = 256
+_VALUES = 2**21
+# It takes this many lines along an axis to tell, each with this many points.
+_FEWEST_LINES = 4
+_FEWEST_POINTS = 8
 # The seam is compared with this many points on either side.
 _NEAR = 4
-# Differences across the seam are at most this many times those beside it. A step that is less than
-# the second share of its neighbours shows a repeated end point.
-_ALIKE, _REPEATED = 1.5, 0.3
+# Differences across the seam are at most this many times those beside it.
+_ALIKE = 1.5
+# A step that is less than this share of its neighbours shows a repeated end point.
+_REPEATED = 0.3
 # Ends that vary by less than this share of the inside are fixed by a boundary condition.
 _PINNED = 0.25
 # Samples whose neighbours differ by this share of what distant points do are too rough to tell.
@@ -66,7 +72,7 @@ def _some_fields(space: Space[Domain], samples: Samples) -> np.ndarray:
     rows = spread(len(samples), min(most, _SAMPLES))
     if samples.ndim == 1 + len(space.shape):
         return space.to_field(samples[rows]).astype(float)
-    span = slice(0, None, -(-samples.shape[1] * len(rows) // most))
+    span = slice(0, None, math.ceil(samples.shape[1] * len(rows) / most))
     if isinstance(samples, Stored):
         frames = np.concatenate([samples.window([row], span) for row in rows])
     else:

@@ -25,7 +25,7 @@ OVERFLOW = "The prediction overflowed. Check that the inputs are in the training
 
 @dataclasses.dataclass(frozen=True)
 class Quantity:
-    """A space with its scaling: the way between a user's arrays and a network's fields."""
+    """A space with its scaling, which converts between a user's arrays and a network's fields."""
 
     space: Space[Domain]
     scaling: Scaling
@@ -37,8 +37,9 @@ class Quantity:
 
     @property
     def channels(self) -> int:
-        """As a network has them. The last channel of a masked input is its mask."""
-        return len(self.scaling.mean) + (self.is_input and self.space.masked)
+        """How many channels a network sees. The last channel of a masked input is its mask."""
+        count = len(self.scaling.mean)
+        return count + 1 if self.is_input and self.space.masked else count
 
     @property
     def scale_note(self) -> str:

@@ -8,16 +8,20 @@ from ..._host import Samples, parts, subset
 from .._grid import Grid
 from ._space import Space
 
-# This many samples are looked at, and with fewer than the second number nothing is concluded.
-LOOKED_AT, _FEWEST = 512, 5
+# This many samples are looked at.
+LOOKED_AT = 512
+# A column with fewer values than this tells nothing.
+_FEWEST = 5
 # Neighbouring columns are unrelated if their correlation is typically below this.
 _RELATED = 0.5
 # Up to this length, a row of unrelated columns is numbers whatever their sizes.
 _SHORT = 16
 # Below this length, related columns are too few to show that their sizes change smoothly.
 _VERY_SHORT = 8
-# No curve changes its size by these factors between neighbours: unrelated ones, and related ones.
-_JUMP, _LEAP = 10, 100
+# No curve changes its size by this factor between neighbours that are unrelated.
+_JUMP = 10
+# Nor by this factor between neighbours that are related.
+_LEAP = 100
 
 
 def is_row(samples: Samples, likely_curve: bool) -> bool:

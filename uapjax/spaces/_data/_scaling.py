@@ -43,6 +43,11 @@ class Scale:
         if self.kind not in SCALES:
             raise InputError(f"Unknown scale {self.kind!r}; use {', '.join(SCALES)}.")
 
+    @property
+    def channels(self) -> int:
+        """How many channels `forward` gives."""
+        return 2 if self.kind == "size" else 1
+
     def forward(self, u: ArrayT, grid: Domain) -> list[ArrayT]:
         """One or two channels, from values of shape (..., *grid)."""
         if self.kind == "linear":
@@ -187,7 +192,7 @@ class Scaling:
     @property
     def first_channels(self) -> list[int]:
         """For each of the data's channels, the first standardised one that stands for it."""
-        counts = [1 + (scale.kind == "size") for scale in self.scales] or [1] * len(self.mean)
+        counts = [scale.channels for scale in self.scales] or [1] * len(self.mean)
         return np.cumsum([0, *counts])[:-1].tolist()
 
     @property
@@ -198,7 +203,7 @@ class Scaling:
         """
         if not self.scales:
             return np.ones(len(self.mean))
-        repeats = [1 + (scale.kind == "size") for scale in self.scales]
+        repeats = [scale.channels for scale in self.scales]
         relative = np.repeat([scale.kind != "linear" for scale in self.scales], repeats)
         gains = np.where(relative, self.deviation, 1)
         return gains / (np.sqrt(np.mean(gains**2)) or 1)

@@ -28,16 +28,17 @@ class Arrangement:
     - `sample_axis`: "first", "last", or "none" if a file is one sample. In a table, "last" means a
       sample to a column.
     - `time_axis`: the axis of time, such as 1 or -1, when samples are counted as axis 0.
-    - `stride`: keeps every so many points: one number for all but time, or one per axis.
+    - `stride`: keeps every Nth point. It is one number for all axes but time, or one per axis.
     - `coordinates`: the vectors of each axis's coordinates, or those columns of a long table.
     - `parameters`: the arrays that hold numbers for each trajectory.
-    - `forcing`: those that hold numbers or a field for each of its frames.
+    - `forcing`: the arrays that hold numbers or a field for each frame of a trajectory.
     - `id`, `header`, `decimal`: a table's columns of ids, whether it has a header, and whether
       its decimal mark is "." or ",".
-    - `fill`: the values that stand for NaN. If there are none, every value is real; if it is None,
-      one that looks like a fill value is refused.
-    - `group`: the arrays or columns whose values make the `groups` of `Pairs`; "file", for each
-      file's samples; or "none". By default, ids that repeat do. In a table, they count as ids.
+    - `fill`: the values that stand for NaN. An empty tuple says that every value is real. With
+      None, a value that looks like a fill value is refused.
+    - `group`: the arrays or columns whose values make the `groups` of `Pairs`. In a table, those
+      columns count as ids. "file" makes a group of each file's samples, and "none" makes no groups.
+      By default, samples that share an id are a group.
     - `points`, `cells`, `weights`: for a mesh, the arrays that it came from.
 
     The others are what a reader found: the table's column names, the grid axes whose coordinates
@@ -45,11 +46,11 @@ class Arrangement:
 
     A file with named dimensions also gives:
 
-    - `dimensions`: that of samples ("" if there is none), and those of the grid.
-    - `time_dimension`: that of time, which is among the grid's unless these are trajectories.
+    - `dimensions`: the name of the samples' dimension ("" if there is none), then the grid's.
+    - `time_dimension`: the name of time, which is one of the grid's unless these are trajectories.
     - `labels`: for each variable that was read, its attributes and coordinates, as JSON.
     - `first_time`: the time of trajectories' first state, or a shift of the times on a grid.
-    - `times`: those of states that are to be written, if they are uneven.
+    - `times`: the times of the states that are to be written, if they are uneven.
     - `first_date`: if times are dates, the one that they count days from, and its calendar.
     """
 
