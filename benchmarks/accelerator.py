@@ -12,16 +12,16 @@ from pathlib import Path
 import numpy as np
 
 from . import step
-from .accuracy import generated, ours, theirs
 from .measure import Options, Row, geometric_mean, in_turns, milliseconds
+from .runs import generated, ours, theirs
 
 SHAPES = [step.SHAPES[i] for i in (1, 2, 7, 8, 10)]
 SIDES = ("uapjax", "neuraloperator", "CUDA graph", "torch.compile and CUDA graph")
 _PEER = {"rate": 5e-3, "batch": 16, "modes": 16, "width": 32}
 # Each problem's resolution, our model, and the peer's settings.
 PROBLEMS = {
-    "darcy": (64, "spectral", _PEER | {"padding": 0.125}),
-    "burgers": (1024, "spectral", _PEER | {"modes": 32, "mlp": False}),
+    "darcy": (64, "spectral", _PEER | {"periodic": False}),
+    "burgers": (1024, "spectral", _PEER | {"modes": 32, "mlp": False, "axes": 1}),
     "navier-stokes": (64, "trajectory", _PEER),
 }
 _PEER_SECONDS, _OUR_SECONDS = 60, (15, 30)

@@ -1,111 +1,136 @@
-"""Time to the peer's error, and error in equal time, whole process against whole process.
+"""Time to the best peer's error, and error in equal time, whole process against whole process.
 
-Our steps rise until a run matches the peer on validation data. Reported errors are on test data.
+Both sides are given a time and nothing else. Every peer is tried for a minute, and the best kinds
+on validation data then train for ten minutes at a larger size. Our time to their error is read off
+our runs of fixed lengths. Errors are on test data, and are medians over the seeds.
+
+Each run is kept in `accuracy.json` in the output folder and is not made again, so the suite can be
+run in parts: see `python -m benchmarks.accuracy --help`. If the peers have an environment of their
+own, name its Python in the variable UAPJAX_PEERS.
 """
 
+import argparse
+import importlib
 import json
-import tempfile
-from collections.abc import Iterator
+import math
+import os
+import statistics
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from . import peer
-from .measure import Options, Row, geometric_mean, isolated, process, relative_l2
+from .measure import Options, Row, geometric_mean
+from .runs import Result, generated, ours, theirs
 
 
 class Problem(NamedTuple):
-    name: str
     resolution: int
-    model: str
-    peers: dict[int, list[dict]]
-    """The peer's settings, by its budget in seconds. It keeps the best on validation."""
-    budgets: tuple[int, ...]
-    """Ours for the equal-time row, tried in turn until one halves the peer's error."""
+    axes: int
+    periodic: bool
+    options: tuple[str, ...] = ()
+    is_held_out: bool = False
+    """Whether it is kept out of all tuning of uapjax's defaults."""
 
 
-# The best of a few trials. In a minute, a slower machine favours a smaller network.
-_FULL = {"rate": 5e-3, "batch": 4, "modes": 16, "width": 32}
-_SHORT = [_FULL | {"rate": 1e-2, "modes": m, "width": w} for m, w in ((12, 16), (16, 20))]
-_PADDED, _CURVES = {"padding": 0.125}, _FULL | {"batch": 8, "modes": 32, "mlp": False}
-PROBLEMS = [
-    Problem(
-        *("darcy", 64, "spectral"),
-        {60: [short | _PADDED for short in _SHORT], 300: [_FULL | _PADDED]},
-        (300,),
-    ),
-    Problem(
-        *("burgers", 1024, "spectral"),
-        {60: [_CURVES | {"rate": 1e-2, "width": w} for w in (20, 32)], 300: [_CURVES]},
-        (100, 300),
-    ),
-    Problem("navier-stokes", 64, "trajectory", {60: _SHORT, 600: [_FULL]}, (100, 300)),
+PROBLEMS = {
+    "darcy": Problem(64, 2, periodic=False),
+    "burgers": Problem(1024, 1, periodic=True),
+    "navier-stokes": Problem(64, 2, periodic=True, options=("--model", "trajectory")),
+    "turbulence": Problem(64, 2, periodic=True),
+    "waves": Problem(64, 2, periodic=False),
+    "shocks": Problem(64, 2, periodic=True, is_held_out=True),
+    "helmholtz": Problem(64, 2, periodic=False, is_held_out=True),
+}
+_FNO, _COARSE = {"kind": "FNO", "batch": 4}, {"kind": "coarse FNO", "batch": 4, "stride": 2}
+_U_NET, _CONVNEXT = ({"kind": k, "batch": 2, "levels": 4} for k in ("U-Net", "ConvNeXt U-Net"))
+# The peers' settings for a minute, and what changes for ten.
+PEERS = [
+    (_FNO | {"modes": 16, "width": 20, "rate": 1e-2}, {"width": 32, "rate": 5e-3}),
+    (_COARSE | {"modes": 16, "width": 24, "rate": 1e-2}, {"width": 40, "rate": 5e-3}),
+    (_U_NET | {"width": 8, "rate": 4e-3}, {"width": 16, "rate": 2e-3, "batch": 4}),
+    (_CONVNEXT | {"width": 8, "rate": 8e-3}, {"width": 16, "rate": 4e-3, "batch": 4}),
 ]
-_STEPS = (400, 600, 900, 1350, 2000, 3000, 4500, 7000, 10_000, 15_000, 23_000)
+_ON_CURVES = {"modes": 32, "mlp": False, "batch": 8, "stride": 8, "levels": 7}
+SHORT, LONG, BUDGETS = 60, 600, (10, 20, 30, 60, 600)
 
 
-class Result(NamedTuple):
-    seconds: float
-    validation: float
-    test: float
+class Plan(NamedTuple):
+    """How much of the suite to run."""
+
+    problems: Sequence[str] = tuple(PROBLEMS)
+    seeds: int = 3
+    finalists: int = 2
+    """How many kinds of peer go on to the long run."""
+    budgets: Sequence[int] = BUDGETS
 
 
-def generated(name: str, resolution: int, folder: Path, samples: int = 1000) -> list[Path]:
-    """Training, validation and test files."""
-    paths = [folder / f"{name}-{part}.npz" for part in ("train", "validation", "test")]
-    for seed, (path, count) in enumerate(zip(paths, (samples, 100, 200), strict=True)):
-        options = ["--samples", count, "--resolution", resolution, "--seed", seed, "--out", path]
-        process("uapjax", "generate", name, *options)
-    return paths
+class Ledger:
+    """The runs on one problem. Any that is asked for, and is not in the file, is made and added."""
+
+    def __init__(self, name: str, out: Path) -> None:
+        self.name, self.problem, self.out = name, PROBLEMS[name], out
+        self.path = out / "accuracy.json"
+
+    def run(self, settings: dict | None, seconds: int, seed: int = 0) -> Result:
+        """A peer's, or with None for the settings, ours."""
+        runs = json.loads(self.path.read_text()) if self.path.exists() else []
+        asked = {"problem": self.name, "peer": settings, "budget": seconds, "seed": seed}
+        for run in runs:
+            if asked.items() <= run.items():
+                return Result(*run["result"])
+        files, problem = generated(self.name, self.problem.resolution, self.out), self.problem
+        if settings is None:
+            result = ours(files, self.out, *problem.options, "--seconds", seconds, "--seed", seed)
+        else:
+            grid = {"axes": problem.axes, "periodic": problem.periodic}
+            sizes = _ON_CURVES if problem.axes == 1 else {}
+            result = theirs(files, settings | sizes | grid, seconds, seed)
+        self.path.write_text(json.dumps([*runs, asked | {"result": result}], indent=1))
+        return result
+
+    def median(self, settings: dict | None, seconds: int, seeds: int) -> Result:
+        runs = [self.run(settings, seconds, seed) for seed in range(seeds)]
+        return Result(*map(statistics.median, zip(*runs, strict=True)))
 
 
-def errors(model: str, tests: list[str]) -> list[float]:
-    import uapjax as ux
-
-    fitted, files = ux.load(model), map(ux.io.DataFile, tests)
-    if isinstance(fitted, ux.models.Operator):
-        return [relative_l2(fitted.predict(file["x"]), file["y"]) for file in files]
-    given = [np.split(file["x"], [peer.GIVEN], axis=1) for file in files]
-    return [relative_l2(fitted.rollout(x[:, -1], y.shape[1]), y) for x, y in given]
-
-
-def ours(files: list[Path], folder: Path, *options: object) -> Result:
-    seconds = process("uapjax", "fit", files[0], "--out", folder / "model.uap", *options)[0]
-    found = isolated(errors, str(folder / "model.uap"), [str(file) for file in files[1:]])[1]
-    return Result(seconds, *found)
+def best_peers(ledger: Ledger, plan: Plan) -> dict[int, tuple[str, Result]]:
+    """By budget, the best kind on validation data, and its result."""
+    ranked = sorted(PEERS, key=lambda peer: ledger.run(peer[0], SHORT).validation)
+    chosen = {SHORT: ranked[0][0]}
+    if finalists := [short | changes for short, changes in ranked[: plan.finalists]]:
+        chosen[LONG] = min(finalists, key=lambda settings: ledger.run(settings, LONG).validation)
+    return {
+        seconds: (settings["kind"], ledger.median(settings, seconds, plan.seeds))
+        for seconds, settings in chosen.items()
+    }
 
 
-def theirs(files: list[Path], settings: dict, seconds: float, seed: int = 0) -> Result:
-    tests = [str(file) for file in files[1:]]
-    found = isolated(peer.train, str(files[0]), tests, settings, seconds, seed)[1]
-    return Result(seconds, *found["errors"])
+def seconds_to(error: float, runs: Sequence[Result]) -> float:
+    """On straight lines between the runs, in a log-log plot. Infinite if no run gets there."""
+    errors = np.minimum.accumulate([run.test for run in runs])
+    if errors[-1] > error:
+        return math.inf
+    times = np.log([run.seconds for run in runs])
+    return float(np.exp(np.interp(-np.log(error), -np.log(errors), times)))
 
 
-def race(problem: Problem, folder: Path, quick: bool, curves: dict) -> Iterator[Row]:
-    files = generated(problem.name, problem.resolution, folder, 300 if quick else 1000)
-    budgets = {20: problem.peers[60][:1]} if quick else problem.peers
-    peers = [
-        min((theirs(files, settings, seconds) for settings in tried), key=lambda r: r.validation)
-        for seconds, tried in budgets.items()
-    ]
-    runs, steps, label = [], iter(_STEPS), f"{problem.name} {problem.resolution}"
-    curves[label] = {"uapjax": runs, "neuraloperator": peers}
-    fit = lambda *budget: runs.append(ours(files, folder, "--model", problem.model, *budget))
-    for wanted in peers:
-        while not (runs and runs[-1].validation <= wanted.validation) and (n := next(steps, 0)):
-            fit("--steps", count := n)
-        missed = "" if runs[-1].validation <= wanted.validation else "; NOT REACHED"
-        note = f"{count} steps; test error {runs[-1].test:.3g} against {wanted.test:.3g}{missed}"
-        yield Row(f"{label}: time to error", "s", runs[-1].seconds, {"peer": wanted.seconds}, note)
-    for seconds in () if quick else problem.budgets:
-        fit("--seconds", seconds)
-        if 2 * runs[-1].validation <= peers[-1].validation or seconds == problem.budgets[-1]:
-            note = f"in {runs[-1].seconds:.0f} s against {peers[-1].seconds} s"
-            yield Row(
-                f"{label}: error", "relative L²", runs[-1].test, {"peer": peers[-1].test}, note
-            )
-            break
+def race(name: str, out: Path, plan: Plan, curves: dict) -> Iterator[Row]:
+    ledger = Ledger(name, out)
+    label = f"{name} (held out)" if ledger.problem.is_held_out else name
+    peers = best_peers(ledger, plan)
+    runs = {seconds: ledger.median(None, seconds, plan.seeds) for seconds in plan.budgets}
+    curves[label] = {"uapjax": [*runs.values()], "best peer": [own for _, own in peers.values()]}
+    for seconds, (kind, peer) in peers.items():
+        time, note = seconds_to(peer.test, [*runs.values()]), f"to an error of {peer.test:.3g}"
+        yield Row(f"{label}: time to the error of {seconds} s", "s", time, {kind: seconds}, note)
+        if seconds in runs:
+            error = runs[seconds].test
+            yield Row(f"{label}: error in {seconds} s", "relative L²", error, {kind: peer.test})
+    if {SHORT, LONG} <= runs.keys():
+        gain = 1 - runs[LONG].test / runs[SHORT].test
+        yield Row(f"{label}: fall of our error in ten times the time", "share", gain, {})
 
 
 def draw(curves: dict, path: Path) -> None:
@@ -117,7 +142,7 @@ def draw(curves: dict, path: Path) -> None:
         for side, runs in sides.items():
             axes.loglog([r.seconds for r in runs], [r.test for r in runs], "o-", label=side)
         axes.set(title=label, xlabel="seconds, whole process")
-        axes.set_xticks(ticks := [10, 30, 100, 300], map(str, ticks))
+        axes.set_xticks(ticks := [10, 60, 600], map(str, ticks))
         axes.tick_params("x", which="minor", labelbottom=False)
         axes.grid(which="both", alpha=0.25)
     panels[0].set(ylabel="relative L² test error")
@@ -125,13 +150,39 @@ def draw(curves: dict, path: Path) -> None:
     figure.savefig(path, dpi=90)
 
 
-def rows(options: Options) -> Iterator[Row]:
+def planned_rows(out: Path, plan: Plan) -> Iterator[Row]:
     done, curves = [], {}
-    for problem in PROBLEMS:
-        with tempfile.TemporaryDirectory() as folder:
-            for row in race(problem, Path(folder), options.quick, curves):
-                done.append(row)
-                yield row
-        draw(curves, options.out / "error-against-time.png")
-        (options.out / "error-against-time.json").write_text(json.dumps(curves))
-    yield geometric_mean("time to error", [row for row in done if row.unit == "s"])
+    for name in plan.problems:
+        for row in race(name, out, plan, curves):
+            done.append(row)
+            yield row
+        draw(curves, out / "error-against-time.png")
+    for seconds in (SHORT, LONG):
+        name = f"time to the error of {seconds} s"
+        if own := [row for row in done if row.name.endswith(name)]:
+            yield geometric_mean(name, own)
+
+
+def rows(options: Options) -> Iterator[Row]:
+    quick = Plan(["darcy"], seeds=1, finalists=0, budgets=BUDGETS[:2])
+    return planned_rows(options.out, quick if options.quick else Plan())
+
+
+def main() -> None:
+    parser, usual = argparse.ArgumentParser(description="Race the peers on some problems."), Plan()
+    parser.add_argument("problems", nargs="+", choices=PROBLEMS)
+    parser.add_argument("--seeds", type=int, default=usual.seeds)
+    parser.add_argument("--finalists", type=int, default=usual.finalists, help="long runs of peers")
+    parser.add_argument("--budgets", type=int, nargs="*", default=BUDGETS, help="our seconds")
+    parser.add_argument("--out", type=Path, default=Path("benchmark-results"))
+    given = parser.parse_args()
+    os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # every time includes compiling
+    given.out.mkdir(parents=True, exist_ok=True)
+    plan = Plan(given.problems, given.seeds, given.finalists, given.budgets)
+    for row in planned_rows(given.out, plan):
+        print(row, flush=True)
+
+
+if __name__ == "__main__":
+    # Under its own name, by which a new process finds its functions.
+    importlib.import_module("benchmarks.accuracy").main()

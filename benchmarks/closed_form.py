@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from .accuracy import generated
 from .measure import Options, Row, isolated, peak_megabytes, relative_l2
+from .runs import generated
 
 
 def measured(side: str, train: str, test: str) -> tuple[float, float, float]:

@@ -12,7 +12,6 @@ import argparse
 import importlib
 import json
 import os
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -20,8 +19,8 @@ from typing import NamedTuple
 import numpy as np
 
 from . import mesh_peers
-from .accuracy import Result, generated
-from .measure import Options, Row, isolated, process, relative_l2
+from .measure import Options, Row, as_peer, isolated, process, relative_l2
+from .runs import Result, generated
 
 
 class Problem(NamedTuple):
@@ -63,8 +62,7 @@ def theirs(name: str, peer: str, seconds: float, out: Path, changes: dict) -> Re
     runs = json.loads(kept.read_text()) if kept.exists() else []
     if not any(asked.items() <= run.items() for run in runs):
         arguments = list(map(str, files)), problem.target, settings, seconds
-        python = os.environ.get("UAPJAX_PEERS", sys.executable)
-        runs.append(asked | isolated(mesh_peers.train, *arguments, python=python)[1])
+        runs.append(asked | as_peer(mesh_peers.train, *arguments))
         kept.write_text(json.dumps(runs, indent=2))
     # Any other settings that were tried for as long count for the peer too.
     own = [run for run in runs if (run["settings"]["network"], run["seconds"]) == (peer, seconds)]

@@ -4,8 +4,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from .accuracy import generated, ours
 from .measure import Options, Row
+from .runs import generated, ours
 
 TARGET, BUDGETS = 0.006, (420, 1800)
 

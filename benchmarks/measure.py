@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import os
 import statistics
 import subprocess
 import sys
@@ -96,6 +97,11 @@ def isolated(
         python=python,
     )
     return seconds, json.loads(printed.splitlines()[-1])
+
+
+def as_peer(function: Callable[..., Any], *arguments: Any) -> Any:
+    """The result of `isolated`, in the Python that UAPJAX_PEERS names, or else in this one."""
+    return isolated(function, *arguments, python=os.environ.get("UAPJAX_PEERS", sys.executable))[1]
 
 
 def best_of_rounds(calls: dict[str, tuple], rounds: int = 3) -> dict[str, Any]:

@@ -6,15 +6,14 @@ on each boundary node, and each node's distance to the nearest of those. This fi
 
 import functools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from . import pytorch
 from .measure import relative_l2
 
-_PHASES = 10_000
-_LARGEST_GRADIENT = 1.0
 # GINO's grid reaches beyond the nodes by this share of its side.
 _MARGIN = 0.05
 
@@ -32,7 +31,7 @@ def train(
 
     torch.manual_seed(0)
     torch.set_flush_denormal(True)  # as XLA does; a softmax makes many, and they are slow
-    (x, y), size = _read(paths[0], target), settings["batch"]
+    x, y = _read(paths[0], target)
     x_deviation, x_mean = torch.std_mean(x, dim=(0, 1))
     y_deviation, y_mean = torch.std_mean(y)
     build = _gino if settings["network"] == "GINO" else _attention
@@ -41,29 +40,10 @@ def train(
     def model(x: torch.Tensor) -> torch.Tensor:
         return forward((x - x_mean) / x_deviation)[..., 0] * y_deviation + y_mean
 
-    def loss(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        return ((model(x) - y).norm(dim=1) / y.norm(dim=1)).mean()
+    def loss(batch: torch.Tensor) -> torch.Tensor:
+        return ((model(x[batch]) - y[batch]).norm(dim=1) / y[batch].norm(dim=1)).mean()
 
-    def batches() -> Iterator[torch.Tensor]:
-        while True:
-            yield from torch.randperm(len(x)).split(size)[: len(x) // size]
-
-    weights = list(network.parameters())
-    fused = not any(weight.is_complex() for weight in weights)
-    optimiser = torch.optim.AdamW(weights, weight_decay=1e-4, fused=fused, foreach=not fused)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, settings["rate"], _PHASES)
-    began, steps = None, 0
-    for batch in batches():
-        optimiser.zero_grad()
-        loss(x[batch], y[batch]).backward()
-        torch.nn.utils.clip_grad_norm_(weights, _LARGEST_GRADIENT, foreach=True)
-        optimiser.step()
-        steps += 1
-        began = began or now()
-        if (moment := now()) >= deadline:
-            break
-        schedule.last_epoch = int((moment - began) / (deadline - began) * (_PHASES - 2))
-        schedule.step()
+    steps = pytorch.train_until(deadline, now, list(network.parameters()), loss, len(x), settings)
 
     @torch.no_grad()
     def error(path: str) -> float:

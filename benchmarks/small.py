@@ -7,10 +7,10 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from .accuracy import ours, theirs
 from .measure import Options, Row
+from .runs import ours, theirs
 
-PEER, SECONDS = {"modes": 8, "width": 24, "padding": 0.125, "batch": 16, "rate": 1e-2}, 27
+PEER, SECONDS = {"modes": 8, "width": 24, "periodic": False, "batch": 16, "rate": 1e-2}, 27
 
 
 def rows(options: Options) -> Iterator[Row]:

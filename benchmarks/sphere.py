@@ -13,14 +13,13 @@ import argparse
 import importlib
 import json
 import os
-import sys
 from pathlib import Path
 
 import numpy as np
 
 from . import sphere_peer
-from .accuracy import Result
-from .measure import Options, Row, isolated, process
+from .measure import Options, Row, as_peer, isolated, process
+from .runs import Result
 
 _LATITUDES, _FRAMES = 32, 11
 _SAMPLES = {"train": 400, "validation": 32, "test": 64}
@@ -99,8 +98,7 @@ def theirs(seconds: float, out: Path, changes: dict) -> Result:
     kept, asked = Path(files[0]).with_name("peers.json"), {"settings": settings, "seconds": seconds}
     runs = json.loads(kept.read_text()) if kept.exists() else []
     if not any(asked.items() <= run.items() for run in runs):
-        python = os.environ.get("UAPJAX_PEERS", sys.executable)
-        runs.append(asked | isolated(sphere_peer.train, files, settings, seconds, python=python)[1])
+        runs.append(asked | as_peer(sphere_peer.train, files, settings, seconds))
         kept.write_text(json.dumps(runs, indent=2))
     # Any other settings that were tried for as long count for the peer too.
     return Result(seconds, *min(run["errors"] for run in runs if run["seconds"] == seconds))

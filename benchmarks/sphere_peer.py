@@ -5,12 +5,11 @@ right quadrature, and each point's place in space. This file needs no uapjax.
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
-_PHASES = 10_000
-_LARGEST_GRADIENT = 1.0
+from . import pytorch
 
 
 def rollout_error(rollout: Callable[[np.ndarray, int], np.ndarray], path: str) -> float:
@@ -36,7 +35,7 @@ def train(paths: list[str], settings: dict, seconds: float, clock: str = "perf_c
     torch.set_flush_denormal(True)  # as XLA does
     with np.load(paths[0]) as file:
         x = torch.tensor(file["x"])
-    (rows, columns), size = x.shape[2:], settings["batch"]
+    rows, columns = x.shape[2:]
     old, new = x[:, :-1].flatten(0, 1), x[:, 1:].flatten(0, 1)
     deviation, increment = x.std(), (new - old).std()
     height, areas = (
@@ -62,29 +61,11 @@ def train(paths: list[str], settings: dict, seconds: float, clock: str = "perf_c
         given = torch.cat([u[:, None] / deviation, place.expand(len(u), -1, -1, -1)], dim=1)
         return u + increment * network(given)[:, 0]
 
-    def loss(u: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+    def loss(batch: torch.Tensor) -> torch.Tensor:
         norms = lambda w: (areas * w**2).sum(dim=(1, 2)).sqrt()
-        return (norms(step(u) - v) / norms(v)).mean()
+        return (norms(step(old[batch]) - new[batch]) / norms(new[batch])).mean()
 
-    def batches() -> Iterator[torch.Tensor]:
-        while True:
-            yield from torch.randperm(len(old)).split(size)[: len(old) // size]
-
-    weights = list(network.parameters())
-    optimiser = torch.optim.AdamW(weights, weight_decay=1e-4, foreach=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, settings["rate"], _PHASES)
-    began, steps = None, 0
-    for batch in batches():
-        optimiser.zero_grad()
-        loss(old[batch], new[batch]).backward()
-        torch.nn.utils.clip_grad_norm_(weights, _LARGEST_GRADIENT, foreach=True)
-        optimiser.step()
-        steps += 1
-        began = began or now()
-        if (moment := now()) >= deadline:
-            break
-        schedule.last_epoch = int((moment - began) / (deadline - began) * (_PHASES - 2))
-        schedule.step()
+    steps = pytorch.train_until(deadline, now, list(network.parameters()), loss, len(old), settings)
 
     @torch.no_grad()
     def rollout(start: np.ndarray, count: int) -> np.ndarray:

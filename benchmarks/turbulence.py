@@ -5,20 +5,18 @@ the best of several on validation data. If PyTorch has an environment of its own
 the variable UAPJAX_PEERS.
 """
 
-import os
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from . import peer
-from .measure import Options, Row, isolated, process
+from .measure import Options, Row, as_peer, process
 
 TRAJECTORIES, FRAMES, LEADS, LONG = (12, 2, 2), 80, 24, 2000
 U_NETS = [
-    {"width": 8, "levels": 4, "batch": 2, "rate": 4e-3},
-    {"width": 12, "levels": 3, "batch": 2, "rate": 4e-3},
+    {"kind": "U-Net", "width": 8, "levels": 4, "batch": 2, "rate": 4e-3},
+    {"kind": "U-Net", "width": 12, "levels": 3, "batch": 2, "rate": 4e-3},
 ]
 # The spectrum is compared in the shells that hold this share of the enstrophy.
 _SHARE, _CORRELATION, _STARTS_EVERY = 0.99, 0.8, 4
@@ -65,9 +63,9 @@ def spectrum_error(u: np.ndarray, truth: np.ndarray) -> tuple[float, int]:
 
 def u_net(files: list[Path], settings: dict, seconds: float) -> list[float]:
     """`steps_correlated` on the validation data, and on the test data."""
-    python, tests = os.environ.get("UAPJAX_PEERS", sys.executable), files[1:3]
+    tests = files[1:3]
     arguments = str(files[0]), list(map(str, tests)), settings | {"rollouts": ".npy"}, seconds
-    isolated(peer.train, *arguments, python=python)
+    as_peer(peer.train, *arguments)
     return [steps_correlated(np.load(f"{path}.npy"), path) for path in tests]
 
 

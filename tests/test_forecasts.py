@@ -17,7 +17,7 @@ from uapjax.dynamics import evaluate, fit
 from uapjax.dynamics._known import Drive
 from uapjax.dynamics._objective import Window
 from uapjax.dynamics._stability import with_noise
-from uapjax.training import AbstractCurriculum, Checkpoints, Exercise, Options, Task, train
+from uapjax.training import AbstractCurriculum, Checkpoints, Exercise, Options, Stage, Task, train
 
 SMALL = functools.partial(ux.models.spectral_operator, width=8, depth=1, modes=2)
 RING = ux.Grid(8, layout="periodic")
@@ -91,6 +91,16 @@ def test_a_resumed_run_keeps_its_lesson(tmp_path):
     result = train(task, resuming)
     assert result.figures == {"goal": 5.0}
     assert result.model[0] == pytest.approx(5 - (4 + 0.96**40) * 0.96**60, rel=1e-4)
+
+
+def test_a_model_from_before_the_lesson_gives_way_after_a_change_of_stage():
+    """The lesson comes at the third check. At the fourth, the error is vast and the stage moves."""
+    errors, gauged = iter([9, 3, 2, 1, 9, 100, 9, 4, 5, 5, 5]), iter([1, 1, 1, 0, 0])
+    more = {"stages": [Stage(jnp.zeros(1), None, 0.5)], "gauge": lambda model: next(gauged)}
+    validate = lambda model: next(errors)
+    task = Task(jnp.zeros(1), np.ones(4), distances, validate, 5.0, curriculum=Moving(), **more)
+    result = train(task, Options(steps=100, optimiser=optax.sgd(0.02), checkpoints=None))
+    assert result.validation == 4
 
 
 def random_walks(count, frames, seed):

@@ -8,7 +8,15 @@ import uapjax as ux
 
 from ._options import Seed
 
-_ON_GRIDS = {"darcy": "darcy", "options": "forward_options", "burgers": "burgers"}
+_ON_GRIDS = {
+    "darcy": "darcy",
+    "options": "forward_options",
+    "burgers": "burgers",
+    "turbulence": "turbulence",
+    "shocks": "shocks",
+    "waves": "waves",
+    "helmholtz": "helmholtz",
+}
 _EVOLVING = {
     "advection": "advection",
     "kolmogorov": "kolmogorov",

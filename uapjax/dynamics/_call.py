@@ -1,6 +1,5 @@
 """One step of one sample, which is pure if its arguments are traced and checked if not."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -91,8 +90,7 @@ def _drive_of_one(
     if not any(isinstance(values, Tracer) for values in conditions.arrays):
         conditions = Conditions.of(shape, space, *conditions)
     check_conditions(model, conditions, shape, space.grid)
-    even = dataclasses.replace(model, step_range=None)
-    return even.drive(conditions, space.grid)._replace(spans=_spans_of_one(model, dt))
+    return model.drive(conditions, space.grid, _spans_of_one(model, dt))
 
 
 def _spans_of_one(model: "Stepper", dt: Numbers | None) -> Array | None:

@@ -153,15 +153,18 @@ class Stepper(eqx.Module):
     def clock(self) -> Clock:
         return Clock(self.dt, self.step_range)
 
-    def drive(self, conditions: Conditions, grid: Domain) -> Drive:
-        """These conditions, standardised. Those that are unread stay so."""
+    def drive(self, conditions: Conditions, grid: Domain, spans: AnyArray | None = None) -> Drive:
+        """These conditions, standardised. Those that are unread stay so.
+
+        `spans` are the lengths of the steps in units of `dt`; by default they come from the times.
+        """
 
         def encoded(known: Sequence[Known], given: Any, kind: str) -> tuple:
             pairs = matched(known, given, kind)
             return tuple(mapped(own.on(grid).encode, values) for own, values in pairs)
 
-        meshes, spans = conditions.meshes, None
-        if self.step_range is not None and self.dt is not None:
+        meshes = conditions.meshes
+        if spans is None and self.step_range is not None and self.dt is not None:
             if conditions.times is None:
                 raise InputError(f"This model steps by {self.clock}; give the frames' `times`.")
             spans = np.diff(conditions.times, axis=1) / self.dt

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from exponax import BaseStepper
 
 _MOST_CURVE, _MOST_FIELD, _MOST_REFINEMENT = 8192, 1024, 8
+_PAIRS_A_RUN = 50
 _BURGERS_VISCOSITY = 0.1 / (2 * math.pi)
 
 
@@ -169,6 +170,15 @@ def kolmogorov(
     x = simulate(solver, law, shape, math.ceil(10 / dt), key)
     grid = Grid(resolution, resolution, layout="periodic", bounds=(0, 2 * np.pi))
     return Trajectories(x, grid, dt)
+
+
+def turbulence(samples: int, resolution: int, *, key: PRNGKeyArray) -> Pairs:
+    """w(t) ↦ w(t + 0.5) in the flow of `kolmogorov`. Each run of the solver gives 50 pairs."""
+    check_sizes(samples, resolution, 3, 2, _MOST_FIELD)
+    frames, runs = min(samples, _PAIRS_A_RUN) + 1, math.ceil(samples / _PAIRS_A_RUN)
+    flow = kolmogorov(runs, resolution, key=key, frames=frames, dt=0.5)
+    x, y = (u.reshape(-1, *flow.grid.shape)[:samples] for u in (flow.x[:, :-1], flow.x[:, 1:]))
+    return Pairs(x, y, flow.grid)
 
 
 def vorticity_stepper(

@@ -179,7 +179,8 @@ class Run:
         if (stage, lesson) != (at.stage, at.lesson):
             arrays = [np.array(a) for a in jax.tree.leaves(self.runner.state)]
             self.runner, self.feed, _ = self.ready(stage, lesson, at.steps)
-            at.stage, at.lesson, at.outdated = stage, lesson, lesson != at.lesson
+            at.outdated = at.outdated or lesson != at.lesson
+            at.stage, at.lesson = stage, lesson
             self.runner.restore(arrays)
             self.pace = Pace(self.budget, at.steps, at.share, self.pace.left())
 
