@@ -5,21 +5,25 @@ from ._attention import Attention
 from ._attention_block import AttentionBlock
 from ._attention_network import AttentionNetwork, attention_operator
 from ._bands import Bands, conformal_quantile, described_with, local_squares
+from ._build import build
 from ._catalogue import (
     ON_MESHES,
     ON_SHARED_MESHES,
     PRESETS,
-    build,
     grid_preset,
     mesh_preset,
     preset_name,
     spelled,
 )
+from ._cells import Neighbours
 from ._conditioning import ConditionedLayers, Conditioning
 from ._coordinates import deeponet, frechet_network, pca_net, pod_deeponet, quasi_polish_network
 from ._corrected import Corrected, Rewired, Wire
+from ._field import field_network, field_operator
 from ._known_mesh import KnownMesh
 from ._mesh import MeshNetwork, mesh_operator
+from ._multilevel import Level, MultilevelNetwork
+from ._multilevel_preset import multilevel_operator
 from ._networks import AbstractNetwork, CoordinateNetwork, FieldNetwork, Rates
 from ._node_packing import NodePacking
 from ._novelty._seen import Seen
@@ -57,8 +61,11 @@ __all__ = [
     "GaussianSeries",
     "Given",
     "KnownMesh",
+    "Level",
     "Matern",
     "MeshNetwork",
+    "MultilevelNetwork",
+    "Neighbours",
     "NodePacking",
     "Novelty",
     "Numbering",
@@ -83,6 +90,8 @@ __all__ = [
     "conformal_quantile",
     "deeponet",
     "described_with",
+    "field_network",
+    "field_operator",
     "fno",
     "frechet_network",
     "grid_preset",
@@ -90,6 +99,7 @@ __all__ = [
     "local_squares",
     "mesh_operator",
     "mesh_preset",
+    "multilevel_operator",
     "pca_net",
     "pod_deeponet",
     "preset_name",

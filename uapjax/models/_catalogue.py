@@ -1,26 +1,23 @@
-"""Finding a preset by its name, and building it for a run."""
+"""Finding a preset by its name."""
 
 import functools
-import inspect
 from collections.abc import Sequence
 
 import equinox as eqx
-import jax
-from jaxtyping import PRNGKeyArray
 
-from .._errors import InputError, require_callable, require_kind
-from .._host import RUN_ONCE
-from ..spaces import Pairs
+from .._errors import InputError
 from ._attention_network import attention_operator
 from ._coordinates import deeponet, frechet_network, pca_net, pod_deeponet, quasi_polish_network
+from ._field import field_operator
 from ._mesh import mesh_operator
-from ._operator import Operator
-from ._packed import on_plain_pairs
-from ._preset import Preset, Traits, traits_of
+from ._multilevel_preset import multilevel_operator
+from ._preset import Preset
 from ._spectral import fno, spectral_operator
 
 PRESETS: dict[str, Preset] = {
+    "field": field_operator,
     "spectral": spectral_operator,
+    "multilevel": multilevel_operator,
     "fno": fno,
     "frechet": frechet_network,
     "quasi-polish": quasi_polish_network,
@@ -32,7 +29,6 @@ PRESETS: dict[str, Preset] = {
 }
 ON_MESHES = ("attention", "mesh")
 ON_SHARED_MESHES = ("pca-net", "pod-deeponet", "quasi-polish")
-_A_PRESET = "a name, an `Operator`, or a function `(data, key=...)` that builds one"
 
 
 def spelled(name: str) -> str:
@@ -64,26 +60,3 @@ def _among(names: Sequence[str], model: object, others: Sequence[str]) -> Preset
         choices = ", ".join(dict.fromkeys([*others, *names]))
         raise InputError(f"`model` must be a network preset, or one of {choices}.")
     return model  # pyright: ignore[reportReturnType]
-
-
-def build(preset: Preset, data: Pairs, key: PRNGKeyArray, steps: float | None = None) -> Operator:
-    """An untrained operator, from a preset that may size itself for a run of about `steps`.
-
-    A function of your own is given one real field on each side: several quantities are packed
-    into it, and it has any channels that a mask or a scale adds.
-    """
-    require_callable("model", preset, _A_PRESET, data, key=key)
-    traits, bound = traits_of(preset), getattr(preset, "keywords", {})
-    if traits and "steps" in inspect.signature(preset).parameters and "steps" not in bound:
-        preset = functools.partial(preset, steps=steps)
-    together = traits and traits.only_draws and not any(map(eqx.is_array, jax.tree.leaves(bound)))
-
-    def make(pairs: Pairs) -> Operator:
-        draw = lambda key: preset(pairs, key=key)
-        model = jax.jit(draw, compiler_options=RUN_ONCE)(key) if together else draw(key)
-        require_kind("model(data, key=key)", model, Operator, "an `Operator`")
-        return model
-
-    if isinstance(traits, Traits) and not traits.on_fields:
-        return make(data)
-    return on_plain_pairs(make, data, one_box=traits is not None)

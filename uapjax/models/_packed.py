@@ -70,13 +70,23 @@ def on_plain_pairs(make: Callable[[Pairs], Operator], data: Pairs, one_box: bool
 
     With `one_box`, the function cannot take plain numbers for a whole side either.
     """
+    plain, packing = as_plain(data, one_box)
+    model = make(plain)
+    if plain is data:
+        return model
+    return Operator.around(
+        PackedNetwork(model.network, packing) if packing else model.network, data
+    )
+
+
+def as_plain(data: Pairs, one_box: bool) -> tuple[Pairs, Packing | None]:
+    """Pairs with one real field on each side, and the packing of any several quantities into it."""
     inputs, targets = data.quantities
     several = not isinstance(data.domain, Space) or not isinstance(data.codomain, Space)
     if several or (one_box and bool(inputs[0].grid.ndim) != bool(targets[0].grid.ndim)):
         packing = (NodePacking if any(own.space.mesh for own in inputs) else Packing).of(data)
-        return Operator.around(PackedNetwork(make(packing.pairs(data)).network, packing), data)
+        return packing.pairs(data), packing
     if all(quantity.channels == quantity.space.channels for quantity in inputs + targets):
-        return make(data)
+        return data, None
     (x,), (y,) = data.input_fields(), data.target_fields()
-    plain = plain_pairs(data.loaded(), x, y, inputs[0].grid, targets[0].grid)
-    return Operator.around(make(plain).network, data)
+    return plain_pairs(data.loaded(), x, y, inputs[0].grid, targets[0].grid), None

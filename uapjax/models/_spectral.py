@@ -51,8 +51,9 @@ def spectral_operator(
     tolerance: float | None = None,
     steps: float | None = None,
 ) -> Operator:
-    """The default operator: blocks h + V σ((K + W) h + b), K a `FactoredMultiplier` and σ `Gated`.
+    """The default for smooth fields: gated residual blocks of Fourier multipliers.
 
+    A block is h + V σ((K + W) h + b), where K is a `FactoredMultiplier` and σ is `Gated`.
     The basis follows the grid's layout (see `basis_for`). Unless `hidden` is given, the network
     runs on the coarsest grid whose axes each lose at most `tolerance` of the targets' variation, if
     that saves half of the points, and training moves it to finer ones. The default tolerance suits
@@ -61,7 +62,7 @@ def spectral_operator(
 
     On a `Sphere`, K is a `SphericalFilter`, `modes` counts degrees, and the lift has a `Geography`.
     """
-    grid, counts = _grid_and_modes(data, modes)
+    grid, counts = grid_and_modes(data, modes)
     grids = [(hidden, 0.0)]
     if hidden is None:
         tolerance = tolerance_for(steps) if tolerance is None else tolerance
@@ -70,10 +71,8 @@ def spectral_operator(
     if modes is None and isinstance(grid, Sphere):
         counts = [min(_DEGREES, grid.degrees)] * 2
     elif modes is None and hidden:
-        held = [a.size // 2 if a.periodic else 3 * a.size // 4 for a in hidden.axes]
-        counts = list(
-            map(min, held, _resolved(grid), [_HIDDEN_MODES.get(grid.ndim, 6)] * grid.ndim)
-        )
+        most = [_HIDDEN_MODES.get(grid.ndim, 6)] * grid.ndim
+        counts = list(map(min, modes_held(hidden), _resolved(grid), most))
     keys, varying = jax.random.split(key, 4), space.channels - space.constants
     on_sphere = isinstance(grid, Sphere)
     lifted = _lifted(data) + varying + (_GEOGRAPHY if on_sphere else 0)
@@ -150,7 +149,7 @@ def fno(
     require_positive(width=width, depth=depth)
     if depth < 2:
         raise InputError("An FNO needs a depth of at least 2.")
-    grid, counts = _grid_and_modes(data, modes)
+    grid, counts = grid_and_modes(data, modes)
     if isinstance(grid, Sphere):
         raise InputError("An FNO needs a flat grid. On the sphere, use the model 'spectral'.")
     basis = waves_on(grid, counts)
@@ -187,7 +186,7 @@ def _lifted(data: Pairs) -> int:
     return space.channels + space.grid.position_count
 
 
-def _grid_and_modes(data: Pairs, modes: int | Sequence[int] | None) -> tuple[Grid, list[int]]:
+def grid_and_modes(data: Pairs, modes: int | Sequence[int] | None) -> tuple[Grid, list[int]]:
     grid = single(data.domain, "A spectral operator").grid
     if not shares_domain(data):
         raise InputError(
@@ -199,6 +198,10 @@ def _grid_and_modes(data: Pairs, modes: int | Sequence[int] | None) -> tuple[Gri
         return grid, per_axis(np.ravel(modes).tolist(), grid.ndim, "mode counts")
     most = _MODES.get(grid.ndim, 4)
     return grid, [min(most, count) for count in _resolved(grid)]
+
+
+def modes_held(hidden: Grid) -> list[int]:
+    return [a.size // 2 if a.periodic else 3 * a.size // 4 for a in hidden.axes]
 
 
 def _resolved(grid: Grid) -> list[int]:

@@ -22,6 +22,7 @@ from ...models import (
     Operator,
     Preset,
     build,
+    field_network,
     preset_name,
     shares_domain,
     spelled,
@@ -107,7 +108,7 @@ def default_network(data: Pairs) -> str:
     """The name of the network that `fit` tries on these pairs, unless it is given another."""
     if _on_meshes(data):
         return "attention"
-    return "spectral" if shares_domain(data) else "pca-net"
+    return field_network(data) if shares_domain(data) else "pca-net"
 
 
 def _on_meshes(data: Pairs) -> bool:
@@ -139,9 +140,10 @@ def choose(
     assert not isinstance(model, Start)
     name, plain, budget = name_of(model, data), training, options.budget
     on_meshes = _on_meshes(data)
-    if options.version == 1 and on_meshes and model is None:  # which had another default
-        name = "mesh"
-    kind = default_network(data)
+    kind = default_network(data) if name is None else name
+    if options.version == 1 and model is None:  # which had other defaults
+        name = "mesh" if on_meshes else name
+        kind = "spectral" if kind == "multilevel" else kind
     name = name or (kind if how.batches or (on_meshes and how.penalty) else None)
     reported, expand = held_out, lambda pairs: pairs
     if how.augment:  # a network transforms its own batches, but bases and solves need copies
