@@ -23,7 +23,7 @@ from ._spectral import conditioning_for, grid_and_modes, modes_held
 
 # The displaced copies of the input.
 _COPIES = 2
-# By dimension: levels are added until one has at most so many points, or an axis would be too short.
+# Levels are added until one has at most so many points, by dimension, or an axis is too short.
 _COARSEST, _SHORTEST = {1: 64, 2: 24**2, 3: 12**3}, 4
 # The most whole waves on each axis of a level, by dimension.
 _WAVES = {1: 32, 2: 16, 3: 8}
