@@ -114,11 +114,12 @@ def random_walks(count, frames, seed):
 
 def test_ensembles_have_the_known_spread_at_every_lead_time(key, run):
     model = fit(random_walks(600, 5, 0), SMALL, grid=RING, members=4, steps=300).model
-    x = random_walks(256, 5, 1)
+    x = random_walks(1024, 5, 1)
     scores = evaluate(model, x, extrapolate=True).ensemble["x"]
     deviations = np.sqrt(1 - 0.64 ** np.arange(1, 5))
     np.testing.assert_allclose([own.crps for own in scores], deviations / np.sqrt(np.pi), rtol=0.1)
     np.testing.assert_allclose([own.spread_over_error for own in scores], 1, atol=0.15)
+    x = x[:32]
     with pytest.raises(ux.InputError, match="only on the"):
         model.rollout(np.tile(x[:2, 0], 2), 4, members=4, key=key, extrapolate=True)
     with pytest.raises(ux.InputError, match="`key`"):
@@ -132,3 +133,14 @@ def test_ensembles_have_the_known_spread_at_every_lead_time(key, run):
         np.testing.assert_array_equal(found["time"], days[1:])
         assert found["x"].var("member", ddof=1)[:, -1].mean() == pytest.approx(0.83, rel=0.25)
     assert len(json.loads(run("evaluate m.uap d.nc --json"))["ensemble"]["x"][0]["ranks"]) == 5
+
+
+def test_a_mean_is_kept_if_every_step_of_the_data_keeps_it():
+    """The second channel's mean moves a little in the last step of some trajectories."""
+    x = np.stack([random_walks(20, 4, seed) for seed in (0, 1)], axis=-1).astype(np.float32)
+    x += np.linspace(-1, 1, 20, dtype=np.float32)[:, None, None, None]
+    x[::3, 3, :, 1] += 0.01
+    model = fit(x, SMALL, grid=RING, channels="last", steps=1).model
+    means = model.rollout(x[:2, 0], 3, extrapolate=True).mean(axis=2)
+    drifts = np.abs(means - x[:2, :1].mean(axis=2)).max(axis=(0, 1))
+    assert drifts[0] < 1e-6 and drifts[1] > 1e-4

@@ -42,7 +42,7 @@ class Choices:
     members: int | None
     history: int | None
     unroll: int | None
-    conserve_mean: bool
+    conserve_mean: bool | None
     dirichlet: bool
     trained: Any = None
 

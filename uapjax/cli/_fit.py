@@ -146,7 +146,9 @@ def fit(
             "rollouts turn out to need.",
         ),
     ] = None,
-    conserve_mean: Annotated[bool, stepping_option(help="Time steps keep the mean.")] = False,
+    conserve_mean: Annotated[
+        bool | None, stepping_option(help="Time steps keep the mean; by default, if the data does.")
+    ] = None,
     dirichlet: Annotated[
         bool, stepping_option(help="Time steps keep the boundary values.")
     ] = False,

@@ -168,6 +168,7 @@ def _stepper(source: Source, choices: Choices) -> Job:
     choices.refuse(reason, *_OF_OPERATORS, *_OF_PAIRS, "generative", "conditional")
     found = _trajectories(source, choices)
     options = choices.given(*_OF_STEPPERS, "gaps", "calibration")
+    options["conserve_mean"] = choices.conserve_mean  # False differs from None
     if found.geometry and not choices.trained:
         options["features"] = ux.io.features_in(choices.features)
     learn = functools.partial(

@@ -21,14 +21,18 @@ class Constraints:
     - `conserve_mean`: the mean, by the quadrature of the grid or the mesh.
     - `dirichlet`: the values at both ends of each closed axis. They stay as they start, or, if
       there are `values` (one per channel, in the data's units), are set to those.
+    - `steady`: the channels whose mean is kept because the training data keeps it.
     """
 
     conserve_mean: bool = False
     dirichlet: bool = False
     values: tuple[float, ...] | None = None
+    steady: tuple[int, ...] = dataclasses.field(default=(), repr=False)
 
     @classmethod
-    def of(cls, conserve_mean: bool, dirichlet: Numbers | None, space: Space[Domain]) -> Self:
+    def of(
+        cls, conserve_mean: bool | None, dirichlet: Numbers | None, space: Space[Domain]
+    ) -> Self:
         """The constraints that these options of `fit` ask for."""
         if dirichlet is None or isinstance(dirichlet, bool | np.bool_):
             return cls(bool(conserve_mean), bool(dirichlet))
@@ -71,7 +75,7 @@ class Constraints:
         bring `node_weights`, with a row for each sample.
         """
         new = self.pin(new, old, grid, scaling)
-        if not self.conserve_mean:
+        if not (self.conserve_mean or self.steady):
             return new
         free = ~boundary(grid) if self.dirichlet else np.ones((*grid.shape, 1), bool)
         free, weights = _aligned(free, new), _aligned(grid.weights[..., None], new)
@@ -81,7 +85,8 @@ class Constraints:
         if masked:
             free, change = (xp.where(xp.isnan(old), 0, u) for u in (free, change))
         total = lambda u: (u * weights).sum(axes, keepdims=True)
-        return new - total(change) / total(free) * free
+        is_kept = self.conserve_mean | np.isin(np.arange(new.shape[-1]), self.steady)
+        return new - total(change) / total(free) * free * _aligned(is_kept, new)
 
     def check(
         self,
@@ -99,17 +104,21 @@ class Constraints:
             if np.any(size(moved) > allowed):
                 what = "change in time" if self.values is None else f"are not {self.values}"
                 raise InputError(f"The data's boundary values {what}; leave out `dirichlet`.")
-        drift = (
-            Constraints(self.conserve_mean).project(new, old, grid, scaling, True, node_weights)
-            - new
-        )
-        if np.any(size(drift) > allowed):
+        if self.conserve_mean and np.any(size(drift(new, old, grid, node_weights)) > allowed):
             where = f"the {grid} grid. Check the grid's layout"
             if node_weights is not None:
                 where = "its meshes. Check their cells or weights"
             raise InputError(
                 f"The data's mean is not conserved on {where}, or leave out `conserve_mean`."
             )
+
+
+def drift(
+    new: np.ndarray, old: np.ndarray, grid: Domain, node_weights: np.ndarray | None
+) -> np.ndarray:
+    """The change in each channel's mean, at every point of the domain."""
+    identity = Scaling.identity(new.shape[-1])
+    return new - Constraints(True).project(new, old, grid, identity, True, node_weights)
 
 
 def boundary(grid: Domain) -> Bool[np.ndarray, "*grid 1"]:

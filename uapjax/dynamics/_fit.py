@@ -1,3 +1,4 @@
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -39,7 +40,7 @@ def fit(
     fill: Fill = None,
     history: int | None = None,
     unroll: int | None = None,
-    conserve_mean: bool = False,
+    conserve_mean: bool | None = None,
     dirichlet: bool | float | Sequence[float] | None = None,
     members: int | None = None,
     calibration: float = 0.0,
@@ -47,7 +48,7 @@ def fit(
 ) -> Fit[Stepper, float]:
     """Learn one time step from `Trajectories`, or from an array of shape (samples, time, *state).
 
-    - `model`: a network preset of `uapjax.fit`, or its name; by default "spectral", or on meshes
+    - `model`: a network preset of `uapjax.fit`, or its name; by default "field", or on meshes
       "attention". A `Stepper` is trained further, with its own layout, history and constraints.
     - `grid`, `channels`, `name` and `fill` describe one frame, as for `Pairs`.
     - `geometry`: for states on meshes, a `Geometry` that all trajectories share, or a list with one
@@ -64,7 +65,8 @@ def fit(
     - `history`: how many frames a step starts from; by default one.
     - `unroll`: how many steps are taken in a row, each from the last's result, in the loss. By
       default one, with noise and then more steps if long rollouts turn out to need them.
-    - `conserve_mean`: keep each channel's mean exactly.
+    - `conserve_mean`: True keeps each channel's mean exactly, and False keeps none. By default a
+      channel's mean is kept if every step of the data keeps it.
     - `dirichlet`: True keeps the boundary values that a trajectory starts with. A number, or one
       per channel, sets them.
     - `members`: also learn to draw ensembles, by default of this size.
@@ -92,15 +94,16 @@ def fit(
     survey = surveyed(x, layout, parameters, forcing, times_of(x, times), lengths, trained)
     constraints = Constraints.of(conserve_mean, dirichlet, survey.data.space)
     if trained is not None and constraints == Constraints():
-        constraints = trained.constraints
-    plan = Plan(start, int(history), unroll, constraints, groups, members, calibration)
+        constraints = dataclasses.replace(trained.constraints, steady=())
+    finds_means = conserve_mean is None and not constraints.conserve_mean
+    plan = Plan(start, int(history), unroll, constraints, finds_means, groups, members, calibration)
     with settings.kept() as kept:
         return resumed(lambda options: learned(survey, plan, options), kept)
 
 
 def default_network(on_meshes: bool) -> str:
     """The name of the network that `fit` trains, unless it is given another."""
-    return "attention" if on_meshes else "spectral"
+    return "attention" if on_meshes else "field"
 
 
 def _check_options(
@@ -127,7 +130,7 @@ def _meshes_and_preset(
 def _check_on_meshes(
     meshes: Meshes,
     grid: object,
-    conserve_mean: bool,
+    conserve_mean: bool | None,
     dirichlet: object,
     gaps: bool,
     members: int | None,

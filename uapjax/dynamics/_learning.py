@@ -9,10 +9,11 @@ from jaxtyping import PRNGKeyArray
 
 from .._random import host_generator
 from .._types import Numbers
-from ..models import Operator
+from ..models import Operator, field_operator, spectral_operator
 from ..spaces import Grid, periodic_space
 from ..training import Fit, Options, Task, planned_steps, soap, stages_of, train, tuning_soap
 from ._build import Records, having_seen, untrained, with_network, with_record
+from ._conservation import with_steady_means
 from ._constraints import Constraints
 from ._ensemble import with_scatter
 from ._evaluate import calibrated
@@ -35,6 +36,8 @@ class Plan(NamedTuple):
     history: int
     unroll: int | None
     constraints: Constraints
+    finds_means: bool
+    """Whether means that the data conserves are to be kept too."""
     groups: Numbers | None
     members: int | None
     calibration: float
@@ -45,10 +48,9 @@ class Plan(NamedTuple):
 
 
 def learned(survey: Survey, plan: Plan, options: Options) -> Fit[Stepper, float]:
-    """A run from a checkpoint of format 1 reads nothing from the values, as it did then."""
     keys = options.keys(3)
     if options.version == 1:
-        plan = plan._replace(groups=np.arange(len(survey.data.x)), unroll=plan.first_unroll)
+        plan = _as_in_format_1(plan, len(survey.data.x))
     elif not survey.has_grid:
         survey = survey._replace(data=_with_periodic_axes(survey.data, plan.constraints))
     split, notes = _split(survey, plan, keys[0])
@@ -61,12 +63,20 @@ def learned(survey: Survey, plan: Plan, options: Options) -> Fit[Stepper, float]
         notes.append(str(model.bands))
     if plan.members is not None:
         steps, rest = split.training.windows(plan.history, 1), options.after(first, "ensemble")
-        model, ratio = with_scatter(model, data, steps, split.held_out, plan.members, rest)
-        notes.append(f"ensembles: spread over error {ratio:.2f} on held-out rollouts")
-        figures["spread_over_error"] = ratio
+        model, ratios = with_scatter(model, data, steps, split.held_out, plan.members, rest)
+        span = f"{ratios.min():.2f} to {ratios.max():.2f}"
+        notes.append(f"ensembles: spread over error {span} by lead time, on held-out rollouts")
+        figures["spread_over_error"] = float(np.exp(np.log(ratios).mean()))
     return dataclasses.replace(
         result, model=model, seconds=options.elapsed, notes=notes, figures=figures
     )
+
+
+def _as_in_format_1(plan: Plan, trajectories: int) -> Plan:
+    """A run from a checkpoint of that format reads nothing from the values, as it did then."""
+    model = spectral_operator if plan.model is field_operator else plan.model
+    groups = np.arange(trajectories)
+    return plan._replace(model=model, unroll=plan.first_unroll, finds_means=False, groups=groups)
 
 
 def _with_periodic_axes(data: Records, constraints: Constraints) -> Records:
@@ -100,6 +110,8 @@ def _first_model(
     fresh = untrained(
         data, training, plan.history, plan.constraints, survey.clock, survey.outside, as_stated
     )
+    if plan.finds_means:
+        fresh = with_steady_means(fresh, data, training)
     if isinstance(plan.model, Stepper):
         return continued(plan.model, data, training, fresh), options.budget.expected_steps()
     planned = planned_steps(plan.model, options)
@@ -141,7 +153,14 @@ def _trained(
     return dataclasses.replace(
         result,
         model=model,
-        notes=[*stabiliser.notes(result), *validate.by_quantity(model)],
+        notes=[*_means_kept(model), *stabiliser.notes(result), *validate.by_quantity(model)],
         measure=f"validation error over {validate.horizon} time steps:",
         figures={"horizon": validate.horizon, "unroll": unroll, "noise": 0.0, **result.figures},
     )
+
+
+def _means_kept(model: Stepper) -> list[str]:
+    if not (steady := model.constraints.steady):
+        return []
+    which = "" if len(steady) == model.space.channels else f" of channels {list(steady)}"
+    return [f"the data conserves the mean{which}, so the model does too"]

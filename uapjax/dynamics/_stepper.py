@@ -188,23 +188,26 @@ class Stepper(eqx.Module):
         With a key for each sample, they are drawn.
         """
         weights, has_nan = self.node_weights(drive), self.space.masked or bool(self.space.mesh)
+        scatter = None if keys is None else self.scatter
 
-        def advance(state: tuple[Array, ...]) -> tuple[Array, ...]:
-            taken, *past = state
+        def advance(state: tuple) -> tuple:
+            taken, noise, *past = state
             step = taken[0].astype(int)
             now = drive.during(step, self.history)
             features = self.features(past, now, grid)
             rate = self.network.batch(features, grid, grid)
-            if keys is not None and self.scatter is not None:
-                own = jax.vmap(jax.random.fold_in, (0, None))(keys, step)
-                rate = rate + self.scatter.draw(features, rate, own)
+            if scatter and keys is not None:
+                rate = rate + scatter.draw(features, rate, noise, step)
+                noise = scatter.noise(keys, step + 1, noise)
             change = self.increments.decode(rate.astype(frames.dtype))
             new = past[-1] + change * self._span(now, -1, change)
             new = self.constraints.project(new, past[-1], grid, self.scaling, has_nan, weights)
-            return (taken + 1, *past[1:], new)
+            return (taken + 1, noise, *past[1:], new)
 
         # The count is an array of floats, for which `iterate` need not trace a step twice.
-        orbit = iterate(advance, (jnp.zeros(1), *jnp.unstack(frames, axis=1)), steps, orbit=True)
+        noise = scatter.noise(keys, 0) if scatter and keys is not None else None
+        start = jnp.zeros(1), noise, *jnp.unstack(frames, axis=1)
+        orbit = iterate(advance, start, steps, orbit=True)
         return orbit[-1][1:].swapaxes(0, 1)
 
     def rate(self, old: Any, new: Any, now: Drive, step: int = -1) -> Any:
@@ -284,6 +287,8 @@ class Stepper(eqx.Module):
             self.parameters and f"parameters: {listed(self.parameters)}",
             self.forcing and f"forcing: {listed(self.forcing)}",
             self.constraints.conserve_mean and "conserves the mean",
+            self.constraints.steady
+            and f"keeps the mean of channels {list(self.constraints.steady)}",
             self.constraints.dirichlet and f"boundary values {self.constraints.values or 'kept'}",
             self.scatter and "draws ensembles",
             self.bands and "has error bands",
