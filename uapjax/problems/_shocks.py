@@ -7,6 +7,7 @@ from os import cpu_count
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.lax import optimization_barrier
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from .._random import host_generator, require_key
@@ -80,10 +81,11 @@ def _primitive(conserved: Gas) -> Gas:
 
 
 def _rate(conserved: Gas) -> Gas:
-    gas, rate = _primitive(conserved), jnp.zeros_like(conserved)
+    """The barriers keep the compiler from working out each stage anew for every use of it."""
+    gas, rate = optimization_barrier(_primitive(conserved)), jnp.zeros_like(conserved)
     for axis in (1, 2):
         slope = _limited(gas - jnp.roll(gas, 1, axis), jnp.roll(gas, -1, axis) - gas)
-        left, right = gas + slope / 2, jnp.roll(gas - slope / 2, -1, axis)
+        left, right = optimization_barrier((gas + slope / 2, jnp.roll(gas - slope / 2, -1, axis)))
         speed = jnp.maximum(_speed(left, axis), _speed(right, axis))[None]
         jump = _conserved(right) - _conserved(left)
         flux = (_flux(left, axis) + _flux(right, axis) - speed * jump) / 2
