@@ -32,23 +32,26 @@ def two_branches(count: int, seed: int) -> ux.Pairs:
     return ux.Pairs(x.astype(np.float32), y.astype(np.float32), "periodic")
 
 
-def stray_share(x: np.ndarray, draws: np.ndarray) -> float:
-    """The share of draws that are over four spreads from both branches, as no true one is."""
+def are_strays(x: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """Which draws are over four spreads from both branches, as no true one is."""
     _, centres, spreads = _branches(x)
     distances = np.sqrt(np.mean((draws[:, :, None] - centres[:, None]) ** 2, axis=-1))
-    return float(np.mean(np.all(distances > 4 * spreads[:, None], axis=-1)))
+    return np.all(distances > 4 * spreads[:, None], axis=-1)
 
 
-def branch_errors(x: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def branch_errors(
+    x: np.ndarray, draws: np.ndarray, strays: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
     """For each input, the error of the weight, and each branch's spread over the true one.
 
-    Every draw counts in the nearer branch, so any that lie between the two widen the spread.
+    A draw counts in the nearer branch, so `strays` between the two widen its spread.
     """
     chance, centres, spreads = _branches(x)
     nearer = np.linalg.norm(draws[:, :, None] - centres[:, None], axis=-1).argmin(axis=-1)
+    counted = np.where(strays | ~are_strays(x, draws), nearer, -1)
     found = [
         [np.sqrt(own[side == branch].var(axis=0).mean()) for branch in (0, 1)]
-        for own, side in zip(draws, nearer, strict=True)
+        for own, side in zip(draws, counted, strict=True)
     ]
     return np.mean(nearer == 0, axis=1) - chance, np.array(found) / spreads
 
@@ -62,6 +65,7 @@ def rows(options: Options) -> Iterator[Row]:
         note = f"{result.steps} steps; {result.model.evaluations} evaluations by default"
         own = f"{name}, {evaluations} evaluations"
         yield Row(own, "weight error", float(np.abs(weights).max()), {"target": 0.06}, note)
-        errors, strays = np.abs(spreads - 1), stray_share(x, np.asarray(draws))
-        note = f"median {np.median(errors):.2g}; {strays:.2%} of draws stray"
+        errors, strays = np.abs(spreads - 1), are_strays(x, np.asarray(draws)).mean()
+        others = np.abs(branch_errors(x, np.asarray(draws), strays=False)[1] - 1).max()
+        note = f"median {np.median(errors):.2g}; {others:.2g} without the {strays:.2%} that stray"
         yield Row(own, "spread error", float(errors.max()), {"target": 0.2}, note)

@@ -21,7 +21,13 @@ def rows(options: Options) -> Iterator[Row]:
     scores = ux.dynamics.evaluate(fit.model, test).ensemble["x"]
     ratios = np.array([own.spread_over_error for own in scores])
     note = f"from {ratios.min():.2f} to {ratios.max():.2f} over {LEADS} lead times"
-    yield Row("ensembles: spread over error", "", float(ratios.mean()), {}, note)
+    yield Row(
+        "ensembles: spread over error",
+        "greatest distance from 1",
+        float(np.abs(ratios - 1).max()),
+        {"target": 0.15},
+        note,
+    )
     absolute = np.abs(plain.rollout(test.x[:, 0], LEADS) - test.x[:, 1:]).mean(axis=(0, 2))
     crps = np.array([own.crps for own in scores])
     gains, peers = (

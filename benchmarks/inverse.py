@@ -12,7 +12,7 @@ from uapjax.problems import solve_darcy
 
 from .measure import Options, Row
 
-KEY, SIZE, READINGS, HELD_OUT = jax.random.key(0), 16, 30, 400
+KEY, SIZE, READINGS, HELD_OUT, DRAWS = jax.random.key(0), 16, 30, 400, 2048
 
 
 def _trained(data: ux.Pairs, steps: int) -> tuple[ux.diffusion.Diffusion, ux.models.Operator]:
@@ -87,8 +87,8 @@ def against_mcmc(chain: int, steps: int) -> Iterator[Row]:
     evidence = prior.observe(values, noise=noise, through=operator, held_out=data[1 : 1 + HELD_OUT])
     seconds = []
     for draw in (
-        lambda: prior.sample(KEY, 512, evidence=evidence, evaluations=4),
-        lambda: prior.sample(jax.random.key(1), 512, evidence=evidence, evaluations=4),
+        lambda: prior.sample(KEY, DRAWS, evidence=evidence, evaluations=4),
+        lambda: prior.sample(jax.random.key(1), DRAWS, evidence=evidence, evaluations=4),
         lambda: _metropolis(values, noise, chain),
     ):
         began = time.process_time()
@@ -96,13 +96,16 @@ def against_mcmc(chain: int, steps: int) -> Iterator[Row]:
     (_, first), (ours, again), (theirs, slow) = seconds
     name, deviation = "a smooth coefficient from 12 readings", np.linalg.norm(theirs.std(axis=0))
     miss = np.linalg.norm(ours.mean(axis=0) - theirs.mean(axis=0))
-    note = f"{miss / deviation:.2g} of the deviation"
-    relative = float(miss / np.linalg.norm(theirs.mean(axis=0)))
+    size = np.linalg.norm(theirs.mean(axis=0))
+    relative, before = float(miss / size), np.linalg.norm(a.mean(axis=0) - theirs.mean(axis=0))
+    note = (
+        f"{miss / deviation:.2g} of the deviation; the prior's mean is off by {before / size:.2g}"
+    )
     yield Row(name, "error of the mean", relative, {"target": 0.1}, note)
     miss = np.linalg.norm(ours.std(axis=0) - theirs.std(axis=0))
     yield Row(name, "error of the deviation", float(miss / deviation), {"target": 0.1})
-    note = f"{first:.2g} s with compilation; training is not counted"
-    yield Row(name, "CPU seconds", again, {f"{chain:,} Metropolis steps": slow}, note)
+    note = f"{again:.2g} s once compiled; training is not counted"
+    yield Row(name, "CPU seconds", first, {f"{chain:,} Metropolis steps": slow}, note)
 
 
 def rows(options: Options) -> Iterator[Row]:

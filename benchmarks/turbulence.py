@@ -13,22 +13,28 @@ import numpy as np
 from . import peer
 from .measure import Options, Row, as_peer, process
 
-TRAJECTORIES, FRAMES, LEADS, LONG = (12, 2, 2), 80, 24, 2000
+TRAJECTORIES, FRAMES, LEADS, LONG = (12, 2, 2), 80, 32, 2000
+# The runs of the solver that give the true spectrum, and their frames.
+CLIMATE = 4, 500
 U_NETS = [
     {"kind": "U-Net", "width": 8, "levels": 4, "batch": 2, "rate": 4e-3},
     {"kind": "U-Net", "width": 12, "levels": 3, "batch": 2, "rate": 4e-3},
 ]
-# The spectrum is compared in the shells that hold this share of the enstrophy.
-_SHARE, _CORRELATION, _STARTS_EVERY = 0.99, 0.8, 4
+_CORRELATION, _STARTS_EVERY = 0.8, 4
 
 
 def files_in(out: Path) -> list[Path]:
-    """Whole trajectories for training, and stretches of others for validation and for testing."""
-    paths = [out / f"kolmogorov-{part}.npz" for part in ("train", "validation", "test", "all")]
-    if not paths[-1].exists():
-        options = ["--samples", sum(TRAJECTORIES), "--frames", FRAMES, "--out", paths[-1]]
-        process("uapjax", "generate", "kolmogorov", *options)
-    training, *others = np.split(np.load(paths[-1])["x"], np.cumsum(TRAJECTORIES)[:-1])
+    """Whole trajectories for training, and stretches of others for validation and for testing.
+
+    The last file has long runs of the solver, for their spectrum.
+    """
+    parts = ("train", "validation", "test", "all", "long")
+    paths = [out / f"kolmogorov-{part}.npz" for part in parts]
+    for seed, (count, frames) in enumerate([(sum(TRAJECTORIES), FRAMES), CLIMATE]):
+        if not (path := paths[3 + seed]).exists():
+            options = ["--samples", count, "--frames", frames, "--seed", seed, "--out", path]
+            process("uapjax", "generate", "kolmogorov", *options)
+    training, *others = np.split(np.load(paths[3])["x"], np.cumsum(TRAJECTORIES)[:-1])
     np.savez(paths[0], x=training)
     for path, x in zip(paths[1:], others, strict=False):
         starts = range(0, FRAMES - peer.GIVEN - LEADS, _STARTS_EVERY)
@@ -54,11 +60,9 @@ def spectrum(u: np.ndarray) -> np.ndarray:
     ]
 
 
-def spectrum_error(u: np.ndarray, truth: np.ndarray) -> tuple[float, int]:
-    """The worst relative error, and how many shells it is taken over."""
-    real = spectrum(truth)
-    shells = 1 + int(np.searchsorted(np.cumsum(real), _SHARE * real.sum()))
-    return float(np.abs(spectrum(u) / real - 1)[:shells].max()), shells
+def spectrum_error(u: np.ndarray, truth: np.ndarray) -> float:
+    """The worst relative error in any shell."""
+    return float(np.abs(spectrum(u) / spectrum(truth) - 1).max())
 
 
 def u_net(files: list[Path], settings: dict, seconds: float) -> list[float]:
@@ -83,9 +87,10 @@ def rows(options: Options) -> Iterator[Row]:
     truth, future = np.load(files[-1])["x"], model.rollout(starts[:4], LONG, extrapolate=True)
     peaks = float(np.abs(future).max()), {"solver": float(np.abs(truth).max())}
     yield Row("Kolmogorov: largest value", "max abs w", *peaks, f"4 rollouts of {LONG} steps")
-    error, shells = spectrum_error(future[:, LONG // 2 :], truth)
-    halves = {
-        "half of the solver's runs against the others": spectrum_error(truth[::2], truth[1::2])[0]
-    }
-    note = f"in the first {shells} shells and the last {LONG // 2} steps"
+    error, noise = (
+        spectrum_error(future[:, LONG // 2 :], truth),
+        spectrum_error(*np.split(truth, 2)),
+    )
+    halves = {"half of the solver's runs against the others": noise}
+    note = f"in all shells, over the last {LONG // 2} steps"
     yield Row("Kolmogorov: spectrum", "worst relative error", error, halves, note)

@@ -144,3 +144,11 @@ def test_a_mean_is_kept_if_every_step_of_the_data_keeps_it():
     means = model.rollout(x[:2, 0], 3, extrapolate=True).mean(axis=2)
     drifts = np.abs(means - x[:2, :1].mean(axis=2)).max(axis=(0, 1))
     assert drifts[0] < 1e-6 and drifts[1] > 1e-4
+
+
+def test_a_mean_that_was_always_zero_is_not_imposed_on_other_states():
+    x = random_walks(20, 4, 0).astype(np.float32)
+    model = fit(x, SMALL, grid=RING, steps=1).model
+    starts = x[:2, 0] + np.float32([[0], [0.1]])
+    moved = np.abs((model.rollout(starts, 1, extrapolate=True)[:, 0] - starts).mean(axis=1))
+    assert moved[0] < 1e-6 and moved[1] > 1e-4

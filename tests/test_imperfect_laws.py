@@ -147,3 +147,10 @@ def test_meshes_on_the_command_line(run, rng):
     run("fit a.npz --conditional --input nu --target u --points xy --out c.uap")
     assert "(60, 2, 40)" in run("sample c.uap --given a.npz --count 2 --out s.npy")
     assert "90% intervals" in run("evaluate c.uap a.npz")
+
+
+def test_the_only_fine_functions_are_not_held_out_as_a_group(rng, key):
+    walks = rng.normal(size=(500, 17)).cumsum(axis=1).astype(np.float32)
+    curves, sources = [*walks[:400, ::4], *walks[400:]], np.arange(500) // 400
+    model = ux.diffusion.fit(curves, grid="closed", groups=sources, steps=1).model
+    assert np.diff(model.sample(key, 256), 2).var() == pytest.approx(2, rel=0.25)

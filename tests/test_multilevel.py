@@ -51,6 +51,8 @@ def test_rough_targets_on_a_fine_grid_take_it(rng):
     assert field_network(ux.Pairs(rough, smooth)) == "spectral"
     assert field_network(ux.Pairs(rough, t[:8])) == "spectral"
     assert field_network(ux.Pairs(*[rough[:, ::2, ::2]] * 2)) == "spectral"
+    cube = smooth[:, ::2, ::2, None] * t[::2]
+    assert field_network(ux.Pairs(cube, cube)) == "spectral"
     assert field_network(ux.Pairs(rough, rough, "sphere")) == "spectral"
 
 

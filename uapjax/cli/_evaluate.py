@@ -1,6 +1,5 @@
 import dataclasses
 import json
-import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -183,4 +182,6 @@ def _functions(model: Any, paths: list[Path], key: str | None, reading: Reading)
 
 
 def _thinned(samples: Any) -> Any:
-    return samples[:: math.ceil(samples.nbytes / _MOST_JUDGED)]
+    from .._host import spread
+
+    return samples[spread(len(samples), len(samples) * _MOST_JUDGED // samples.nbytes + 1)]

@@ -1,5 +1,4 @@
 import dataclasses
-import math
 from collections.abc import Mapping
 
 import jax
@@ -7,7 +6,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from .._errors import InputError, require_kind
-from .._host import as_numbers, rows_of
+from .._host import as_numbers, rows_of, spread
 from .._random import require_key
 from .._types import Indexed
 from ..models import Given, Novelty
@@ -104,7 +103,7 @@ def _forecasts(
     request = _sampling.Request.of(model, DRAWS, space.grid, None, evaluations, None)
     cost = evaluations or model.default_evaluations
     most = np.clip(_EVALUATIONS // cost, _FEWEST_INPUTS, _MOST_INPUTS)
-    chosen = np.arange(0, len(y), math.ceil(len(y) / most))
+    chosen = spread(len(y), int(most))
     given = _inputs(model, data, classes, chosen)
     unusual = int(Novelty.of(given).check(extrapolate).unusual.sum())
     fields, y = fields_of(given), y[chosen]

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from .._errors import InputError, require_kind
-from .._host import in_chunks, mapped, rows_of, spread
+from .._host import in_chunks, mapped, parts, rows_of, spread, subset
 from .._random import host_generator
 from .._types import Indexed, Numbers
 from ..models import Operator, Seen, build, grid_preset, shares_domain
@@ -195,10 +195,27 @@ def _split(data: Pairs, key: PRNGKeyArray) -> tuple[np.ndarray, np.ndarray]:
     """The rows to train on, and those to hold out.
 
     A function that carries much of the weight is part of the distribution, and is never held out.
+    Groups stay whole, unless training would then lose the only values at some places.
     """
     count = min(math.ceil(_HELD_OUT * len(data)), _MOST_HELD_OUT)
-    groups = np.arange(len(data)) if data.groups is None else data.groups
-    return split_rows(groups, count, host_generator(key), last=data.weights > _HEAVY)
+    split = lambda groups: split_rows(groups, count, host_generator(key), data.weights > _HEAVY)
+    if data.groups is not None:
+        training, held_out = split(data.groups)
+        if not _observes_more(data, held_out, training):
+            return training, held_out
+    return split(np.arange(len(data)))
+
+
+def _observes_more(data: Pairs, rows: np.ndarray, others: np.ndarray) -> bool:
+    """Whether these functions have values at places where none of the others has one."""
+    if not data.codomain.factors[0].gaps:
+        return False
+
+    def observed(rows: np.ndarray) -> np.ndarray:
+        pieces = parts(subset(data.y, np.sort(rows)))
+        return np.any([~np.isnan(piece).all(axis=0) for piece in pieces], axis=0)
+
+    return bool(np.any(observed(rows) & ~observed(others)))
 
 
 def _repeated_by_weight(data: Pairs) -> Pairs:

@@ -1,7 +1,6 @@
 """How near a set of sampled functions is to a set of real ones, in L² on their grid."""
 
 import dataclasses
-import math
 from collections.abc import Mapping
 from typing import Annotated
 
@@ -9,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from .._errors import InputError
-from .._host import as_numbers, check_finite, in_chunks, squared_distances
+from .._host import as_numbers, check_finite, in_chunks, spread, squared_distances
 from .._types import Indexed, Numbers
 from ..spaces import Space, Sphere
 from ..spaces._gaussian import laplacian_eigenvalues
@@ -170,7 +169,7 @@ def _rows(samples: Indexed, space: Space) -> Float[np.ndarray, "samples values"]
 
 
 def _at_most(samples: np.ndarray, most: int) -> np.ndarray:
-    return samples[:: math.ceil(len(samples) / most)]
+    return samples[spread(len(samples), most)]
 
 
 def _distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@ from typing import Self
 
 import jax
 import numpy as np
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 
 from .._errors import InputError
 from .._types import AnyArray, ArrayT, Numbers
@@ -21,13 +21,14 @@ class Constraints:
     - `conserve_mean`: the mean, by the quadrature of the grid or the mesh.
     - `dirichlet`: the values at both ends of each closed axis. They stay as they start, or, if
       there are `values` (one per channel, in the data's units), are set to those.
-    - `steady`: the channels whose mean is kept because the training data keeps it.
+    - `steady`: the means that are kept because the training data keeps them. Each is a channel,
+      and the least and the greatest mean for which that holds, in the data's units.
     """
 
     conserve_mean: bool = False
     dirichlet: bool = False
     values: tuple[float, ...] | None = None
-    steady: tuple[int, ...] = dataclasses.field(default=(), repr=False)
+    steady: tuple[tuple[int, float, float], ...] = dataclasses.field(default=(), repr=False)
 
     @classmethod
     def of(
@@ -48,6 +49,11 @@ class Constraints:
         values = values.astype(complex if space.complex else float).view(float)
         return cls(bool(conserve_mean), True, tuple(values.tolist()))
 
+    def for_changes(self) -> Self:
+        """Those that the difference between two of a step's results meets, from a start of zero."""
+        steady = tuple((channel, -np.inf, np.inf) for channel, _, _ in self.steady)
+        return dataclasses.replace(self, values=None, steady=steady)
+
     def pin(
         self, new: ArrayT, old: AnyArray, grid: Domain, scaling: Scaling | None = None
     ) -> ArrayT:
@@ -66,27 +72,32 @@ class Constraints:
         old: ArrayT,
         grid: Domain,
         scaling: Scaling,
-        masked: bool = False,
         node_weights: AnyArray | None = None,
     ) -> ArrayT:
         """The nearest field in L² to `new` that may follow `old`. Both are standardised.
 
-        If they are `masked`, the mean is that over the places where `old` is not NaN. Meshes
-        bring `node_weights`, with a row for each sample.
+        The mean is that over the places where `old` is not NaN. Meshes bring `node_weights`, with
+        a row for each sample.
         """
         new = self.pin(new, old, grid, scaling)
         if not (self.conserve_mean or self.steady):
             return new
         free = ~boundary(grid) if self.dirichlet else np.ones((*grid.shape, 1), bool)
-        free, weights = _aligned(free, new), _aligned(grid.weights[..., None], new)
-        axes, change, xp = tuple(range(-1 - grid.ndim, -1)), new - old, new.__array_namespace__()
-        if node_weights is not None:
-            weights = xp.where(xp.isnan(node_weights), 0, node_weights)[..., None].astype(new.dtype)
-        if masked:
-            free, change = (xp.where(xp.isnan(old), 0, u) for u in (free, change))
-        total = lambda u: (u * weights).sum(axes, keepdims=True)
-        is_kept = self.conserve_mean | np.isin(np.arange(new.shape[-1]), self.steady)
-        return new - total(change) / total(free) * free * _aligned(is_kept, new)
+        xp, axes = new.__array_namespace__(), tuple(range(-1 - grid.ndim, -1))
+        mean = lambda u: xp.expand_dims(mean_of(u, grid, node_weights), axes)
+        free = _aligned(free, new)
+        correction = mean(new - old) / mean(xp.where(xp.isnan(old), np.nan, free)) * free
+        if self.conserve_mean:
+            return new - correction
+        least, most = (_aligned(limit, new) for limit in self._steady_means(scaling))
+        return new - xp.where((least <= mean(old)) & (mean(old) <= most), correction, 0)
+
+    def _steady_means(self, scaling: Scaling) -> Float[np.ndarray, "2 channels"]:
+        """Standardised, and with an empty range for the other channels."""
+        limits = np.full((2, len(scaling.mean)), np.nan)
+        for channel, least, most in self.steady:
+            limits[:, channel] = least, most
+        return (limits - np.array([scaling.mean])) / np.array([scaling.deviation])
 
     def check(
         self,
@@ -104,7 +115,7 @@ class Constraints:
             if np.any(size(moved) > allowed):
                 what = "change in time" if self.values is None else f"are not {self.values}"
                 raise InputError(f"The data's boundary values {what}; leave out `dirichlet`.")
-        if self.conserve_mean and np.any(size(drift(new, old, grid, node_weights)) > allowed):
+        if self.conserve_mean and np.any(size(mean_of(new - old, grid, node_weights)) > allowed):
             where = f"the {grid} grid. Check the grid's layout"
             if node_weights is not None:
                 where = "its meshes. Check their cells or weights"
@@ -113,12 +124,15 @@ class Constraints:
             )
 
 
-def drift(
-    new: np.ndarray, old: np.ndarray, grid: Domain, node_weights: np.ndarray | None
-) -> np.ndarray:
-    """The change in each channel's mean, at every point of the domain."""
-    identity = Scaling.identity(new.shape[-1])
-    return new - Constraints(True).project(new, old, grid, identity, True, node_weights)
+def mean_of(u: ArrayT, grid: Domain, node_weights: AnyArray | None) -> ArrayT:
+    """Each channel's mean by the quadrature, over the places where it is not NaN."""
+    xp, axes = u.__array_namespace__(), tuple(range(-1 - grid.ndim, -1))
+    weights = _aligned(grid.weights[..., None], u)
+    if node_weights is not None:
+        weights = node_weights[..., None].astype(u.dtype)
+    is_outside = xp.isnan(u) | xp.isnan(weights)
+    u, weights = xp.where(is_outside, 0, u), xp.where(is_outside, 0, weights)
+    return (u * weights).sum(axes) / weights.sum(axes)
 
 
 def boundary(grid: Domain) -> Bool[np.ndarray, "*grid 1"]:

@@ -15,7 +15,7 @@ from ._build import Records, as_pairs, examples
 from ._matching import matched
 from ._scatter import Scatter, given_for
 from ._stepper import Stepper
-from ._windows import Windows
+from ._windows import Split, Windows
 
 # The most steps, and values of their frames, that the errors are learned from.
 _LEARNED = 2**16, 2**24
@@ -26,18 +26,18 @@ _FOR_MATCHING = 0.1
 def with_scatter(
     model: Stepper,
     data: Records,
-    training: Windows,
-    held_out: Windows,
+    split: Split,
     members: int,
     options: Options,
 ) -> tuple[Stepper, np.ndarray]:
     """The model with a `Scatter`, and its spread over its error at each held-out lead time."""
     keys, grid = options.keys(2), data.space.grid
+    training = split.training.windows(model.history, 1)
     given, errors = step_errors(model, data, training.few(data.x, *_LEARNED))
     options = options.with_key(keys[0]).sparing(_FOR_MATCHING * (options.budget.seconds or 0))
     law = diffusion.fit(as_pairs(given, errors, grid), "spectral", **vars(options)).model
     model = dataclasses.replace(model, scatter=Scatter(law, jnp.ones(1), jnp.zeros(()), members))
-    return matched(model, data, held_out, keys[1])
+    return matched(model, data, split, keys[1])
 
 
 def step_errors(model: Stepper, data: Records, windows: Windows) -> tuple[np.ndarray, np.ndarray]:
@@ -57,8 +57,7 @@ def _given_and_errors(
     features, truth, unknown = rows
     rate = model.network.batch(features, grid, grid)
     errors = truth - rate if unknown is None else jnp.where(unknown, jnp.nan, truth - rate)
-    unchanged = dataclasses.replace(model.constraints, values=None)
-    errors = unchanged.project(errors, 0 * errors, grid, model.scaling, unknown is not None)
+    errors = model.constraints.for_changes().project(errors, 0 * errors, grid, model.scaling)
     if unknown is not None:
         errors = jax.vmap(lambda u: fill_gaps(u, grid))(errors)
     return given_for(features, rate), errors

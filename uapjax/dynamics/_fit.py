@@ -95,6 +95,8 @@ def fit(
     constraints = Constraints.of(conserve_mean, dirichlet, survey.data.space)
     if trained is not None and constraints == Constraints():
         constraints = dataclasses.replace(trained.constraints, steady=())
+        if conserve_mean is not None:
+            constraints = dataclasses.replace(constraints, conserve_mean=bool(conserve_mean))
     finds_means = conserve_mean is None and not constraints.conserve_mean
     plan = Plan(start, int(history), unroll, constraints, finds_means, groups, members, calibration)
     with settings.kept() as kept:

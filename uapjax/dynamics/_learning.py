@@ -62,10 +62,10 @@ def learned(survey: Survey, plan: Plan, options: Options) -> Fit[Stepper, float]
         model = calibrated(model, data, split.calibration)
         notes.append(str(model.bands))
     if plan.members is not None:
-        steps, rest = split.training.windows(plan.history, 1), options.after(first, "ensemble")
-        model, ratios = with_scatter(model, data, steps, split.held_out, plan.members, rest)
+        rest = options.after(first, "ensemble")
+        model, ratios = with_scatter(model, data, split, plan.members, rest)
         span = f"{ratios.min():.2f} to {ratios.max():.2f}"
-        notes.append(f"ensembles: spread over error {span} by lead time, on held-out rollouts")
+        notes.append(f"ensembles: spread over error {span} by lead time, where it was tuned")
         figures["spread_over_error"] = float(np.exp(np.log(ratios).mean()))
     return dataclasses.replace(
         result, model=model, seconds=options.elapsed, notes=notes, figures=figures
@@ -153,14 +153,22 @@ def _trained(
     return dataclasses.replace(
         result,
         model=model,
-        notes=[*_means_kept(model), *stabiliser.notes(result), *validate.by_quantity(model)],
+        notes=[*_means_kept(model, plan), *stabiliser.notes(result), *validate.by_quantity(model)],
         measure=f"validation error over {validate.horizon} time steps:",
         figures={"horizon": validate.horizon, "unroll": unroll, "noise": 0.0, **result.figures},
     )
 
 
-def _means_kept(model: Stepper) -> list[str]:
-    if not (steady := model.constraints.steady):
-        return []
-    which = "" if len(steady) == model.space.channels else f" of channels {list(steady)}"
-    return [f"the data conserves the mean{which}, so the model does too"]
+def _means_kept(model: Stepper, plan: Plan) -> list[str]:
+    """What to say of the means that the data conserves, and of those that it no longer does."""
+    channels = lambda stepper: [channel for channel, _, _ in stepper.constraints.steady]
+    kept, notes = channels(model), []
+    if kept:
+        which = "" if len(kept) == model.space.channels else f" of channels {kept}"
+        notes.append(f"the data conserves the mean{which}, so the model does too")
+    if plan.finds_means and isinstance(plan.model, Stepper) and set(channels(plan.model)) - {*kept}:
+        notes.append(
+            "the model no longer conserves a mean, since this data does not; to keep it, use "
+            "--conserve-mean (`conserve_mean=True` in Python)"
+        )
+    return notes

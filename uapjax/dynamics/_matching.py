@@ -12,10 +12,12 @@ from ._errors import ensemble_scores
 from ._evaluate import cases, pooled
 from ._rollout import scheduled
 from ._stepper import Stepper
-from ._windows import Windows
+from ._windows import Split, Windows
 
 # The most held-out windows, and values, on which the spread is matched; with so many members.
 _MATCHED, _MEMBERS = (256, 2**19), 4
+# Fewer may be easy by chance. Errors are then taken to be no smaller than on training windows.
+_ENOUGH = 32
 # How often the settings are corrected, and how near to 1 every ratio has to come.
 _CORRECTIONS, _NEAR = 3, 0.04
 # The settings are the logarithms of the first inflation and of the last, and the memory.
@@ -28,17 +30,22 @@ Settings = Float[np.ndarray, "3"]
 
 
 def matched(
-    model: Stepper, data: Records, held_out: Windows, key: PRNGKeyArray
+    model: Stepper, data: Records, split: Split, key: PRNGKeyArray
 ) -> tuple[Stepper, np.ndarray]:
-    """With the spread over the error, at each lead time of each quantity that moves.
+    """With the spread over the error, at each lead time of each quantity; 1 if it never moves.
 
     Errors on training data are smaller than on new data, and those of one step and the next are
     alike. The settings that make up for this are found by the Gauss-Newton method.
     """
-    windows, leads = held_out.few(data.x, *_MATCHED), held_out.length - model.history
+    leads, sets = split.held_out.length - model.history, [split.held_out]
+    training = split.training.windows(model.history, leads)
+    if len(split.held_out) < _ENOUGH and len(training):
+        sets.append(training)
 
     def misses(settings: Settings) -> np.ndarray:
-        return np.log(_spread_over_error(_with(model, settings, leads), data, windows, key))
+        trial = _with(model, settings, leads)
+        ratios = [_spread_over_error(trial, data, own.few(data.x, *_MATCHED), key) for own in sets]
+        return np.log(np.nan_to_num(np.fmin.reduce(ratios), nan=1.0))
 
     settings, slopes = np.zeros(3), None
     found = misses(settings)
@@ -82,5 +89,5 @@ def _spread_over_error(
         weights = model.node_weights(model.drive(start.conditions, data.space.grid))
         with np.errstate(over="ignore", invalid="ignore"):
             parts.append(ensemble_scores(drawn, truth, data.space, weights))
-    scores = [own for by_step in pooled(parts).values() for own in by_step if own.spread]
-    return np.array([own.spread_over_error for own in scores] or [1.0])
+    scores = [own for by_step in pooled(parts).values() for own in by_step]
+    return np.array([own.spread_over_error if own.spread else np.nan for own in scores])

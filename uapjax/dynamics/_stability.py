@@ -139,10 +139,9 @@ def with_noise(size: float, model: Stepper, batch: Window, key: PRNGKeyArray) ->
     deviations = size * np.array(model.increments.deviation, given.dtype, ndmin=given.ndim)
     noise = deviations * jax.random.normal(key, given.shape, given.dtype)
     space, weights = model.space, model.node_weights(batch.drive)
-    has_nan = space.masked or space.gaps or bool(space.mesh)
     # A step keeps the constrained values that it is given, so those must stay right.
     noisy = [
-        model.constraints.project(u + extra, u, space.grid, model.scaling, has_nan, weights)
+        model.constraints.project(u + extra, u, space.grid, model.scaling, weights)
         for u, extra in zip(jnp.unstack(given, axis=1), jnp.unstack(noise, axis=1), strict=True)
     ]
     return batch._replace(frames=jnp.concat([jnp.stack(noisy, axis=1), truth], axis=1))

@@ -187,8 +187,7 @@ class Stepper(eqx.Module):
 
         With a key for each sample, they are drawn.
         """
-        weights, has_nan = self.node_weights(drive), self.space.masked or bool(self.space.mesh)
-        scatter = None if keys is None else self.scatter
+        weights, scatter = self.node_weights(drive), None if keys is None else self.scatter
 
         def advance(state: tuple) -> tuple:
             taken, noise, *past = state
@@ -201,7 +200,7 @@ class Stepper(eqx.Module):
                 noise = scatter.noise(keys, step + 1, noise)
             change = self.increments.decode(rate.astype(frames.dtype))
             new = past[-1] + change * self._span(now, -1, change)
-            new = self.constraints.project(new, past[-1], grid, self.scaling, has_nan, weights)
+            new = self.constraints.project(new, past[-1], grid, self.scaling, weights)
             return (taken + 1, noise, *past[1:], new)
 
         # The count is an array of floats, for which `iterate` need not trace a step twice.
@@ -287,8 +286,7 @@ class Stepper(eqx.Module):
             self.parameters and f"parameters: {listed(self.parameters)}",
             self.forcing and f"forcing: {listed(self.forcing)}",
             self.constraints.conserve_mean and "conserves the mean",
-            self.constraints.steady
-            and f"keeps the mean of channels {list(self.constraints.steady)}",
+            self.constraints.steady and "conserves the means that its training data did",
             self.constraints.dirichlet and f"boundary values {self.constraints.values or 'kept'}",
             self.scatter and "draws ensembles",
             self.bands and "has error bands",

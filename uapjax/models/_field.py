@@ -14,8 +14,9 @@ from ._packed import as_plain
 from ._preset import preset
 from ._spectral import spectral_operator
 
-# Targets are rough if they need more than so many points to keep all but this share on each axis.
-_ROUGH_POINTS, _LOST = 2048, 0.02
+# Targets are rough if they need more than so many points, by dimension, to keep all but this share
+# of their variation on each axis.
+_ROUGH_POINTS, _LOST = {2: 2048, 3: 16**3}, 0.02
 _SAMPLES = 32
 
 
@@ -31,7 +32,7 @@ def field_network(data: Pairs) -> str:
     if not (are_fields and grid.ndim > 1 and has_levels(grid) and wraps[0] == wraps[1]):
         return "spectral"
     needed = hidden_grids(plain, _LOST)[0][0] or grid
-    return "multilevel" if needed.size > _ROUGH_POINTS else "spectral"
+    return "multilevel" if needed.size > _ROUGH_POINTS[grid.ndim] else "spectral"
 
 
 @preset(on_fields=True)

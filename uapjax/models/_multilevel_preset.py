@@ -25,6 +25,8 @@ from ._spectral import conditioning_for, grid_and_modes, modes_held
 _COPIES = 2
 # Levels are added until one has at most so many points, by dimension, or an axis is too short.
 _COARSEST, _SHORTEST = {1: 64, 2: 24**2, 3: 12**3}, 4
+# Training cannot move to a finer hidden grid, so this one may lose only a share of the usual.
+_STRICTER = 1 / 4
 # The most whole waves on each axis of a level, by dimension.
 _WAVES = {1: 32, 2: 16, 3: 8}
 # The first level's width for a run of so many steps. It doubles for sixteen times as many.
@@ -64,7 +66,7 @@ def multilevel_operator(
         depth = _LONG_DEPTH if (steps or 0) > _LONG_STEPS else _DEPTH
     require_positive(width=width, depth=depth)
 
-    hidden, grids = _grids(hidden_grids(data, tolerance_for(steps))[0][0] or grid)
+    hidden, grids = _grids(hidden_grids(data, tolerance_for(steps) * _STRICTER)[0][0] or grid)
     widths = [max(width, min(width * 2**i, _WIDEST)) for i in range(len(grids))]
     depths = [max(1, depth // 2), *[1] * (len(grids) - 2), depth - depth // 2]
     copies = (1 + _COPIES) * varying
