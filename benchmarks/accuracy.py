@@ -6,7 +6,8 @@ our runs of fixed lengths. Errors are on test data, and are medians over the see
 
 Each run is kept in `accuracy.json` in the output folder and is not made again, so the suite can be
 run in parts: see `python -m benchmarks.accuracy --help`. If the peers have an environment of their
-own, name its Python in the variable UAPJAX_PEERS.
+own, name its Python in the variable UAPJAX_PEERS. Install the_well there with `--no-deps`, since
+its benchmark extra pins an old neuraloperator; it also needs einops, h5py, PyYAML and timm.
 """
 
 import argparse
@@ -52,7 +53,7 @@ PEERS = [
     (_U_NET | {"width": 8, "rate": 4e-3}, {"width": 16, "rate": 2e-3, "batch": 4}),
     (_CONVNEXT | {"width": 8, "rate": 8e-3}, {"width": 16, "rate": 4e-3, "batch": 4}),
 ]
-_ON_CURVES = {"modes": 32, "mlp": False, "batch": 8, "stride": 8, "levels": 7}
+_ON_CURVES = {"modes": 32, "mlp": False, "batch": 8, "stride": 8, "levels": 5}
 SHORT, LONG, BUDGETS = 60, 600, (10, 20, 30, 60, 600)
 
 
@@ -97,7 +98,8 @@ class Ledger:
 
 def best_peers(ledger: Ledger, plan: Plan) -> dict[int, tuple[str, Result]]:
     """By budget, the best kind on validation data, and its result."""
-    ranked = sorted(PEERS, key=lambda peer: ledger.run(peer[0], SHORT).validation)
+    peers = PEERS if ledger.problem.axes > 1 else PEERS[:-1]  # The Well's network takes no curves
+    ranked = sorted(peers, key=lambda peer: ledger.run(peer[0], SHORT).validation)
     chosen = {SHORT: ranked[0][0]}
     if finalists := [short | changes for short, changes in ranked[: plan.finalists]]:
         chosen[LONG] = min(finalists, key=lambda settings: ledger.run(settings, LONG).validation)
