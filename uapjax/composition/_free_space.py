@@ -65,18 +65,19 @@ class Molecule:
             )
         distance = metric or (lambda a, b: float(np.linalg.norm(np.subtract(a, b))))
         points = [*self.points, 0.0 if base is None else base]
-        return _transport_cost(
-            points, np.r_[self.weights, -np.asarray(self.weights).sum()], distance
-        )
+        return _transport_cost(points, self._masses(), distance)
+
+    def _masses(self) -> np.ndarray:
+        """The weights, and then the base point's, which balances them."""
+        weights = np.asarray(self.weights, float)
+        return np.append(weights, -weights.sum())
 
     def _norm_on_the_line(self) -> float:
         """The L¹ norm of `eta`, in float64: the mass that must cross each gap, times its length."""
-        places, masses = (
-            np.r_[self.points, 0.0],
-            np.r_[self.weights, -np.asarray(self.weights).sum()],
-        )
+        places = np.array([*self.points, 0.0], float)
         order = np.argsort(places)
-        return float(np.abs(np.cumsum(masses[order]))[:-1] @ np.diff(places[order]))
+        crossing, gaps = np.cumsum(self._masses()[order]), np.diff(places[order])
+        return float(np.abs(crossing[:-1]) @ gaps)
 
     def barycentre(self) -> ArrayLike | Callable:
         """ρ(Σ αᵢ δ(xᵢ)) = Σ αᵢ xᵢ, for points that are arrays or functions."""

@@ -76,7 +76,8 @@ def continued(model: Stepper, data: Records, training: Windows, fresh: Stepper) 
 def _adapted(old: Known, new: Known) -> Known:
     deviations = old.scaling.deviation
     if old.scaling.scales == new.scaling.scales:
-        spreads = np.hypot(new.scaling.deviation, np.subtract(new.scaling.mean, old.scaling.mean))
+        shifts = np.array(new.scaling.mean) - np.array(old.scaling.mean)
+        spreads = np.hypot(new.scaling.deviation, shifts)
         deviations = tuple(np.where(deviations, deviations, spreads).tolist())
     elif not all(deviations):
         return new

@@ -45,7 +45,9 @@ def matched(
     def misses(settings: Settings) -> np.ndarray:
         trial = _with(model, settings, leads)
         ratios = [_spread_over_error(trial, data, own.few(data.x, *_MATCHED), key) for own in sets]
-        return np.log(np.nan_to_num(np.fmin.reduce(ratios), nan=1.0))
+        least: np.ndarray = np.fmin.reduce(ratios)
+        least[np.isnan(least)] = 1
+        return np.log(least)
 
     settings, slopes = np.zeros(3), None
     found = misses(settings)

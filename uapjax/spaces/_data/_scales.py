@@ -1,5 +1,7 @@
 """Which scales a quantity could be fitted on, and their reference values."""
 
+import math
+
 import numpy as np
 from jaxtyping import Float
 
@@ -46,9 +48,10 @@ def candidate_scales(samples: Samples, space: Space[Domain]) -> list[Scales]:
     if logarithmic.any():
         logarithmic &= _one_sign(samples, space) & (not space.complex)
     signed = "size" if grid.ndim else "asinh"
-    options = [np.where(logarithmic, "log", np.where(by_size, signed, "linear"))]
+    without_logs: np.ndarray = np.where(by_size, signed, "linear")
+    options: list[np.ndarray] = [np.where(logarithmic, "log", without_logs)]
     if grid.ndim:
-        options.append(np.where(by_size, signed, "linear"))
+        options.append(without_logs)
     if grid.axes:  # zeros, as on a boundary, are all that keeps these from a logarithm
         unsigned = np.array([not ((u < 0).any() and (u > 0).any()) for u in channels])
         options.append(np.where(by_value & unsigned & ~logarithmic, "asinh", options[0]))
@@ -104,5 +107,6 @@ def _scale(kind: str, u: np.ndarray, grid: Domain) -> Scale:
     if kind == "linear" or not magnitudes.size:
         return Scale()
     if kind == "log":
-        return Scale(kind, float(np.sign(np.nanmax(u)) * np.median(magnitudes)))
+        largest, typical = float(np.nanmax(u)), float(np.median(magnitudes))
+        return Scale(kind, math.copysign(typical, largest))
     return Scale(kind, float(np.quantile(magnitudes, 0.05)))

@@ -83,5 +83,6 @@ def _within(z: Points, windows: Int[np.ndarray, "windows width"]) -> Edges:
         source = np.where(closer, newest[:, None], source)
         newest = nearest.argmin(axis=1)
         start, end = windows[each, source[each, newest]], windows[each, newest]
-        edges.append((start, end, np.sqrt(np.maximum(nearest[each, newest], 0))))
+        squares: np.ndarray = nearest[each, newest].clip(0)
+        edges.append((start, end, np.sqrt(squares)))
     return Edges(*map(np.concatenate, zip(*edges, strict=True)))
