@@ -83,6 +83,6 @@ def _within(z: Points, windows: Int[np.ndarray, "windows width"]) -> Edges:
         source = np.where(closer, newest[:, None], source)
         newest = nearest.argmin(axis=1)
         start, end = windows[each, source[each, newest]], windows[each, newest]
-        squares: np.ndarray = nearest[each, newest].clip(0)
-        edges.append((start, end, np.sqrt(squares)))
+        shortest: np.ndarray = nearest[each, newest].clip(0)
+        edges.append((start, end, np.sqrt(shortest)))
     return Edges(*map(np.concatenate, zip(*edges, strict=True)))
