@@ -1,6 +1,8 @@
 """The one task interface, and what any network or part must do in it."""
 
 import functools
+import time
+import types
 
 import equinox as eqx
 import jax
@@ -11,6 +13,7 @@ import pytest
 
 import uapjax as ux
 from uapjax import models, neurons, training
+from uapjax.training._loop._blocks import Runner
 
 KEY = jax.random.key(0)
 
@@ -130,3 +133,21 @@ def test_a_faulty_task_is_refused_before_it_trains(wrong, message, unchecked):
     parts = {"objective": lambda w, x: (x @ w) ** 2, "validate": lambda w: 1.0, "baseline": 1.0}
     with pytest.raises(ux.InputError, match=message):
         training.train(training.Task(jax.numpy.ones(3), np.ones((8, 3)), **parts | wrong))
+
+
+def test_a_timed_run_skips_validations_that_it_cannot_afford(monkeypatch):
+    """On a clock where a step takes a second, and a validation five."""
+    clock = types.SimpleNamespace(now=0.0)
+    monkeypatch.setattr(time, "monotonic", lambda: clock.now)
+
+    def after(seconds):
+        clock.now += seconds
+        return 1.0
+
+    monkeypatch.setattr(Runner, "advance", lambda self, block, shares, done: after(len(shares)))
+    task = ux.training.Task(
+        jnp.ones(1), np.ones(4), lambda model, x: x * model[0] ** 2, lambda model: after(5), 2.0
+    )
+    options = ux.training.Options(seconds=100, checkpoints=None)
+    shares = [record.progress for record in ux.training.train(task, options).history]
+    assert shares == pytest.approx([0.1, 0.8, 1.0], abs=0.01)  # at 0.6 it had trained 39 s more

@@ -19,6 +19,9 @@ from ._keys import needs_keys, with_key_for_each_sample
 from ._optimiser import left_to_caller, renewals, renewed
 from ._step import Objective, State, start, step
 
+# At this level a step compiles a quarter sooner, and runs as fast: its time is in matrix products.
+_ON_A_CPU = {"xla_backend_optimization_level": 1}
+
 Augment = Callable[[PyTree, PyTree, PRNGKeyArray], PyTree]
 
 
@@ -102,7 +105,9 @@ class Runner:
 
     def compile(self, lowered: Programs[jax.stages.Lowered]) -> None:
         """Do this before `advance`. Unlike `lower`, it may be left to another thread."""
-        self.compiled = Programs(lowered.steps.compile(), lowered.renew and lowered.renew.compile())
+        is_usual = not (self.queued or jax.config.read("jax_disable_most_optimizations"))
+        steps = lowered.steps.compile(_ON_A_CPU if is_usual else None)
+        self.compiled = Programs(steps, lowered.renew and lowered.renew.compile())
 
     def advance(self, block: Block, shares: np.ndarray, done: int) -> float:
         """Take a step at each of these shares of the budget, and return their mean loss."""

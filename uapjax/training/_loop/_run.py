@@ -34,6 +34,8 @@ _EARLY_STOP_FRACTION = 0.4
 _LAST_REFINED = 0.8
 # A timed run moves to a finer stage only with this many times the compilation's seconds left.
 _WORTH_COMPILING = 5
+# It validates again only after training for this many times as long as that takes.
+_WORTH_VALIDATING = 8
 # A loss has levelled off when it keeps this share of itself from one validation to the next.
 _LEVEL = 0.8
 # A model with this many times the baseline's error replaces none from an earlier lesson.
@@ -126,7 +128,7 @@ class Run:
         for at.check in range(at.check, len(_CHECKS)):  # noqa: B020
             if not self.until(check := _CHECKS[at.check], signals):
                 return "diverged"
-            if at.steps == self.validated_steps():
+            if at.steps == self.validated_steps() or self.is_too_soon(check, task):
                 continue
             checked = time.monotonic()
             current, error = validated(self.stages[at.stage].model, self.runner.state)
@@ -148,6 +150,16 @@ class Run:
             message = f"The batches ran out after {at.steps} steps; pass an iterable that restarts."
             warnings.warn(message, stacklevel=2)
         return "finished"
+
+    def is_too_soon(self, check: float, task: Task) -> bool:
+        """Whether a timed run has trained too little since its last validation to pay for more."""
+        is_needed = check == 1 or (
+            task.curriculum and _EARLY_STOP_FRACTION <= check <= _LAST_REFINED
+        )
+        if self.budget.steps or is_needed or not self.at.history:
+            return False
+        trained = agreed(self.at.seconds - self.at.history[-1].seconds)[0] - self.pace.reserve
+        return bool(trained < _WORTH_VALIDATING * self.pace.reserve)
 
     def until(self, share: float, signals: list[int]) -> bool:
         """Train up to a share of the budget. False if the loss stops being finite."""
