@@ -21,6 +21,8 @@ U_NETS = [
     {"kind": "U-Net", "width": 12, "levels": 3, "batch": 2, "rate": 4e-3},
 ]
 _CORRELATION, _STARTS_EVERY = 0.8, 4
+# The spectrum is compared in the shells that hold this share of the enstrophy, and in all.
+_SHARE = 0.99
 
 
 def files_in(out: Path) -> list[Path]:
@@ -60,9 +62,9 @@ def spectrum(u: np.ndarray) -> np.ndarray:
     ]
 
 
-def spectrum_error(u: np.ndarray, truth: np.ndarray) -> float:
-    """The worst relative error in any shell."""
-    return float(np.abs(spectrum(u) / spectrum(truth) - 1).max())
+def spectrum_errors(u: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """The relative error in each shell."""
+    return np.abs(spectrum(u) / spectrum(truth) - 1)
 
 
 def u_net(files: list[Path], settings: dict, seconds: float) -> list[float]:
@@ -87,10 +89,12 @@ def rows(options: Options) -> Iterator[Row]:
     truth, future = np.load(files[-1])["x"], model.rollout(starts[:4], LONG, extrapolate=True)
     peaks = float(np.abs(future).max()), {"solver": float(np.abs(truth).max())}
     yield Row("Kolmogorov: largest value", "max abs w", *peaks, f"4 rollouts of {LONG} steps")
-    error, noise = (
-        spectrum_error(future[:, LONG // 2 :], truth),
-        spectrum_error(*np.split(truth, 2)),
+    errors, noise = (
+        spectrum_errors(future[:, LONG // 2 :], truth),
+        spectrum_errors(*np.split(truth, 2)),
     )
-    halves = {"half of the solver's runs against the others": noise}
-    note = f"in all shells, over the last {LONG // 2} steps"
-    yield Row("Kolmogorov: spectrum", "worst relative error", error, halves, note)
+    totals = np.cumsum(spectrum(truth))
+    for shells in (1 + int(np.searchsorted(totals, _SHARE * totals[-1])), len(totals)):
+        halves = {"half of the solver's runs against the others": float(noise[:shells].max())}
+        name, note = f"Kolmogorov: spectrum in {shells} shells", f"the last {LONG // 2} steps"
+        yield Row(name, "worst relative error", float(errors[:shells].max()), halves, note)
