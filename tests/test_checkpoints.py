@@ -144,7 +144,8 @@ def test_a_coarse_hidden_grid_gives_way_and_a_resumed_run_follows(rng, key, tmp_
     """The identity on curves with 2% of their size beyond what 64 points can hold."""
     t = 2 * np.pi * np.arange(256) / 256
     x = np.float32(rng.normal(size=(100, 3)) @ [np.cos(t), np.sin(t), 0.025 * np.cos(36 * t)])
-    data, options = ux.Pairs(x, x, "periodic"), {"model": "spectral", "steps": 700}
+    narrow = functools.partial(ux.models.spectral_operator, width=16, depth=1)
+    data, options = ux.Pairs(x, x, "periodic"), {"model": narrow, "steps": 700}
     first = jax.eval_shape(lambda: ux.models.spectral_operator(data, tolerance=0.025, key=key))
     result = ux.fit(data, **options)
     assert first.network.hidden == ux.Grid(64, layout="periodic") != result.model.network.hidden

@@ -38,7 +38,8 @@ def test_presets_map_a_curve_with_gaps_to_a_surface_with_gaps(name, heat, rng):
         x, y = (np.where(rng.random(u.shape) < missing, np.nan, u) for u in (x, y))
         return ux.Pairs(x, y, "closed,periodic", gaps=True)
 
-    model, test = ux.fit(pairs(0, 0.1), name, steps=800).model, pairs(1, 0)
+    preset = functools.partial(ux.models.PRESETS[name], width=32)
+    model, test = ux.fit(pairs(0, 0.1), preset, steps=800).model, pairs(1, 0)
     assert ux.evaluate(model, test).relative_l2 < 0.2
     at_points = model(test.x[0], onto=test.codomain.grid.points[2])
     np.testing.assert_allclose(at_points, model.predict(test.x[:1])[0, 2], atol=1e-3)

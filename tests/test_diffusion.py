@@ -176,7 +176,7 @@ def test_the_command_line(run, rng):
     np.savez("a.npz", x=x, y=x[:, 0])
     np.save("seen.npy", np.where(rng.random(x[:3].shape) < 0.5, x[:3], np.nan))
     assert "2 channels" in run(
-        "fit a.npz --out m.uap --generative --input-channels first --steps 20"
+        "fit a.npz --out m.uap --generative --input-channels first --steps 20 --width 8 --depth 1"
     )
     assert "(7, 2, 9, 9)" in run("sample m.uap --count 7 --resolution 9 --out s.npy")
     run("sample m.uap --count 2 --observed seen.npy --out s.npy")

@@ -48,6 +48,7 @@ def finer():
     return problem(8, 150, 1)
 
 
+@pytest.mark.optimised
 def test_modes_decay_at_their_rates_on_other_meshes(model, finer):
     meshes, x, kappa = finer
     future = model.rollout([u[0] for u in x], 4, kappa, geometry=meshes)

@@ -38,6 +38,7 @@ def model():
     return ux.fit(data, SMALL, steps=600, calibration=0.1).model
 
 
+@pytest.mark.optimised
 def test_refining_a_mesh_changes_neither_a_field_nor_an_integral(model, tmp_path):
     ux.save(tmp_path / "m.uap", model)
     model, errors = ux.load(tmp_path / "m.uap"), []
@@ -72,7 +73,7 @@ def test_the_gradient_in_the_nodes_is_that_of_the_integral(model):
 
 
 def test_bands_hold_on_new_meshes(model, rng):
-    x, y = problem(50, rng)
+    x, y = problem(400, rng)
     lower, upper = model.predict_bands(x, 0.8)
     assert np.mean(np.all((lower["u"] <= y["u"]) & (y["u"] <= upper["u"]), axis=1)) > 0.6
 
@@ -162,6 +163,7 @@ def test_options_concern_what_is_beside_the_mesh(rng):
         ux.fit(at_points, symmetries=["flip:0"])
 
 
+@pytest.mark.optimised
 def test_boundary_values_give_the_interior_at_any_points(rng):
     def samples(count, nodes, queries):
         """Harmonic functions on the unit disc."""
@@ -222,6 +224,7 @@ def test_drawn_nodes_integrate_as_the_mesh_does(rng):
     assert drawn.y.shape == (8, 4096) and np.ptp(integrals) > 0
 
 
+@pytest.mark.optimised
 def test_training_on_drawn_nodes_serves_whole_meshes(rng):
     t = np.float32(np.linspace(0, 1, 9000) ** 2)
     c = np.float32(rng.uniform(1, 2, (24, 1)))

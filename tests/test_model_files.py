@@ -297,5 +297,5 @@ def test_a_class_may_gain_a_field_with_a_default(tmp_path):
 
 
 def test_an_unknown_field_is_not_dropped(tmp_path):
-    with pytest.raises(ux.InputError, match="no 'novel'; upgrade"):
+    with pytest.raises(ux.InputError, match="'novel', which this version does not know; upgrade"):
         ux.load(forged(tmp_path / "m.uap", lambda structure: structure["fields"].update(novel=1)))

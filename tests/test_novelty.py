@@ -189,7 +189,8 @@ def test_a_stepper_refuses_other_units_another_time_step_and_a_blow_up(run):
         model.rollout(x[:, 0] + 273.15, 2)
     with pytest.raises(ux.InputError, match="units"):
         ux.dynamics.evaluate(model, 1000 * x)
-    drifting = dataclasses.replace(model, increments=ux.spaces.Scaling((5.0,), (0.0,)))
+    increments, free = ux.spaces.Scaling((5.0,), (0.0,)), ux.dynamics.Constraints()
+    drifting = dataclasses.replace(model, increments=increments, constraints=free)
     with pytest.raises(ux.InputError, match=r"sample \d blows up"):
         drifting.rollout(x[:4, 0], 40)
     assert drifting.rollout(x[:4, 0], 40, extrapolate=True).min() > 0

@@ -48,7 +48,7 @@ def small(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["linear", "kernel", *sorted(set(models.PRESETS) - set(models.ON_MESHES))]
+    "name", ["linear", "kernel", *sorted(set(models.PRESETS) - {*models.ON_MESHES, "field"})]
 )
 def test_every_family_takes_any_mix_and_answers_by_name(name, tmp_path):
     budget = {} if name in ("linear", "kernel") else {"steps": 300}

@@ -180,7 +180,7 @@ def test_statistics_survive_cancellation(rng):
         ({"steps": 5, "seconds": 5}, "not both"),
         ({"steps": 0}, "positive"),
         ({"seconds": float("nan")}, "positive"),
-        ({"model": "unet"}, "kernel, spectral"),
+        ({"model": "unet"}, "kernel, field, spectral"),
         ({"validation": 1.5}, "share"),
     ],
 )
