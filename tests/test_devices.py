@@ -14,6 +14,7 @@ import pytest
 
 import uapjax as ux
 from uapjax import training
+from uapjax._host import on_devices
 
 small = functools.partial(ux.models.spectral_operator, width=8, depth=1, modes=5)
 
@@ -106,3 +107,9 @@ def test_an_ensemble_and_a_sweep_by_vmap(heat, key):
     together = jax.vmap(train)(keys, rates)
     member = jax.tree.map(lambda a: a[1], together)
     assert eqx.tree_equal(member, train(keys[1], rates[1]), atol=1e-5)
+
+
+@pytest.mark.parametrize("count", [1, 3, 10, 23])
+def test_chunks_side_by_side_keep_their_order_and_float64(count, x64):
+    x = 1 + 1e-12 * np.arange(count)
+    np.testing.assert_array_equal(on_devices(jnp.subtract, x, 3, 1), x - 1)

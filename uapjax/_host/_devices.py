@@ -1,6 +1,7 @@
 """Spreading samples over all devices, of this process and of any others."""
 
 import functools
+import os
 from collections.abc import Callable
 
 import equinox as eqx
@@ -15,6 +16,7 @@ from ._samples import count_of, in_chunks
 AXIS = "samples"
 # For code that runs once, optimising it takes longer than it saves.
 RUN_ONCE = {"xla_backend_optimization_level": 0}
+_MOST_THREADS = 8
 
 
 def accelerated() -> bool:
@@ -40,15 +42,26 @@ def from_shares(share: np.ndarray, mesh: Mesh, axis: int = 0) -> Array:
 
 
 def on_devices(
-    function: Callable[..., PyTree], x: PyTree, chunk: int, *args: PyTree, least: int = 1
+    function: Callable[..., PyTree],
+    x: PyTree,
+    chunk: int,
+    *args: PyTree,
+    least: int = 1,
+    has_solves: bool = False,
 ) -> PyTree:
     """`function(rows, *args)` for all samples of `x`, compiled, `chunk` on a device at a time.
 
     Every process must make the same call, and each gets the whole result. `least` is as for
     `in_chunks`.
+
+    A chunk is too small to keep several cores busy, so on a CPU several run side by side. That is
+    not so for single samples, which may take any amount of memory. Nor is it if the function
+    `has_solves`, since LAPACK's calls wait for the compiler's threads and could deadlock.
     """
     if (mesh := device_mesh()) is None:
-        return in_chunks(lambda rows: _compiled(function)(rows, *args), x, chunk, least)
+        is_alone = accelerated() or chunk <= 1 or has_solves
+        threads = 1 if is_alone else min(os.cpu_count() or 1, _MOST_THREADS)
+        return in_chunks(_for_any_thread(function, args), x, chunk, least, threads)
 
     def run(rows: PyTree) -> PyTree:
         count = count_of(rows)
@@ -56,6 +69,16 @@ def on_devices(
         return jax.tree.map(lambda a: np.asarray(a)[:count], _sharded(function, mesh, shares, args))
 
     return in_chunks(run, x, max(chunk, 1) * mesh.size, least)
+
+
+def _for_any_thread(function: Callable[..., PyTree], args: tuple) -> Callable[[PyTree], PyTree]:
+    is_wide = jax.config.read("jax_enable_x64")
+
+    def run(rows: PyTree) -> PyTree:
+        with jax.enable_x64(is_wide):  # each thread has its own setting
+            return _compiled(function)(rows, *args)
+
+    return run
 
 
 _compiled = functools.cache(eqx.filter_jit)

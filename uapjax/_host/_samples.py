@@ -1,6 +1,8 @@
 """Checking users' arrays of samples, and working through them a chunk at a time."""
 
+import itertools
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -151,12 +153,16 @@ def rows_of(samples: PyTree, rows: slice | np.ndarray) -> PyTree:
 
 
 def in_chunks(
-    function: Callable[[PyTree], PyTree], samples: PyTree, chunk: int, least: int = 1
+    function: Callable[[PyTree], PyTree],
+    samples: PyTree,
+    chunk: int,
+    least: int = 1,
+    threads: int = 1,
 ) -> PyTree:
     """Apply a function to chunks of one size, the last overlapping, so that it compiles once.
 
     Fewer samples than a chunk are padded to a power of two, or to `least` if that is more, so that
-    few sizes ever occur.
+    few sizes ever occur. After the first chunk, `threads` of them are computed side by side.
     """
     count = count_of(samples)
     chunk = max(1, min(chunk, max(least, 1 << (count - 1).bit_length())))
@@ -165,12 +171,19 @@ def in_chunks(
         return jax.tree.map(lambda result: np.array(np.asarray(result)[:count]), results)
     pieces, structure = jax.tree.flatten(function(rows_of(samples, slice(chunk))))
     results = [np.empty((count, *piece.shape[1:]), piece.dtype) for piece in pieces]
-    for start in range(0, count, chunk):
-        rows = slice(min(start, count - chunk), start + chunk)
-        if start:
-            pieces = jax.tree.leaves(function(rows_of(samples, rows)))
-        for result, piece in zip(results, pieces, strict=True):
+
+    def store(rows: slice, pieces: PyTree) -> None:
+        for result, piece in zip(results, jax.tree.leaves(pieces), strict=True):
             result[rows] = piece
+
+    store(slice(chunk), pieces)
+    later = [slice(min(i, count - chunk), i + chunk) for i in range(chunk, count, chunk)]
+    with ThreadPoolExecutor(threads) as pool:
+        apply = pool.map if threads > 1 else map
+        for group in itertools.batched(later, threads):
+            found = apply(function, [rows_of(samples, rows) for rows in group])
+            for rows, own in zip(group, found, strict=True):
+                store(rows, own)
     return structure.unflatten(results)
 
 

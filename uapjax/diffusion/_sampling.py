@@ -172,7 +172,8 @@ def for_fields(
     else:
 
         def draw(inputs: np.ndarray, draws: np.ndarray) -> np.ndarray:
-            return on_devices(_draw, (inputs, draws), chunk, model, key, fields, evidence, method)
+            args, has_solves = (model, key, fields, evidence, method), evidence is not None
+            return on_devices(_draw, (inputs, draws), chunk, *args, has_solves=has_solves)
 
         c = draw(*np.divmod(np.arange(cases * count), count))
         if evidence is not None:  # then there is only one input
