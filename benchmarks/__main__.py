@@ -48,11 +48,12 @@ def main() -> None:
         "suites", nargs="*", help=f"any of {', '.join(SUITES)}, by default all; or accelerator"
     )
     parser.add_argument("--quick", action="store_true", help="fewer suites, shapes and seconds")
+    parser.add_argument("--without", nargs="+", default=[], help="peers of `step` to leave out")
     parser.add_argument("--out", type=Path, default=Path("benchmark-results"))
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - {*SUITES, "accelerator"}:
         parser.error(f"unknown suites: {', '.join(unknown)}")
-    options = Options(arguments.quick, arguments.out)
+    options = Options(arguments.quick, arguments.out, tuple(arguments.without))
     options.out.mkdir(parents=True, exist_ok=True)
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # every time includes compiling
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the peers share any GPU

@@ -36,14 +36,17 @@ def default_step(batch: int, width: int) -> Callable[[], float]:
 
     import uapjax as ux
     from uapjax import training
-    from uapjax.training._loop._blocks import Runner
+    from uapjax.training._loop._blocks import runner_for
     from uapjax.training._loop._feeds import feed_of
+    from uapjax.training._loop._recipe import Recipe
 
     data = ux.Pairs(*np.random.default_rng(0).standard_normal((2, 64, 64, 64), np.float32))
     key, hidden = jax.random.key(0), ux.Grid(48, 48)
     model = ux.models.spectral_operator(data, key=key, width=width, hidden=hidden)
     objective, chunk = training.Supervised.of(model, data), model.chunk(data.domain.grid)
-    runner = Runner(model, objective, training.soap(1e-3), None, batch, chunk, key, None)
+    runner = runner_for(
+        Recipe(model, objective, training.soap(1e-3), None, batch, chunk, key, None)
+    )
     block = feed_of(training.encode(model, data), batch, key, None)(0)
     runner.compile(runner.lower(block))
     advance = lambda: runner.advance(block, np.full(_BLOCK, 0.5), _BLOCK)
@@ -52,9 +55,10 @@ def default_step(batch: int, width: int) -> Callable[[], float]:
 
 def step_by(transform: str, modes: int) -> Callable[[], float]:
     """An FNO's step, with its transform as a matrix product or as an FFT."""
-    from uapjax.neurons import _modes
+    from uapjax._host import _machine, platform, sizes
 
-    _modes._MATRIX_MODES = 0 if transform == "FFT" else 10**6
+    crossover = 0 if transform == "FFT" else 10**6
+    _machine._SIZES[platform()] = sizes()._replace(matrix_modes=crossover)
     return step.prepared("uapjax", [20, [1024], 32, modes])
 
 

@@ -112,7 +112,7 @@ def best_peers(ledger: Ledger, plan: Plan) -> dict[int, tuple[str, Result]]:
 def seconds_to(error: float, runs: Sequence[Result]) -> float:
     """On straight lines between the runs, in a log-log plot. Infinite if no run gets there."""
     errors = np.minimum.accumulate([run.test for run in runs])
-    if errors[-1] > error:
+    if not runs or errors[-1] > error:
         return math.inf
     times = np.log([run.seconds for run in runs])
     return float(np.exp(np.interp(-np.log(error), -np.log(errors), times)))

@@ -45,6 +45,8 @@ class Row:
 class Options:
     quick: bool
     out: Path
+    without: tuple[str, ...] = ()
+    """Peers of the `step` suite to leave out."""
 
 
 def geometric_mean(name: str, rows: list[Row]) -> Row:

@@ -1,7 +1,8 @@
 """One Adam step of a four-layer classic FNO, its inference and its memory, in each library.
 
 All have a linear lift and no channel MLP. uapjax and neuraloperator have a head with one hidden
-layer; pdequinox's is linear. `modes` counts both signs, as neuraloperator does.
+layer; pdequinox's is linear. `modes` counts both signs, as neuraloperator does. uapjax sums
+its gradient over chunks of the batch, so each peer is timed both whole and in the same chunks.
 """
 
 import functools
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from . import pytorch
-from .measure import Options, Row, geometric_mean, isolated, milliseconds, peak_megabytes
+from .measure import Options, Row, as_peer, geometric_mean, isolated, milliseconds, peak_megabytes
 
 # Batch, grid, width and modes.
 SHAPES = [
@@ -62,6 +63,7 @@ def uapjax(batch: int, grid: list[int], width: int, modes: int) -> Iterator[Side
     )
     held = [training.start(model, optimiser)]
     facts = {"parameters": sum(leaf.size for leaf in jax.tree.leaves(model))}
+    facts["chunk"] = max(n for n in range(1, min(model.chunk(on), batch) + 1) if batch % n == 0)
     chunked = lambda state, samples: step(state, samples, chunk=model.chunk(on))[0]
 
     def inference(count: int) -> Callable[[], Any]:
@@ -74,11 +76,15 @@ def uapjax(batch: int, grid: list[int], width: int, modes: int) -> Iterator[Side
     yield jax.jit(step).lower(*held, samples).cost_analysis()
 
 
-def pdequinox(batch: int, grid: list[int], width: int, modes: int) -> Iterator[Side | None]:
+def pdequinox(
+    batch: int, grid: list[int], width: int, modes: int, chunk: int = 0
+) -> Iterator[Side | None]:
     import equinox as eqx
     import jax
     import optax
     from pdequinox.arch import ClassicFNO
+
+    from uapjax.training._loop._step import sum_over_chunks
 
     yield jax.numpy.ones(1).block_until_ready()
     sizes = {"hidden_channels": width, "num_modes": modes // 2}
@@ -87,8 +93,10 @@ def pdequinox(batch: int, grid: list[int], width: int, modes: int) -> Iterator[S
     forward = lambda state, x: jax.vmap(eqx.combine(state[0], rest))(x)
 
     def step(state: tuple, batch: tuple) -> tuple:
-        gradient = jax.grad(lambda p: ((forward([p], batch[0]) - batch[1]) ** 2).mean())
-        updates, moments = optimiser.update(gradient(state[0]), state[1])
+        loss = lambda p, x, y: ((forward([p], x) - y) ** 2).sum() / batch[1].size
+        of_chunk = lambda part: jax.grad(loss)(state[0], *part)
+        gradient = sum_over_chunks(of_chunk, batch, chunk or len(batch[0]))
+        updates, moments = optimiser.update(gradient, state[1])
         return optax.apply_updates(state[0], updates), moments
 
     facts = {"parameters": sum(p.size for p in jax.tree.leaves(parameters))}
@@ -97,13 +105,20 @@ def pdequinox(batch: int, grid: list[int], width: int, modes: int) -> Iterator[S
 
     def inference(count: int) -> Callable[[], Any]:
         compiled, x = jax.jit(functools.partial(forward, held[0])), samples[0][:count]
-        return lambda: compiled(x).block_until_ready()
+        parts = [x[i : i + (chunk or count)] for i in range(0, count, chunk or count)]
+        return lambda: jax.block_until_ready([compiled(part) for part in parts])
 
     yield _stepping(step, held, samples), inference, facts
 
 
 def neuraloperator(
-    batch: int, grid: list[int], width: int, modes: int, compiled: bool = False, graph: bool = False
+    batch: int,
+    grid: list[int],
+    width: int,
+    modes: int,
+    chunk: int = 0,
+    compiled: bool = False,
+    graph: bool = False,
 ) -> Iterator[Side | None]:
     import torch
     from neuralop.models import FNO
@@ -121,7 +136,8 @@ def neuraloperator(
 
     def update() -> None:
         optimiser.zero_grad()
-        ((model(x) - y) ** 2).mean().backward()
+        for inputs, targets in zip(x.split(chunk or batch), y.split(chunk or batch), strict=True):
+            (((model(inputs) - targets) ** 2).sum() / y.numel()).backward()
         optimiser.step()
 
     run = pytorch.recorded(update) if graph else update
@@ -131,7 +147,8 @@ def neuraloperator(
         pytorch.wait()
 
     def inference(count: int) -> Callable[[], Any]:
-        return torch.no_grad()(lambda: model(x[:count]).ravel()[0].item())
+        parts = x[:count].split(chunk or count)
+        return torch.no_grad()(lambda: [model(part) for part in parts][-1].ravel()[0].item())
 
     yield advance, inference, {"parameters": count}
 
@@ -168,8 +185,18 @@ def measured(side: str, shape: list) -> dict[str, float]:
     return facts | {"flops": (next(stages, None) or {}).get("flops", 0)}
 
 
+def _of_peer(side: str, shape: list) -> dict[str, float]:
+    if side == "pdequinox":  # it shares our JAX
+        return isolated(measured, side, shape)[1]
+    return as_peer(measured, side, shape)
+
+
 def rows(options: Options) -> Iterator[Row]:
-    sides = list(SIDES)[: 3 if options.quick else None]
+    peers = [
+        side
+        for side in list(SIDES)[1 : 3 if options.quick else None]
+        if side not in options.without
+    ]
     done: dict[str, list[Row]] = {
         "step": [],
         "inference, batch 1": [],
@@ -177,8 +204,12 @@ def rows(options: Options) -> Iterator[Row]:
     }
     for shape in SHAPES[: _QUICK if options.quick else None]:
         batch, shown = shape[0], label(*shape)
-        found = {side: isolated(measured, side, shape)[1] for side in sides}
-        column = lambda name, found=found: {side: found[side][name] for side in sides}
+        found = {"uapjax": isolated(measured, "uapjax", shape)[1]}
+        for side in peers:
+            found[side] = _of_peer(side, shape)
+            if (chunk := found["uapjax"]["chunk"]) < batch:
+                found[f"{side} in chunks"] = _of_peer(side, [*shape, chunk])
+        column = lambda name, found=found: {side: own[name] for side, own in found.items()}
         for (kind, listed), name in zip(done.items(), ("step", "1", str(batch)), strict=True):
             times = column(name)
             listed.append(Row(f"FNO {kind}: {shown}", "ms", times.pop("uapjax"), times))

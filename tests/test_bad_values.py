@@ -98,6 +98,7 @@ def test_real_values_are_not_taken_for_fills(rng):
         np.testing.assert_array_equal(ux.Pairs(x, x).x, x)
 
 
+@pytest.mark.long
 def test_a_model_refuses_fill_values_or_remembers_them(model, tmp_path):
     x, y = curves()
     new = spoiled(curves(3, seed=1)[0], (0, 5), -9999)
@@ -135,6 +136,7 @@ def test_fill_values_in_files(run):
     np.testing.assert_allclose(np.load("p.npy"), truth, atol=0.05)
 
 
+@pytest.mark.long
 def test_fill_values_in_trajectories_meshes_and_laws(stepper, rng):
     u = np.stack(curves(), axis=1)
     bad, nodes = spoiled(u, (9, 1, 3), -9999), rng.random((6, 20, 3))

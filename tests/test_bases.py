@@ -40,6 +40,7 @@ def test_legendre_and_splines_match_scipy():
         np.testing.assert_allclose(BSpline(7, degree=degree)(t), expected, atol=1e-12)
 
 
+@pytest.mark.long
 @given(
     st.lists(st.sampled_from(FAMILIES), min_size=1, max_size=3),
     st.sampled_from(["closed", "periodic", "left", "centred"]),

@@ -50,6 +50,7 @@ def copied(interrupted, tmp_path):
     return shutil.copytree(interrupted, tmp_path / "checkpoints")
 
 
+@pytest.mark.long
 def test_a_resumed_run_ends_as_an_unbroken_one(data, copied):
     with pytest.raises(SystemExit, match="143"):
         fit(data, copied, resume=True, stop=(48, signal.SIGTERM))
@@ -60,6 +61,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(data, copied):
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "options"),
     [
@@ -113,6 +115,7 @@ def test_a_full_disk_leaves_the_last_checkpoint(data, copied):
     assert {p: p.read_bytes() for p in before} == before
 
 
+@pytest.mark.long
 def test_the_default_folder_is_found_again_and_then_removed(data, tmp_path, monkeypatch):
     monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path)
     options = {"steps": None, "seconds": 300, "symmetries": (), "optimiser": optax.adam(1e-2)}
@@ -139,6 +142,7 @@ def test_only_a_later_step_replaces_a_checkpoint(tmp_path):
     assert store.restore([np.zeros(2)]).arrays[0].tolist() == [0, 0]
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 def test_a_coarse_hidden_grid_gives_way_and_a_resumed_run_follows(rng, key, tmp_path):
     """The identity on curves with 2% of their size beyond what 64 points can hold."""

@@ -19,16 +19,19 @@ def test_a_good_closed_form_ends_the_search(heat):
     assert "the mean" in str(result)
 
 
+@pytest.mark.long
 def test_a_hopeless_network_stops_early(heat):
     result = ux.fit(heat(), steps=200)
     assert (result.name, result.candidates[-1].note) == ("linear", "80 steps, stopped early")
 
 
+@pytest.mark.long
 def test_a_network_wins_where_it_is_better(rng):
     x = rng.normal(size=(200, 32))
     assert ux.fit(ux.Pairs(x, np.abs(x)), steps=300).name == "spectral"
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 @pytest.mark.parametrize("name", ["frechet", "quasi-polish", "deeponet", "pod-deeponet", "pca-net"])
 def test_presets_map_a_curve_with_gaps_to_a_surface_with_gaps(name, heat, rng):
@@ -45,6 +48,7 @@ def test_presets_map_a_curve_with_gaps_to_a_surface_with_gaps(name, heat, rng):
     np.testing.assert_allclose(at_points, model.predict(test.x[:1])[0, 2], atol=1e-3)
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 @pytest.mark.parametrize("p", [1, 2])
 def test_error_falls_with_width_and_truncation_on_a_discontinuous_functional(p, key):
@@ -63,6 +67,7 @@ def test_error_falls_with_width_and_truncation_on_a_discontinuous_functional(p, 
     assert error(64, 2) > error(64, 4) > 1.3 * best
 
 
+@pytest.mark.long
 def test_sample_weights_decide_between_contradicting_targets(rng):
     x, y = np.tile(rng.normal(size=200), 2), np.repeat([0.0, 1.0], 200)
     data = ux.Pairs(x, x + y, weights=1 + 2 * y)
@@ -81,6 +86,7 @@ def test_classes(heat):
     assert ux.evaluate(result.model, fewer_classes).accuracy == accuracy
 
 
+@pytest.mark.long
 def test_ninety_percent_bands_cover_ninety_percent(heat, rng):
     def noisy(samples, seed):
         data = heat(samples, seed=seed)
@@ -113,6 +119,7 @@ def test_false_symmetries_are_refused(text):
         ux.fit(ux.Pairs(np.ones((9, 4, 5)), np.ones((9, 4, 5)), "left"), symmetries=[text])
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 def test_the_mesh_operator(rng, caplog, tmp_path):
     def meshes(count, most):
@@ -139,6 +146,7 @@ def test_the_mesh_operator(rng, caplog, tmp_path):
     assert "Compiling" not in caplog.text
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 @pytest.mark.parametrize(
     ("name", "measure", "target"),

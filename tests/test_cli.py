@@ -12,6 +12,7 @@ import pytest
 import uapjax as ux
 
 
+@pytest.mark.long
 def test_from_generate_to_predict(run):
     run("generate darcy --samples 60 --resolution 12 --out a.npz")
     run("generate darcy --samples 7 --resolution 23 --seed 1 --out b.npz")
@@ -32,6 +33,7 @@ def test_from_generate_to_predict(run):
     assert "overwrite an input" in run("predict m.uap b.npz --out b.npz", 1)
 
 
+@pytest.mark.long
 def test_a_model_remembers_its_keys_and_layout(run, heat):
     for name, data in (("a.npz", heat()), ("b.npz", heat(5, 48, 1))):
         np.savez(name, before=data.x, after=np.stack([data.y, -data.y], axis=1))
@@ -72,6 +74,7 @@ def test_bad_input_gets_one_message_and_spares_the_model(arrays, options, messag
     assert (tmp_path / "m.uap").read_bytes() == old
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 def test_demo(run, tmp_path):
     assert "test at 128×128" in run("demo --samples 40 --steps 200")
@@ -90,6 +93,7 @@ assert all(jax.config.values[name] == value for name, value in before.items())
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
+@pytest.mark.long
 def test_curves_with_gaps_to_predictions_with_bands(run, heat, rng):
     data = heat(400)
     np.savez("a.npz", x=np.where(rng.random(data.x.shape) < 0.1, np.nan, data.x), y=data.y)
@@ -148,6 +152,7 @@ def test_a_large_file_with_samples_last_is_predicted_in_parts(run, heat, monkeyp
     np.testing.assert_allclose(np.load("p.npy"), data.y.T[::2], atol=0.02)
 
 
+@pytest.mark.long
 def test_trajectories(run, tmp_path):
     run("generate advection --samples 24 --resolution 16 --frames 5 --out a.npz")
     assert "--model trajectory" in run("fit a.npz --out m.uap", 1)
@@ -165,6 +170,7 @@ def test_trajectories(run, tmp_path):
     assert not (tmp_path / "m.uap.checkpoint").exists()
 
 
+@pytest.mark.long
 def test_an_interrupted_fit_resumes_to_the_same_model(run, heat, monkeypatch, tmp_path):
     def interrupt(bar, record):
         if 0 < record.steps < 200:

@@ -87,6 +87,7 @@ def test_the_sobolev_metric_sees_past_a_baseline(heat, rng):
     assert max(errors[1:]) < errors[0] / 1.5
 
 
+@pytest.mark.long
 def test_a_hundred_thousand_samples_fit_in_memory(rng):
     x = rng.normal(size=(100_000, 3))
     data = ux.Pairs(

@@ -114,11 +114,13 @@ def test_deep_narrow_equals_shallow(width, key, rng, x64):
     np.testing.assert_allclose(narrow(x), shallow(x), atol=1e-11)
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 def test_trained_transfer():
     assert max(constructions.transferred()) < 0.01
 
 
+@pytest.mark.long
 def test_transfer_under_constraints(key, tmp_path):
     def size(h):
         return jnp.max(jnp.abs(jax.vmap(h)(jnp.linspace(-2, 2, 21)[:, None])))
@@ -163,6 +165,7 @@ def test_growth_control_is_continuous_at_any_radius(radius):
     assert model(radius * 0.9999) == pytest.approx(float(model(radius * 1.0001)), rel=0.05)
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 def test_growth_control_holds_far_from_the_data():
     assert constructions.decaying(True) < 0.01

@@ -51,18 +51,21 @@ def assert_alike(found, alone):
         np.testing.assert_allclose(found[name], alone[name], rtol=0, atol=2e-5, err_msg=name)
 
 
+@pytest.mark.long
 def test_four_devices(alone, tmp_path):
     (found,) = finished([launch(tmp_path, 4)], tmp_path)
     assert found["devices"] == 4
     assert_alike(found, alone)
 
 
+@pytest.mark.long
 def test_two_processes(alone, tmp_path):
     for found in finished(pair(tmp_path), tmp_path):
         assert found["devices"] == 2
         assert_alike(found, alone)
 
 
+@pytest.mark.long
 def test_a_killed_pair_resumes_on_three_devices(alone, tmp_path):
     survivor, killed = pair(tmp_path, 12)
     assert killed.wait(300) == -9
@@ -84,6 +87,7 @@ def test_bfloat16_computes_in_it_and_keeps_float32_parameters(heat, key):
     assert all("xbf16>" in line and "xf32>" not in line for line in products)
 
 
+@pytest.mark.long
 def test_float64_throughout(heat, x64):
     x = heat(60, 16).x.astype(float)
     model = ux.fit(ux.Pairs(x, np.tanh(x), "periodic"), small, steps=5).model
@@ -93,6 +97,7 @@ def test_float64_throughout(heat, x64):
     np.testing.assert_allclose(slope, jax.jacfwd(model)(jnp.asarray(x[0]))[:, 3], atol=1e-8)
 
 
+@pytest.mark.long
 def test_an_ensemble_and_a_sweep_by_vmap(heat, key):
     data, keys, rates = heat(8, 16), jax.random.split(key, 3), jnp.array([1e-3, 1e-2, 3e-2])
     template = small(data, key=key)

@@ -24,6 +24,7 @@ def draw(sampler, process, count=4000):
     )
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 @pytest.mark.parametrize("sampler", SAMPLERS, ids=lambda sampler: type(sampler).__name__)
 def test_the_oracle_gives_the_known_variances(sampler):
@@ -78,6 +79,7 @@ def law():
     return diffusion.fit(1e3 + 50 * two_modes(4000, 64, 0), steps=900).model
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 def test_two_modes_at_any_resolution(law, key, tmp_path):
     ux.save(tmp_path / "m.uap", law)
@@ -92,6 +94,7 @@ def test_two_modes_at_any_resolution(law, key, tmp_path):
     assert np.mean(np.abs(coarse.mean(axis=1) - 995) < 5) < 0.02  # a Gaussian puts 20% there
 
 
+@pytest.mark.long
 def test_evidence_picks_a_mode(law, key):
     bumps = law.sample(key, 100, onto=[0.5, 0.2, 0.9], evidence=law.observe([1060.0], [0.5]))
     np.testing.assert_allclose(bumps[:, 0], 1060, atol=1)
@@ -105,6 +108,7 @@ def test_evidence_picks_a_mode(law, key):
     law.observe([1.06], [0.5], extrapolate=True)
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 @pytest.mark.parametrize("model", ["frechet", "spectral", "pca-net"])
 def test_any_network_improves_on_the_gaussian(model):
@@ -112,6 +116,7 @@ def test_any_network_improves_on_the_gaussian(model):
     assert result.validation < 0.93 * result.baseline
 
 
+@pytest.mark.long
 def test_the_loss_stays_finite_as_the_grid_is_refined():
     noise = GaussianMeasure.matern(Cosine(400), 0.3, smoothness=0.5)
     losses = [diffusion.fit(two_modes(200, n, 0), noise=noise, steps=1).baseline for n in (32, 512)]
@@ -122,6 +127,7 @@ def test_the_loss_stays_finite_as_the_grid_is_refined():
         )
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 @pytest.mark.parametrize(
     "model", [None, functools.partial(ux.models.spectral_operator, width=16, depth=2)]
@@ -171,6 +177,7 @@ def test_the_radial_spectrum_of_one_wave():
     )
 
 
+@pytest.mark.long
 def test_the_command_line(run, rng):
     x = rng.normal(size=(300, 2, 1, 1)) * Grid(6, 5).points.transpose(2, 0, 1)
     np.savez("a.npz", x=x, y=x[:, 0])
@@ -198,6 +205,7 @@ def test_the_command_line(run, rng):
     assert len(ux.plot.samples(x, x, ux.load("m.uap").space).axes) >= 9
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 def test_repeats_and_weights_are_part_of_the_law(rng, key):
     x = two_modes(600, 16, 0)
@@ -208,6 +216,7 @@ def test_repeats_and_weights_are_part_of_the_law(rng, key):
     assert np.mean(drawn.mean(axis=1) > -0.1) == pytest.approx(0.9, abs=0.1)
 
 
+@pytest.mark.long
 def test_a_law_from_few_curves_reaches_beyond_their_span_but_keeps_constants(rng, key):
     walks = np.cumsum(rng.normal(size=(16, 64)), axis=1) * (np.arange(64) > 5)
     law = diffusion.fit(walks[1:], steps=1).model
@@ -219,6 +228,7 @@ def test_a_law_from_few_curves_reaches_beyond_their_span_but_keeps_constants(rng
         law.sample(key, onto=[0.5, 2.0])
 
 
+@pytest.mark.long
 def test_samples_keep_to_noisy_observations(law, key):
     values = law.sample(key, 300, onto=[0.5], evidence=law.observe([1030.0], [0.5], noise=1.0))
     assert (values.mean(), values.std()) == pytest.approx((1030, 1), abs=0.6)

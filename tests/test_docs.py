@@ -23,6 +23,7 @@ def case(page):
     return pytest.param(page, marks=marks)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("page", list(map(case, PAGES)), ids=lambda page: page.name)
 def test_examples_run_and_links_resolve(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import uapjax as ux
-from uapjax.dynamics import Constraints, _frames, _windows, evaluate, fit
+from uapjax.dynamics import Constraints, _windows, evaluate, fit
 from uapjax.spaces import Axis, Scaling, Stored
 
 SMALL = functools.partial(ux.models.spectral_operator, width=8, depth=1, modes=6)
@@ -50,6 +50,7 @@ def held():
     return fit(rods(40, 17), SMALL, steps=800, **options).model
 
 
+@pytest.mark.long
 def test_parameters_steer_the_step_at_any_resolution(by_speed):
     assert by_speed.validation < 0.15 * by_speed.baseline
     assert by_speed.validation == min(record.validation for record in by_speed.history)
@@ -60,6 +61,7 @@ def test_parameters_steer_the_step_at_any_resolution(by_speed):
     assert evaluate(by_speed.model, x, -speeds).relative_l2 > errors.persistence
 
 
+@pytest.mark.long
 def test_a_history_reveals_the_speed(by_history):
     errors = evaluate(by_history, waves(8, 16, seed=1)[0])
     assert len(errors.by_step) == 6 and errors.relative_l2 < 0.2 * errors.persistence
@@ -147,13 +149,13 @@ def test_windows_cover_all_offsets_and_no_held_out_target(samples, time, rng, mo
         )
 
 
+@pytest.mark.long
 def test_fields_left_in_a_file_with_a_mask_and_a_parameter_field(rng, monkeypatch):
     """u gains its source at each step, far from zero and in float64; the mask never changes."""
     start, source, mask = rng.normal(size=(3, 30, 1, 6, 5))
     u = 1e6 + 1e-3 * (start + source * np.arange(4.0).reshape(1, 4, 1, 1))
     x = np.stack(np.broadcast_arrays(u, mask > 0), axis=-1)
-    monkeypatch.setattr(_frames, "MOST_LOADED", 0)
-    monkeypatch.setattr("uapjax.training._loop._feeds.MOST_LOADED", 0)
+    monkeypatch.setattr("uapjax._host._stored.MOST_LOADED", 0)
     stored, sources = (Stored(a.__getitem__, 30) for a in (x, source[:, 0]))
     preset = functools.partial(SMALL, modes=2)
     model = fit(stored, preset, channels="last", parameters=sources, steps=300).model
@@ -214,6 +216,7 @@ def around_land(count, seed):
     return np.where(land[:, None], np.nan, np.stack(frames, axis=1))
 
 
+@pytest.mark.long
 def test_nan_in_all_frames_is_geometry(tmp_path):
     preset = functools.partial(ux.models.spectral_operator, width=16, depth=2)
     fit = ux.dynamics.fit(
@@ -231,6 +234,7 @@ def test_nan_in_all_frames_is_geometry(tmp_path):
         ux.dynamics.fit(x)
 
 
+@pytest.mark.long
 def test_complex_states_with_a_parameter_in_any_units():
     rng, t = np.random.default_rng(0), 2 * np.pi * np.arange(8) / 8
     start, rate = rng.normal(size=(80, 2)) @ [np.exp(1j * t), np.exp(-1j * t)], rng.random(80)

@@ -128,6 +128,7 @@ def nearest_neighbours(distances, y):
     return [y[np.argsort(distances, axis=1)[:, :k]].mean(axis=1) for k in (1, 3, 10, 30)]
 
 
+@pytest.mark.long
 def test_a_functional_of_point_clouds_beats_nearest_neighbours(rng):
     clouds = [rng.beta(*rng.uniform(0.5, 4, 2), size=(rng.integers(10, 80), 2)) for _ in range(500)]
     y = np.array([np.sqrt(np.linalg.det(np.cov(cloud.T, bias=True))) for cloud in clouds])
@@ -163,3 +164,20 @@ def test_outputs_in_a_metric_space(rng):
     book, y = Codebook.of(words, Distances(words, edit_distance)), [words[int(v)] for v in x[:, 0]]
     model = ux.fit(ux.Pairs(x, y, codebook=book), "kernel").model
     assert model.predict([[0.5], [1.5], [2.5]]).tolist() == words
+
+
+@pytest.mark.parametrize("kind", ["embedding", "head"])
+def test_a_basis_from_some_samples_holds_classes_that_take_turns(kind, rng, monkeypatch):
+    for module in ("embeddings._fields", "heads._bochner"):
+        monkeypatch.setattr(f"uapjax.{module}._MOST_VALUES", 100 * 16)
+    grid = ux.Grid(16, layout="periodic")
+    waves = np.stack([f(2 * np.pi * np.arange(16) / 16) for f in (np.sin, np.cos)])
+    amplitudes = np.repeat(rng.normal(size=50), 4) * np.tile([1, 1, -1, -1], 50)
+    fields = (amplitudes[:, None] * np.tile(waves, (100, 1)))[..., None]
+    if kind == "head":
+        z = ux.heads.PODHead.of(fields, grid, 2).coefficients(fields)
+    else:
+        z = ux.embeddings.Principal.of(fields, grid, 2).coordinates(fields, grid)
+    sizes = np.linalg.svd(z, compute_uv=False)
+    assert len(sizes) == 2
+    assert sizes[1] > sizes[0] / 2

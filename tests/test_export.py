@@ -28,13 +28,14 @@ def examples(heat, rng, key):
     nodes = [rng.random((n, 3), "f4") for n in (7, 9, 8, 9)]
     meshes = ux.Pairs.of_meshes(nodes, [x[:, 0] for x in nodes], 2)
     gaps = np.where(rng.random((4, 16)) < 0.2, np.nan, curves.x[:4])
-    small = {"width": 4, "depth": 2, "key": key}
+    small, wide = {"width": 4, "depth": 2, "key": key}, rng.normal(size=(4, 8, 9)).astype("f4")
     return {
         "linear": (ux.training.linear_operator(curves), gaps),
         "kernel": (ux.training.kernel_operator(curves), curves.x[:4]),
         "deeponet": (models.deeponet(curves, **small), curves.x[:4]),
         "frechet": (models.frechet_network(curves, modes=4, **small), curves.x[:4]),
         "spectral": (models.spectral_operator(fields, **small), u.repeat(2, axis=2)),
+        "multilevel": (models.multilevel_operator(ux.Pairs(wide, wide), **small), wide),
         "fno": (models.fno(fields, **small), u),
         "mesh": (models.mesh_operator(meshes, modes=2, **small), meshes.x),
     }
@@ -49,6 +50,7 @@ def stepper(rng, key):
     return Stepper(around.network, data.codomain, scaling, scaling, 2, kept), x.mT
 
 
+@pytest.mark.long
 def test_programs_run_at_any_batch_size_without_uapjax(heat, rng, key, tmp_path):
     cases = examples(heat, rng, key) | {"stepper": stepper(rng, key)}
     for name, (model, x) in cases.items():

@@ -15,6 +15,7 @@ from uapjax.training._pairs._objective import losses_on
 small = functools.partial(ux.models.spectral_operator, width=12, depth=2, modes=6)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("options", [{"model": "kernel"}, {"model": small, "steps": 400}])
 def test_units_change_the_error_by_under_a_tenth(options, heat):
     def error(scale, offset):

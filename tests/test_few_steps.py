@@ -38,6 +38,7 @@ def result():
     return diffusion.fit(data, classes={"kind": kinds}, steps=1000, batch_size=64, optimiser=adam)
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 def test_few_evaluations_give_the_samples_of_many_for_any_conditions(result, key, tmp_path):
     ux.save(tmp_path / "m.uap", result.model)
@@ -162,6 +163,7 @@ def test_an_embedded_input_conditions_a_law(rng, key):
     )
 
 
+@pytest.mark.long
 def test_classes_and_several_inputs_on_the_command_line(run, result):
     data, kinds, mean = mixed(32, 1)
     np.savez("a.npz", y=data.y, kind=kinds, **data.x)

@@ -89,6 +89,7 @@ def test_nnx_parts_fit_save_and_load(build, heat, tmp_path):
     assert loaded.predict(data.x).tobytes() == model.predict(data.x).tobytes()
 
 
+@pytest.mark.long
 def test_an_nnx_denoiser_beats_the_gaussian(rng, key, tmp_path):
     x = rng.choice([-1, 1], (300, 1)) + 0.1 * rng.normal(size=(300, 8))
 

@@ -49,6 +49,7 @@ def forced():
     return fit(a["u"], SMALL, grid=RING, name="u", calibration=0.3, steps=400, **known(a)).model
 
 
+@pytest.mark.long
 def test_forcing_and_uneven_steps_are_learned_and_saved(forced, tmp_path):
     ux.save(tmp_path / "m.uap", forced)
     model, a = ux.load(tmp_path / "m.uap"), driven(8, 6, seed=1)
@@ -99,6 +100,7 @@ def test_a_wrong_forcing_is_refused_before_the_rollout(forced, monkeypatch):
         fit(a["u"], forcing=elsewhere)
 
 
+@pytest.mark.long
 def test_the_commands_take_a_forcing(forced, run):
     a = driven(20, 6, seed=3)
     np.savez("d.npz", **a)
@@ -118,6 +120,7 @@ def test_the_commands_take_a_forcing(forced, run):
     assert [own.is_field for own in ux.load("m.uap").forcing] == [False, True]
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore:The model")  # one step learns little
 def test_the_commands_read_a_dictionary_of_parameters(run):
     a = driven(20, 6)
@@ -245,6 +248,7 @@ def test_windows_avoid_breaks_and_empty_frames(seed, history, steps):
     assert np.c_[windows.rows, windows.starts].tolist() == expected
 
 
+@pytest.mark.long
 def test_one_record_with_land_clouds_and_missing_days(rng):
     days = np.r_[0:150, 190:300]
     g = rng.normal(size=300)

@@ -112,6 +112,7 @@ def random_walks(count, frames, seed):
     return np.stack(sizes, axis=1) @ WAVES
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 def test_ensembles_have_the_known_spread_at_every_lead_time(key, run):
     model = fit(random_walks(600, 5, 0), SMALL, grid=RING, members=4, steps=300).model

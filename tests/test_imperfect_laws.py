@@ -53,6 +53,7 @@ def test_held_out_functions_do_not_help_to_complete_the_training_ones(rng):
     )
 
 
+@pytest.mark.long
 def test_finer_samples_carry_the_detail_of_the_finer_data(run, rng, key):
     coarse, fine = walks(rng, 400)[:, ::4], walks(rng, 100)
     np.save("a.npy", coarse), np.save("b.npy", fine)
@@ -101,6 +102,7 @@ def planes(slopes, mesh):
     return (slopes @ mesh.points.T).astype("f4")
 
 
+@pytest.mark.long
 def test_a_law_on_meshes_of_one_region(rng, key):
     meshes, slopes = [square(40, 0, grading=2), square(36, 1)], rng.normal(size=(60, 2)) * [1, 3]
     own = [meshes[i % 2] for i in range(60)]
@@ -132,6 +134,7 @@ def test_a_moving_mesh_is_an_input(rng, key):
         law.sample(key, given=points[0, :30])
 
 
+@pytest.mark.long
 def test_meshes_on_the_command_line(run, rng):
     mesh, other, slopes = square(40, 0), square(36, 1), rng.normal(size=(60, 2))
     cells = Delaunay(mesh.points).simplices

@@ -139,6 +139,7 @@ def test_predictions_have_the_targets_labels_and_the_inputs_dates(out, run, rng)
     assert np.load("out.npz")["time"][1] == "2030-01-01T07:00:00"
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore:The model")
 def test_a_rollout_goes_on_from_the_dates_of_its_input(run, rng):
     weather(rng)[["u"]].to_netcdf("train.nc")

@@ -79,6 +79,7 @@ def full_disk(monkeypatch, tmp_path):
     return full
 
 
+@pytest.mark.long
 def test_a_finished_run_survives_a_failed_write(data, run, full_disk, monkeypatch):
     message = run(f"{FIT} m.uap", 1)
     assert "No space left" in message and "--resume" in message
@@ -171,6 +172,7 @@ def test_a_resumed_task_notices_the_last_bit_of_any_sample(tmp_path):
     assert line_fit(Checkpoints(tmp_path, resume=True), None, stored).steps == 20
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["pairs", "trajectories", "parameters", "law", "physics"])
 def test_every_fit_notices_one_changed_value(kind, rng, tmp_path):
     x = rng.normal(size=(90, 6, 8)).astype("f4")

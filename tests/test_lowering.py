@@ -14,8 +14,9 @@ from uapjax import models, training
 from uapjax.dynamics._known import Drive
 from uapjax.dynamics._objective import Window, losses
 from uapjax.spaces import Sobolev
-from uapjax.training._loop._blocks import Runner
+from uapjax.training._loop._blocks import runner_for
 from uapjax.training._loop._feeds import Block
+from uapjax.training._loop._recipe import Recipe
 
 HOST = re.compile(r"callback|is_host_transfer|infeed|outfeed")
 # No other array has an axis of these lengths, so they mark the products along a grid or a mesh.
@@ -123,22 +124,26 @@ def queued(monkeypatch):
     monkeypatch.setattr("uapjax.training._loop._blocks.accelerated", lambda: True)
 
 
-def test_an_accelerator_step_never_waits_for_the_host(queued, rng, key):
+@pytest.mark.parametrize("preset", [models.spectral_operator, models.multilevel_operator])
+def test_an_accelerator_step_never_waits_for_the_host(preset, monkeypatch, rng, key):
+    monkeypatch.setattr("uapjax._host._machine.platform", lambda: "gpu")
     data = fields(rng)
-    model = ux.models.spectral_operator(data, key=key, width=12)
+    model = preset(data, key=key, width=12)
     objective = training.Supervised.of(model, data)
-    runner = Runner(model, objective, training.soap(), None, 4, None, key, None)
+    runner = runner_for(Recipe(model, objective, training.soap(), None, 4, None, key, None))
     block = Block(training.encode(model, data), np.zeros((8, 4), np.int32), 8)
-    text = runner.lower(block).steps.as_text()
+    text = runner.lower(block)[0].as_text()
     assert not re.search(r"stablehlo\.(while|case|if)\b|custom_call", text)
 
 
-def test_the_optimiser_keeps_all_of_float32():
-    optimiser, matrix = training.scale_by_soap(), np.ones((16, 12), np.float32)
+@pytest.mark.parametrize("shape", [(16, 12), (300, 12)])
+def test_the_optimiser_keeps_all_of_float32(shape):
+    optimiser, matrix = training.scale_by_soap(), np.ones(shape, np.float32)
     for text in lowered(optimiser.update, matrix, optimiser.init(matrix)):
         assert {exact for _, exact in products(text)} == {True}
 
 
+@pytest.mark.long
 def test_queued_steps_are_those_of_the_loop(request, heat):
     def fitted(optimiser):
         preset = functools.partial(ux.models.spectral_operator, width=12, depth=2)

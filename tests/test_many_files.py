@@ -285,6 +285,7 @@ def save_well(path, pressure, density, gamma, step=0.1):
                 own.attrs["dim_varying"] = [True, True]
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore:The model is no better")
 def test_a_set_of_the_well_with_its_parameters_and_constant_fields(run, rng):
     p, density = rng.normal(size=(12, 6, 8, 6)).astype("f4"), rng.uniform(3, 1e6, (12, 8, 6))

@@ -70,6 +70,7 @@ def test_a_long_axis_in_a_product_of_bases(rng):
     np.testing.assert_allclose(basis.analyse(u, grid), c, atol=1e-4)
 
 
+@pytest.mark.long
 def test_a_learned_head_at_very_many_points(key):
     head, c = ux.heads.LearnedHead.random(Grid(8), 16, 2, key=key), jnp.ones(16)
     u, cost = bytes_per_point(lambda c: head(c, Grid(LONG)), c)

@@ -20,6 +20,7 @@ import uapjax as ux
 pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 
+@pytest.mark.long
 @hypothesis.given(
     count=st.sampled_from([3, 7, 31]),
     shared=st.booleans(),
@@ -127,6 +128,7 @@ def test_public_arrays(public_data):
     assert cars.x.shape == (3, 3586, 3) and cars.y.shape == (3, 3586)
 
 
+@pytest.mark.long
 def test_rows_with_the_same_sensors_are_one_sample(run, rng):
     sensors = np.tile(rng.normal(size=(12, 1)) * np.linspace(1, 2, 10), (3, 1))
     points = rng.random((36, 1))
@@ -164,6 +166,7 @@ def test_curves_with_their_own_times(rng):
     assert len(found) == len(frame) and found.level_x.equals(found.level_y)
 
 
+@pytest.mark.long
 def test_a_tensor_at_the_nodes_keeps_its_shape(run, rng, vtk):
     mu, modes = rng.normal(size=(30, 2)), rng.normal(size=(2, len(NODES), 3, 3))
     stress = np.tensordot(mu, modes, 1)

@@ -16,6 +16,7 @@ import uapjax as ux
 pytestmark = pytest.mark.usefixtures("in_a_new_folder")
 
 
+@pytest.mark.long
 def test_from_a_folder_to_predictions_on_its_meshes(run, vtk):
     save_plates(count=24)
     save_table(count=24)

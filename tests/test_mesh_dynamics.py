@@ -48,6 +48,7 @@ def finer():
     return problem(8, 150, 1)
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 def test_modes_decay_at_their_rates_on_other_meshes(model, finer):
     meshes, x, kappa = finer
@@ -97,6 +98,7 @@ def save_runs(name, nodes, frames, drift=0.0):
     return weights
 
 
+@pytest.mark.long
 def test_from_files_of_other_sizes_to_a_rollout_that_conserves_the_mean(run):
     save_runs("a.npz", 24, 5), save_runs("b.npz", 20, 6), save_runs("leaky.npz", 24, 5, drift=1)
     weights = save_runs("new.npz", 30, 2)

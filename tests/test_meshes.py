@@ -38,6 +38,7 @@ def model():
     return ux.fit(data, SMALL, steps=600, calibration=0.1).model
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 def test_refining_a_mesh_changes_neither_a_field_nor_an_integral(model, tmp_path):
     ux.save(tmp_path / "m.uap", model)
@@ -111,6 +112,7 @@ def test_a_finer_mesh_is_not_unusual_but_one_with_doubled_nodes_is(key, rng):
     assert model.novelty(ux.Geometry(corners, np.arange(150).reshape(-1, 3))).unusual.all()
 
 
+@pytest.mark.long
 def test_curves_and_gaps_beside_a_mesh_are_alike_in_training_a_call_and_predict(key, rng):
     def inputs(*counts):
         t, nu = [np.sort(rng.random(n, "f4")) for n in counts], rng.random((len(counts), 2), "f4")
@@ -163,6 +165,7 @@ def test_options_concern_what_is_beside_the_mesh(rng):
         ux.fit(at_points, symmetries=["flip:0"])
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 def test_boundary_values_give_the_interior_at_any_points(rng):
     def samples(count, nodes, queries):
@@ -184,6 +187,7 @@ def test_boundary_values_give_the_interior_at_any_points(rng):
     assert np.isnan(fewer[0, 5:]).all()
 
 
+@pytest.mark.long
 def test_a_function_on_a_grid_with_one_target_point_in_each_sample(rng):
     t, c, at = np.linspace(0, 1, 20), rng.normal(size=(3000, 2)), rng.random((3000, 1, 1))
     v = np.float32(c[:, :1] + c[:, 1:] * t)
@@ -206,6 +210,7 @@ def test_attention_is_its_formula_on_a_grid_and_on_a_mesh(key, rng):
     np.testing.assert_allclose(apply(h), [expected] * 2, atol=1e-5)
 
 
+@pytest.mark.long
 def test_a_large_mesh_in_pieces_equals_its_copies_merged(key, rng):
     points, copies = np.float32(rng.random((90, 2))), PIECE // 90 + 7
     small = ux.Geometry(points, weights=np.ones(90))
@@ -224,6 +229,7 @@ def test_drawn_nodes_integrate_as_the_mesh_does(rng):
     assert drawn.y.shape == (8, 4096) and np.ptp(integrals) > 0
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 def test_training_on_drawn_nodes_serves_whole_meshes(rng):
     t = np.float32(np.linspace(0, 1, 9000) ** 2)

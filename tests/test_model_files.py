@@ -101,6 +101,7 @@ def assemblies(rng):
     }
 
 
+@pytest.mark.long
 def test_models_round_trip_bit_for_bit_in_a_new_process(heat, rng, key, tmp_path):
     data = heat(12, 16)
     saved = presets(data, rng, key) | laws(data, key) | assemblies(rng)
@@ -215,6 +216,7 @@ def forged(path, change):
     return path
 
 
+@pytest.mark.long
 @settings(max_examples=400)
 @given(data=st.data())
 def test_changed_json_gives_a_model_or_an_input_error(tmp_path_factory, data):

@@ -65,6 +65,7 @@ def test_a_longer_run_gets_a_larger_network(rng, key):
         multilevel_operator(ux.Pairs(*rng.random((2, 4, 30, 5))), key=key)
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 def test_it_learns_a_transport_that_a_number_sets(rng, tmp_path):
     """One axis is padded. The model then predicts on a finer grid, and survives a file."""
@@ -82,3 +83,17 @@ def test_it_learns_a_transport_that_a_number_sets(rng, tmp_path):
     model = ux.fit(pairs(300, 16, 9), SMALL, steps=200, batch_size=8).model
     ux.save(tmp_path / "m.uap", model)
     assert ux.evaluate(ux.load(tmp_path / "m.uap"), pairs(10, 32, 17)).relative_l2 < 0.05
+
+
+@pytest.mark.long
+@pytest.mark.optimised
+@pytest.mark.parametrize("kind", ["3-D", "uneven", "bfloat16"])
+def test_it_learns_a_pointwise_map(kind, rng):
+    grid = ux.Grid(8, 8, 8) if kind == "3-D" else ux.Grid(12, 12)
+    if kind == "uneven":
+        grid = ux.Grid(ux.spaces.Axis.at(np.linspace(0, 1, 12) ** 1.3), 12)
+    waves = np.cos(3 * grid.points @ rng.normal(size=(grid.ndim, 4)))
+    x = np.moveaxis(waves @ rng.normal(size=(4, 120)), -1, 0).astype("f4")
+    data = ux.Pairs(x, np.tanh(x), grid)
+    model = ux.fit(data[:100], SMALL, steps=200, bfloat16=kind == "bfloat16").model
+    assert ux.evaluate(model, data[100:], extrapolate=True).relative_l2 < 0.1

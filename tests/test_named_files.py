@@ -179,6 +179,7 @@ def test_every_family_takes_a_mix_and_survives_its_file(model):
         np.testing.assert_array_equal(after[name], before[name])
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore:The model is no better")
 def test_meshes_take_numbers_too(run, rng):
     points, load = rng.random((12, 30, 2)), rng.random(12)
@@ -313,6 +314,7 @@ def obstacles(count=30):
     return np.where((g[:, None] - x) ** 2 + (g - y) ** 2 < 0.04, np.nan, speed)
 
 
+@pytest.mark.long
 def test_nan_that_both_sides_share_is_outside(run):
     np.savez("d.npz", x=(x := obstacles()), y=2 * x)
     assert "NaN outside the domain" in run("fit d.npz --model linear --out m.uap --plot f.png")
@@ -360,6 +362,7 @@ def test_complex_channels_are_drawn_in_parts():
     ux.plot.samples(data.y, data.y, data.codomain)
 
 
+@pytest.mark.long
 def test_complex_trajectories_with_an_obstacle(run):
     states = obstacles(6)[:, None] * (0.9j ** np.arange(4))[:, None, None]
     np.savez("d.npz", u=states, v=2 * states)

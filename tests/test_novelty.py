@@ -87,6 +87,7 @@ DRAWS = {
 }
 
 
+@pytest.mark.long
 @given(st.sampled_from(sorted(DRAWS)), st.sampled_from([100, 400]), st.integers(0, 2**16))
 def test_fresh_inputs_are_seldom_marked(kind, count, seed):
     rng = np.random.default_rng(seed)
@@ -161,6 +162,7 @@ def test_bands_follow_noise_that_varies_tenfold(noise):
     assert np.mean((upper - lower)[np.isfinite(upper)]) < 0.7 * constant
 
 
+@pytest.mark.long
 def test_bands_are_wide_where_a_front_is(rng):
     s, at = np.linspace(0, 1, 64), rng.uniform(0.2, 0.8, 1200)
     y = np.tanh((s - at[:, None] - 0.005 * rng.normal(size=(1200, 1))) / 0.05)
@@ -178,6 +180,7 @@ def waves(count, dt=0.02, seed=0, frames=8):
     return {"x": (size * np.sin(turns + phase)).sum(-1), "t": t}
 
 
+@pytest.mark.long
 def test_a_stepper_refuses_other_units_another_time_step_and_a_blow_up(run):
     np.savez("d.npz", **waves(60))
     np.savez("slow.npz", **waves(10, dt=0.1))

@@ -145,3 +145,10 @@ def test_the_filter_marks_what_training_changes():
     model = {"w": jnp.ones(2), "n": jnp.arange(2), "f": jnp.tanh, "fixed": ux.Frozen(jnp.ones(3))}
     kept = jax.tree.leaves(eqx.filter(model, training.trainable(model)))
     assert [a.shape for a in kept] == [(2,)] and kept[0] is model["w"]
+
+
+@pytest.mark.parametrize("widths", [[], [3, 4]])
+def test_a_stack_refuses_layers_that_differ(widths, key):
+    layers = [ux.neurons.Dense.random(width, width, key=key) for width in widths]
+    with pytest.raises(ux.InputError, match="use a `Chain`"):
+        ux.composition.Stack.of(layers)

@@ -140,6 +140,7 @@ def test_the_residual_alone_learns_an_ordinary_operator(result, tmp_path):
     assert result.baseline > 0.5 and "600 steps" in str(result)
 
 
+@pytest.mark.long
 def test_the_residual_improves_on_labels_which_may_also_supply_the_boundary():
     data, test = sines(12, seed=2), sines(20, seed=1)
     error = lambda result: distance(result.model.predict(test.x), test.y)
@@ -159,6 +160,7 @@ def test_a_trained_model_is_tuned_at_another_resolution(result):
     assert distance(tuned.model.predict(test.x), 1.5 * test.y) < 0.05
 
 
+@pytest.mark.long
 def test_an_interrupted_fit_in_bfloat16_resumes(tmp_path):
     def interrupt(record):
         if record.steps >= 100:

@@ -59,6 +59,7 @@ def test_particles_find_a_curved_posterior_with_two_modes(key):
     assert (bool(run.mixed), len(np.unique(z[:, 2])) > 2000) == (True, True)
 
 
+@pytest.mark.long
 def test_readings_through_an_operator_give_the_exact_posterior(gaussian, run, key, rng):
     x = walks(200, 1)
     operator = ux.fit(ux.Pairs(x, x @ SMOOTHING.T, "closed"), "linear").model
@@ -85,6 +86,7 @@ def test_readings_through_an_operator_give_the_exact_posterior(gaussian, run, ke
         gaussian.observe(1e3 * values, noise=NOISE, through=operator)
 
 
+@pytest.mark.long
 def test_particles_say_when_the_observations_cannot_be_met(gaussian, key):
     evidence = gaussian.observe([4.0, 6.0], [0.5, 0.5], noise=0.05)
     with pytest.warns(UserWarning, match="miss the observations by 20"):

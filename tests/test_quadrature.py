@@ -43,6 +43,7 @@ def test_refining_beside_a_hole_changes_little():
     assert f(fine).mean() > 1.3 * f(coarse).mean()
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 def test_a_learned_integral_holds_on_a_graded_mesh(rng):
     sample = lambda t, c: np.c_[t, c[0] + c[1] * t]

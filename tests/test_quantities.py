@@ -47,6 +47,7 @@ def small(name):
     return functools.partial(models.PRESETS[name], width=16, depth=2)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "name", ["linear", "kernel", *sorted(set(models.PRESETS) - {*models.ON_MESHES, "field"})]
 )
@@ -67,6 +68,7 @@ def test_every_family_takes_any_mix_and_answers_by_name(name, tmp_path):
     np.testing.assert_array_equal(ux.load(tmp_path / "model.uap").predict(x)["u"], predicted["u"])
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 def test_the_defaults_learn_a_field_and_a_number_from_a_field_and_two_numbers():
     result = ux.fit(ux.Pairs(*transport(500, speed=0.5), "periodic"))
@@ -82,6 +84,7 @@ def in_other_units(name, factor):
     return ux.fit(ux.Pairs(x, y, "periodic"), steps=60)
 
 
+@pytest.mark.long
 @hypothesis.settings(max_examples=5)
 @hypothesis.given(st.sampled_from(["a", "c", "nu", "u", "energy"]), st.floats(-8, 8))
 @hypothesis.example("nu", 8)
@@ -95,6 +98,7 @@ def test_the_units_of_one_quantity_change_no_error_and_no_choice(name, decades):
             assert found == pytest.approx(errors.over_spread, rel=0.2), (ours.name, key)
 
 
+@pytest.mark.long
 def test_bands_hold_for_each_quantity():
     model = ux.fit(ux.Pairs(*transport(600), "periodic"), "kernel", calibration=0.5).model
     x, y = transport(500, seed=5)
@@ -123,6 +127,7 @@ def test_the_gradient_by_name_is_that_of_a_linear_functional():
     assert gradient["c"] == pytest.approx(3, 0.01)
 
 
+@pytest.mark.long
 def test_a_field_on_another_domain_is_embedded():
     edge, inside = waves(150, 24), waves(150, 12, seed=1)[:, :, None] * np.ones(10)
     y = inside + edge[:, 3, None, None]
@@ -218,6 +223,7 @@ def around_an_obstacle(count, size, seed):
     return x, x * distance
 
 
+@pytest.mark.long
 def test_shared_nan_is_geometry_that_the_network_sees():
     model = ux.fit(ux.Pairs(*around_an_obstacle(200, 12, 0)), small("spectral"), steps=400).model
     x, y = around_an_obstacle(20, 12, 1)
@@ -266,6 +272,7 @@ def test_a_domain_that_no_input_marks_is_refused_with_a_remedy_that_works():
     assert ux.Pairs(np.isnan(y), y, outside=True, gaps=True).codomain.gaps
 
 
+@pytest.mark.long
 def test_a_number_that_was_not_observed_is_left_out_or_taken_as_the_mean():
     x, _ = transport(100)
     y = {"u": 2 * x["a"], "total": 3 * x["c"] + x["a"][:, 0]}
@@ -310,6 +317,7 @@ def test_numbers_reach_the_layers_after_the_first():
     assert np.abs(blind(first(x)) - blind(first(x) | {"nu": 4 * x["nu"][0]})).max() > 1e-5
 
 
+@pytest.mark.long
 def test_meshes_take_numbers_and_give_them():
     rng = np.random.default_rng(0)
     nodes, load = [rng.random((rng.integers(20, 30), 2)) for _ in range(80)], rng.uniform(1, 3, 80)

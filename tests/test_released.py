@@ -29,6 +29,7 @@ def test_a_released_model_computes_what_it_did(path):
             np.testing.assert_allclose(found, then, atol=2e-4, err_msg=way)
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore:The model")  # twenty steps learn little
 @pytest.mark.parametrize("path", CHECKPOINTS, ids=label)
 def test_a_released_checkpoint_ends_as_its_unbroken_run_did(path, tmp_path):

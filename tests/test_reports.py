@@ -39,6 +39,7 @@ def test_one_target_near_zero_does_not_swamp_the_mean(rng):
     assert errors(prediction, y).relative_l2 < 0.015
 
 
+@pytest.mark.long
 def test_rollouts_are_reported_and_chosen_by_channel(rng):
     s = np.arange(16) / 16
     a, b = rng.normal(size=(2, 24, 2)) @ [np.sin(2 * np.pi * s), np.cos(2 * np.pi * s)]

@@ -32,6 +32,7 @@ def test_a_rod_cooled_at_both_ends_with_a_coefficient_from_the_input(monkeypatch
     assert_allclose(found.y, 20 + f * (T * (1 - T) + 1 / h) / 2, rtol=0.02)
 
 
+@pytest.mark.long
 def test_an_operator_is_learned_with_a_robin_condition(rng):
     c = rng.normal(size=(320, 3))
     f = np.float32(c @ np.sin(np.outer(K, T)))
@@ -111,6 +112,7 @@ def decay():
     return ux.dynamics.fit(np.float32(x), **options).model, np.float32(x[:4]), rates[:4]
 
 
+@pytest.mark.long
 def test_a_rollout_is_a_function_of_time_and_space(decay):
     model, x, rates = decay
     equation = lambda x, u, grid: derivative(u, grid, 0) + 2 * x["parameters"] * u

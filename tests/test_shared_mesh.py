@@ -57,6 +57,7 @@ def result():
     return ux.fit(ux.Pairs.of_meshes(*problem(square(16), 150)), calibration=0.2)
 
 
+@pytest.mark.long
 def test_a_closed_form_wins_and_predicts_on_another_mesh(result, tmp_path):
     assert (result.name, len(result.candidates)) == ("kernel", 2)
     assert "refitted" in str(result) and result.validation.relative_l2 < 1e-3
@@ -68,6 +69,7 @@ def test_a_closed_form_wins_and_predicts_on_another_mesh(result, tmp_path):
     assert lower["u"].shape == y["u"].shape and np.all(lower["u"] <= upper["u"])
 
 
+@pytest.mark.long
 def test_gradients_in_parameters_and_node_positions(result):
     x = problem(mesh := square(16), 1, seed=1)[0]
     (a,), (f,), node = x["a"], x["f"], 5 * 16 + 7
@@ -112,6 +114,7 @@ def moving(side, count, seed):
     return {"mesh": meshes, "length": lengths}, u
 
 
+@pytest.mark.long
 def test_a_mesh_that_moves_with_a_parameter():
     model, (x, y) = ux.fit(ux.Pairs.of_meshes(*moving(16, 30, 0))).model, moving(23, 5, 1)
     assert ux.evaluate(model, ux.Pairs.of_meshes(x, y)).relative_l2 < 0.003
@@ -131,6 +134,7 @@ def test_closed_forms_refuse_meshes_that_they_cannot_follow(rng):
         ux.fit(ux.Pairs.of_meshes(clouds, y, 2), "kernel")
 
 
+@pytest.mark.long
 def test_a_coordinate_network_takes_values_beside_the_coordinates():
     def pairs(side, seed):
         mesh = square(side)

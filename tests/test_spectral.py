@@ -150,6 +150,7 @@ def test_restricting_a_very_long_axis():
     )
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 def test_a_level_loss_moves_training_to_the_grid_that_has_the_inputs_detail(rng):
     """The skewness of a wave that the coarse grid cannot hold, as a constant function."""

@@ -186,6 +186,7 @@ def test_a_rossby_haurwitz_wave_travels_at_its_speed():
     np.testing.assert_allclose(found, exact, atol=1e-3)
 
 
+@pytest.mark.long
 def test_a_generated_flow_with_land_is_learned_and_rolled_out_on_a_finer_sphere(run):
     run("generate barotropic --samples 6 --resolution 8 --frames 3 --out flow.npz")
     found = ux.io.read_functions("flow.npz", trajectories=True)
@@ -199,6 +200,7 @@ def test_a_generated_flow_with_land_is_learned_and_rolled_out_on_a_finer_sphere(
     np.testing.assert_array_equal(np.isnan(future[:, -1]), np.isnan(start))
 
 
+@pytest.mark.long
 def test_diffusion_samples_have_the_spectrum_of_the_data(key):
     x = tilted(SPHERE, 300)[0]
     model = ux.diffusion.fit(x, "bochner", grid="sphere", steps=1).model
@@ -221,6 +223,7 @@ def write_netcdf(path, sphere, latitudes=None, flipped=False, order=("lat", "lon
     return data
 
 
+@pytest.mark.long
 def test_netcdf_latitudes_run_either_way_and_predictions_are_written_as_in_training(run):
     trained = ux.Sphere(8, 16, layout="gaussian")
     write_netcdf("train.nc", trained, flipped=True, order=("lon", "lat"))

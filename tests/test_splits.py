@@ -256,6 +256,7 @@ def test_stretches_of_different_lengths_stay_together():
     assert "form 10 " in str(ux.dynamics.fit(x, SMALL, lengths=lengths, **QUICK))
 
 
+@pytest.mark.long
 def test_trajectories_and_laws_keep_groups_whole():
     u = frames(10, 13)
     windows = np.concatenate([u[:, start : start + 4] for start in (0, 3, 6, 9)])
@@ -313,6 +314,7 @@ def test_training_pairs_are_recognised(tmp_path):
     jax.grad(lambda model: model(x[0]).sum())(model)
 
 
+@pytest.mark.long
 def test_validation_pairs_are_not_trained_on():
     data = ux.Pairs(*subjects(80, 1)[:2])
     overlapping, apart = (ux.fit(own, "kernel", validation=data[60:]) for own in (data, data[:60]))

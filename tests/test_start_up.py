@@ -30,6 +30,7 @@ def test_predict_compiles_for_few_sample_counts(heat):
     assert len(traced) == 1
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="the cache is found by XDG_CACHE_HOME")
 def test_commands_cache_programs_only_in_a_private_folder(heat, tmp_path):
     data = heat(20)

@@ -31,7 +31,7 @@ def stored(array, largest=None):
 def little_memory(monkeypatch):
     monkeypatch.setattr("uapjax._host._stored._PART", 2**11)
     monkeypatch.setattr("uapjax.spaces._data._pairs.MOST_LOADED", 2**14)
-    monkeypatch.setattr("uapjax.training._loop._feeds.MOST_LOADED", 2**14)
+    monkeypatch.setattr("uapjax._host._stored.MOST_LOADED", 2**14)
     monkeypatch.setattr("uapjax.training._loop._feeds._STREAMED_BYTES", 2**12)
 
 
@@ -52,6 +52,7 @@ def test_statistics_by_parts(scale, rng, little_memory):
     np.testing.assert_allclose(found.deviation, scale * np.nanstd(u, (0, 1)), 1e-8)
 
 
+@pytest.mark.long
 def test_a_streamed_fit_is_the_fit_in_memory(heat, little_memory):
     data = heat(200, 16)
     lazy = ux.Pairs(stored(data.x, 64), stored(data.y, 64), "periodic")
@@ -86,6 +87,7 @@ def test_each_epoch_has_every_sample_once(count, size, step):
     assert (np.sort(epochs, axis=1) == np.arange(count)).all()
 
 
+@pytest.mark.long
 def test_a_loader_trains_on_all_but_the_held_out_pairs(heat):
     data, held = heat(100, 16), heat(10, 16, seed=1)
     loader = [{"x": data.x[i : i + 7, None], "y": data.y[i : i + 7]} for i in range(0, 100, 7)]

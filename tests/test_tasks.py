@@ -51,6 +51,7 @@ def test_the_four_verbs_share_their_options_and_result(heat):
     assert ux.dynamics.Fit is ux.physics.Fit is ux.diffusion.Fit is training.Fit
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 def test_a_preset_keeps_its_defaults_when_options_are_bound():
     t = 2 * np.pi * np.arange(256) / 256

@@ -21,6 +21,7 @@ def fitted(heat):
     return ux.fit(heat(), small, steps=400)
 
 
+@pytest.mark.long
 def test_fit_learns_and_transfers_to_other_grids(fitted, heat):
     assert fitted.validation.relative_l2 < 0.02 < 0.9 < fitted.baseline.relative_l2
     assert (fitted.validation.samples, fitted.history[-1].steps) == (40, 400)
@@ -35,6 +36,7 @@ def test_steps_repeat_exactly_whatever_the_dispatch(fitted, heat, monkeypatch):
     assert eqx.tree_equal(ux.fit(heat(), small, steps=400).model, fitted.model)
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 def test_a_budget_in_seconds_anneals_to_its_deadline(heat, monkeypatch):
     monkeypatch.setattr("uapjax.training._loop._feeds._STEPS", 8)
@@ -55,6 +57,7 @@ def test_units_do_not_matter(scale, offset, fitted, heat):
     assert ux.fit(moved, small, steps=400).validation.rmse / scale < 1.5 * fitted.validation.rmse
 
 
+@pytest.mark.long
 def test_channels_of_any_size_and_zero_targets(heat):
     data = heat()
     data.x[:5], data.y[:5] = 0, 0
@@ -67,6 +70,7 @@ def test_channels_of_any_size_and_zero_targets(heat):
     assert ux.evaluate(model, pairs).zero_targets == 5
 
 
+@pytest.mark.long
 def test_h1_loss_on_uneven_coordinates_with_finer_targets(rng):
     grid, onto = Grid(Axis.at(2 * np.linspace(0, 1, 24) ** 1.3)), Grid(40, bounds=(0, 2))
     c, t, s = rng.normal(size=(200, 3)), grid.points.T, onto.points.T
@@ -189,6 +193,7 @@ def test_bad_options(options, message, heat):
         ux.fit(heat(), **options)
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 def test_public_darcy(public_data):
     def read(name):

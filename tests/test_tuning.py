@@ -70,6 +70,7 @@ def test_a_constant_of_a_closed_form_comes_to_matter(solved, tmp_path):
     assert error(model, test) < 0.25 * error(solved, test)
 
 
+@pytest.mark.long
 def test_a_network_gains_an_input_and_a_target():
     def pairs(count, seed):
         data = varied(count, seed)

@@ -115,6 +115,7 @@ def test_a_periodic_file_keeps_its_coordinates(run):
     assert ux.evaluate(ux.load("m.uap"), fine).relative_l2 < 1e-3
 
 
+@pytest.mark.long
 def test_periodic_trajectories_and_laws(run):
     u = np.stack(periodic(32), axis=1)
     assert ux.dynamics.fit(u, SMALL, **QUICK).model.space.grid.axes[0].periodic

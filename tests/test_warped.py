@@ -44,6 +44,7 @@ def test_the_series_is_the_gaussian_kernel(rng):
     assert np.isfinite(GaussianSeries.features(np.full((1, 1), 1e30, np.float32), (100,))).all()
 
 
+@pytest.mark.long
 def test_a_load_times_a_boundary_layer(rng, tmp_path):
     """u = load × (x − (exp(Pe x) − 1) / (exp(Pe) − 1)), and the third number has no effect."""
     numbers, x = rng.uniform([1, -1, 0], [60, 1, 1], (150, 3)), np.linspace(0, 1, 40)

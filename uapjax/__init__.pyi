@@ -14,6 +14,7 @@ from . import spaces as spaces
 from . import training as training
 from ._errors import InputError as InputError
 from ._frozen import Frozen as Frozen
+from ._host import use_devices as use_devices
 from .composition import DiagonalLayer as DiagonalLayer
 from .composition import LeakyAffine as LeakyAffine
 from .composition import compose as compose

@@ -3,10 +3,10 @@
 Threads, files and collectives live here, so that the packages of mathematics hold none.
 """
 
+from ._dense import eigh, product
 from ._devices import (
     AXIS,
     RUN_ONCE,
-    accelerated,
     agreed,
     device_mesh,
     from_shares,
@@ -15,8 +15,9 @@ from ._devices import (
     with_shares,
 )
 from ._hashes import fingerprinting, hashing, odd_numbers
+from ._machine import accelerated, cores, devices, for_any_thread, platform, sizes, use_devices
 from ._measures import CACHED, Measure, by_sample, measured, remembered, survey
-from ._memory import memory, require_memory
+from ._memory import device_room, memory, most_read, require_memory
 from ._samples import (
     FLAWS,
     as_floats,
@@ -35,7 +36,9 @@ from ._stored import (
     Stored,
     mapped,
     mapped_together,
+    one_in,
     parts,
+    regular_picks,
     spread,
     subset,
     surveyed,
@@ -57,9 +60,14 @@ __all__ = [
     "as_numbers",
     "by_sample",
     "check_finite",
+    "cores",
     "count_of",
     "device_mesh",
+    "device_room",
+    "devices",
+    "eigh",
     "fingerprinting",
+    "for_any_thread",
     "from_shares",
     "hashing",
     "in_chunks",
@@ -67,18 +75,25 @@ __all__ = [
     "mapped_together",
     "measured",
     "memory",
+    "most_read",
     "odd_numbers",
     "on_devices",
+    "one_in",
     "own_rows",
     "padded",
     "parts",
+    "platform",
+    "product",
+    "regular_picks",
     "remembered",
     "require_memory",
     "rows_of",
+    "sizes",
     "spread",
     "squared_distances",
     "subset",
     "survey",
     "surveyed",
+    "use_devices",
     "with_shares",
 ]

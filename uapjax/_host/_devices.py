@@ -1,7 +1,6 @@
 """Spreading samples over all devices, of this process and of any others."""
 
 import functools
-import os
 from collections.abc import Callable
 
 import equinox as eqx
@@ -11,6 +10,7 @@ from jax import lax
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, PyTree
 
+from ._machine import accelerated, cores, devices, for_any_thread
 from ._samples import count_of, in_chunks
 
 AXIS = "samples"
@@ -19,19 +19,15 @@ RUN_ONCE = {"xla_backend_optimization_level": 0}
 _MOST_THREADS = 8
 
 
-def accelerated() -> bool:
-    return jax.default_backend() != "cpu"
-
-
 def device_mesh() -> Mesh | None:
-    """All devices along one axis, in the order of their processes; None if there is only one."""
-    devices = sorted(jax.devices(), key=lambda device: device.process_index)
-    return Mesh(np.array(devices), (AXIS,), (AxisType.Auto,)) if len(devices) > 1 else None
+    """The devices in use along one axis, in the order of their processes; None for only one."""
+    used = np.array(devices())
+    return Mesh(used, (AXIS,), (AxisType.Auto,)) if len(used) > 1 else None
 
 
 def own_rows(count: int) -> np.ndarray:
     """This process's rows of a batch that is padded, with its first rows, to divide evenly."""
-    padded = np.arange(count + -count % jax.device_count()) % count
+    padded = np.arange(count + -count % len(devices())) % count
     return padded.reshape(jax.process_count(), -1)[jax.process_index()]
 
 
@@ -60,8 +56,9 @@ def on_devices(
     """
     if (mesh := device_mesh()) is None:
         is_alone = accelerated() or chunk <= 1 or has_solves
-        threads = 1 if is_alone else min(os.cpu_count() or 1, _MOST_THREADS)
-        return in_chunks(_for_any_thread(function, args), x, chunk, least, threads)
+        threads = 1 if is_alone else min(cores(), _MOST_THREADS)
+        apply = for_any_thread(lambda rows: _compiled(function)(rows, *args))
+        return in_chunks(apply, x, chunk, least, threads)
 
     def run(rows: PyTree) -> PyTree:
         count = count_of(rows)
@@ -69,16 +66,6 @@ def on_devices(
         return jax.tree.map(lambda a: np.asarray(a)[:count], _sharded(function, mesh, shares, args))
 
     return in_chunks(run, x, max(chunk, 1) * mesh.size, least)
-
-
-def _for_any_thread(function: Callable[..., PyTree], args: tuple) -> Callable[[PyTree], PyTree]:
-    is_wide = jax.config.read("jax_enable_x64")
-
-    def run(rows: PyTree) -> PyTree:
-        with jax.enable_x64(is_wide):  # each thread has its own setting
-            return _compiled(function)(rows, *args)
-
-    return run
 
 
 _compiled = functools.cache(eqx.filter_jit)

@@ -2,10 +2,13 @@
 
 import contextlib
 import functools
+import math
 import sys
 from pathlib import Path
 
 from .._errors import InputError
+from . import _stored
+from ._machine import own_device
 
 # Where a container's limit is found, in each version of Linux's control groups.
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -27,6 +30,20 @@ def memory() -> int:
 
         limits += [resource.getrlimit(own)[0] for own in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
     return min(limit for limit in limits if limit > 0)
+
+
+def device_room() -> float:
+    """The bytes of samples that may stay on an accelerator during training; on a CPU, any."""
+    return (own_device().memory_stats() or {}).get("bytes_limit", math.inf) / 3
+
+
+def most_read() -> float:
+    """The most bytes of samples that training reads whole, rather than a batch at a time.
+
+    A CPU trains about as fast from a file. An accelerator would wait for it.
+    """
+    room = device_room()
+    return _stored.MOST_LOADED if room == math.inf else min(room, memory() / 4)
 
 
 def require_memory(size: float, job: str, remedy: str) -> None:

@@ -12,6 +12,7 @@ from jaxtyping import PyTree
 
 from .._errors import InputError, SampleError
 from .._types import Indexed
+from ._dense import product
 from ._measures import Measure, remembered
 from ._stored import Samples, Stored, parts
 
@@ -189,4 +190,4 @@ def in_chunks(
 
 def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """From each row of `a` to each of `b`, by one matrix product."""
-    return np.maximum(np.sum(a**2, axis=1)[:, None] + np.sum(b**2, axis=1) - 2 * a @ b.T, 0)
+    return np.maximum(np.sum(a**2, axis=1)[:, None] + np.sum(b**2, axis=1) - product(2 * a, b.T), 0)

@@ -1,5 +1,7 @@
 """Arrays of samples that stay in their file."""
 
+import contextlib
+import contextvars
 import copy
 import functools
 import math
@@ -13,6 +15,7 @@ from jaxtyping import PyTree
 
 # An array is read whole up to this size, and in parts of this size when it is scanned.
 MOST_LOADED, _PART = 2**28, 2**24
+_is_regular = contextvars.ContextVar("regular picks", default=False)
 
 
 class Stored:
@@ -146,6 +149,21 @@ def spread(count: int, most: int) -> np.ndarray:
     if count <= most:
         return np.arange(count)
     return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+
+
+def one_in(step: int, count: int) -> np.ndarray:
+    """One in `step` of `count` indices. Every nth could miss a class, if the classes take turns."""
+    return np.arange(0, count, step) if _is_regular.get() else spread(count, -(-count // step))
+
+
+@contextlib.contextmanager
+def regular_picks() -> Iterator[None]:
+    """A block in which `one_in` takes every nth index, as in checkpoint format 1."""
+    token = _is_regular.set(True)
+    try:
+        yield
+    finally:
+        _is_regular.reset(token)
 
 
 def surveyed(*arrays: Samples, fewest: int, most: int | None = None) -> np.ndarray:

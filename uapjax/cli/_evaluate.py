@@ -63,6 +63,7 @@ def evaluate(
     extrapolate: Extrapolate = False,
     plot: Plot = None,
     float64: Float64 = False,
+    devices: _options.Devices = None,
     *,
     reading: Reading,
 ) -> None:

@@ -30,9 +30,9 @@ Channels = Annotated[
 ]
 
 _MODELS = (
-    "linear, kernel, spectral, fno, frechet, quasi-polish, deeponet, pod-deeponet, pca-net, "
-    "attention or mesh. A generative model may also be bochner. 'trajectory' learns a time step. "
-    "By default, the model is chosen for you."
+    "linear, kernel, spectral, multilevel, fno, frechet, quasi-polish, deeponet, pod-deeponet, "
+    "pca-net, attention or mesh. A generative model may also be bochner. 'trajectory' learns a "
+    "time step. By default, the model is chosen for you."
 )
 _KEYS = (
     "The name of the {} array; by default {}. Give several with commas, or a table's columns as "
@@ -174,6 +174,7 @@ def fit(
     checkpoint_every: Annotated[float, scale_option(help="Seconds between checkpoints.")] = 60,
     bfloat16: Annotated[bool, scale_option(help="Train in half precision.")] = False,
     float64: Float64 = False,
+    devices: _options.Devices = None,
     distributed: Annotated[
         bool, scale_option(help="Run as one process of a job that JAX detects, as under Slurm.")
     ] = False,
@@ -185,6 +186,8 @@ def fit(
     import jax
 
     _options.use_float64(float64)
+    if distributed and devices is not None:
+        raise ux.InputError("--distributed uses every device of the job; leave out --devices.")
     if distributed:
         _join_processes()
     is_first_process = jax.process_index() == 0
@@ -233,7 +236,7 @@ def fit(
         choices = choices.starting_from(trained)
     on_meshes = "points" in reading or any(map(ux.io.is_mesh_file, files))
     # A run from a checkpoint of format 1 goes on with the layout that it had.
-    as_stated = bool(grid) or 1 in checkpoints.older_versions()
+    as_stated = bool(grid) or any(own.version == 1 for own in checkpoints.origins())
     job = job_for(Source(data, reading, on_meshes, as_stated), choices)
     digests = {}
     if is_first_process:

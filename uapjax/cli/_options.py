@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 import uapjax as ux
 
@@ -39,6 +39,24 @@ Extrapolate = Annotated[
 ]
 Plot = Annotated[Path | None, Option(help="A picture to write: .png, .pdf or .svg.")]
 Float64 = Annotated[bool, Option(help="Compute in double precision.")]
+
+
+def _use_devices(context: Context, text: str | None) -> str | None:
+    """For the rest of the command."""
+    if text is not None:
+        words = [word.strip() for word in text.split(",")]
+        are_numbers = all(word.isdecimal() for word in words)
+        context.with_resource(ux.use_devices(list(map(int, words)) if are_numbers else text))
+    return text
+
+
+Devices = Annotated[
+    str | None,
+    Option(
+        help="The devices to use, such as 0,2, or a kind: cpu, gpu or tpu. By default, all.",
+        callback=_use_devices,
+    ),
+]
 
 
 def flag(name: str) -> str:

@@ -53,6 +53,7 @@ def predict(
     extrapolate: Extrapolate = False,
     plot: Plot = None,
     float64: Float64 = False,
+    devices: _options.Devices = None,
     *,
     reading: Reading,
 ) -> None:

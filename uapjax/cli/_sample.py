@@ -62,6 +62,7 @@ def sample(
     extrapolate: Extrapolate = False,
     plot: Plot = None,
     float64: Float64 = False,
+    devices: _options.Devices = None,
     *,
     reading: Reading,
 ) -> None:

@@ -11,8 +11,17 @@ import typer
 
 from .._errors import InputError
 
-# These change where the results go and what survives an interruption, but not the model.
-_NOT_RECORDED = ("out", "config", "plot", "log", "log-every", "resume", "checkpoint-every")
+# These say where the work is done and kept, and not what the model is.
+_NOT_RECORDED = (
+    "out",
+    "config",
+    "plot",
+    "log",
+    "log-every",
+    "resume",
+    "checkpoint-every",
+    "devices",
+)
 _BUDGETS = ("seconds", "steps")
 
 

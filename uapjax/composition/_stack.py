@@ -4,8 +4,10 @@ from typing import Self
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import ArrayLike, PyTree
+import numpy as np
+from jaxtyping import Array, ArrayLike, PyTree
 
+from .._errors import InputError
 from ..neurons import AdaptedLayer, as_layer
 
 
@@ -15,6 +17,13 @@ def _stackable(layer: PyTree) -> PyTree:
     if all(eqx.is_array_like(leaf) and not isinstance(leaf, bool) for leaf in leaves):
         return layer
     return AdaptedLayer(layer)
+
+
+def _stacked(*leaves: PyTree) -> Array:
+    """Outside `jax.jit`, NumPy spares a compilation for each shape."""
+    if any(isinstance(leaf, jax.core.Tracer) or not eqx.is_inexact_array(leaf) for leaf in leaves):
+        return jnp.stack(leaves)
+    return jax.device_put(np.stack(leaves))
 
 
 class Stack(eqx.Module):
@@ -30,7 +39,14 @@ class Stack(eqx.Module):
     @classmethod
     def of(cls, layers: Sequence[Callable[..., PyTree]]) -> Self:
         """Stack a list of layers that have the same structure and shapes."""
-        return cls(jax.tree.map(lambda *leaves: jnp.stack(leaves), *map(_stackable, layers)))
+        layers = list(map(_stackable, layers))
+        outline = lambda layer: (jax.tree.structure(layer), *map(np.shape, jax.tree.leaves(layer)))
+        if not layers or any(outline(layer) != outline(layers[0]) for layer in layers):
+            raise InputError(
+                "A `Stack` takes one or more layers that differ only in their arrays' values. "
+                "For layers with other shapes or settings, use a `Chain`."
+            )
+        return cls(jax.tree.map(_stacked, *layers))
 
     def __len__(self) -> int:
         return len(jax.tree.leaves(self.layers)[0])

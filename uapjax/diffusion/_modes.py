@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float
 
 from .._errors import InputError
 from .._frozen import AbstractFrozen
-from .._host import in_chunks, spread
+from .._host import in_chunks, one_in, spread
 from .._types import ArrayT
 from ..spaces import (
     POD,
@@ -70,7 +70,8 @@ class Modes(AbstractFrozen):
         The noise is scaled so that at the level σ = 1 it is nowhere weaker than the data.
         """
         mean = fields.mean(axis=0, dtype=float)
-        centred = (fields[:: math.ceil(len(fields) / _MOST_SAMPLES)] - mean).astype(fields.dtype)
+        some = one_in(math.ceil(len(fields) / _MOST_SAMPLES), len(fields))
+        centred = (fields[some] - mean).astype(fields.dtype)
         if not centred.any():
             raise InputError(_ALL_THE_SAME)
         if nodes is not None:  # a mesh has no Fourier modes
@@ -174,9 +175,10 @@ def _pod(centred: np.ndarray, grid: Grid) -> POD:
     count, values = len(centred), centred[0].size
     if count > 2 * values:
         return POD.of(centred, grid, values)
-    most = np.delete(centred, np.s_[::10], axis=0)
+    tenth = one_in(10, count)
+    most = np.delete(centred, tenth, axis=0)
     span = POD.of(most, grid, min(len(most), values))
-    outside = centred[::10] - np.asarray(jax.vmap(lambda u: span.project(u, grid))(centred[::10]))
+    outside = centred[tenth] - np.asarray(jax.vmap(lambda u: span.project(u, grid))(centred[tenth]))
     waves = all_waves(grid)
     deviations = np.sqrt(energies(waves, outside, grid))
     each = np.diag(deviations.ravel()).reshape(-1, *deviations.shape)

@@ -90,7 +90,8 @@ class Constraints:
         if self.conserve_mean:
             return new - correction
         least, most = (_aligned(limit, new) for limit in self._steady_means(scaling))
-        return new - xp.where((least <= mean(old)) & (mean(old) <= most), correction, 0)
+        before = mean(old)
+        return new - xp.where((least <= before) & (before <= most), correction, 0)
 
     def _steady_means(self, scaling: Scaling) -> Float[np.ndarray, "2 channels"]:
         """Standardised, and with an empty range for the other channels."""

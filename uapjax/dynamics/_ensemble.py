@@ -12,7 +12,7 @@ from .._host import on_devices
 from ..spaces import Domain, fill_gaps
 from ..training import Options
 from ._build import Records, as_pairs, examples
-from ._matching import matched
+from ._matching import with_matched_spread
 from ._scatter import Scatter, given_for
 from ._stepper import Stepper
 from ._windows import Split, Windows
@@ -37,7 +37,7 @@ def with_scatter(
     options = options.with_key(keys[0]).sparing(_FOR_MATCHING * (options.budget.seconds or 0))
     law = diffusion.fit(as_pairs(given, errors, grid), "spectral", **vars(options)).model
     model = dataclasses.replace(model, scatter=Scatter(law, jnp.ones(1), jnp.zeros(()), members))
-    return matched(model, data, split, keys[1])
+    return with_matched_spread(model, data, split, keys[1])
 
 
 def step_errors(model: Stepper, data: Records, windows: Windows) -> tuple[np.ndarray, np.ndarray]:

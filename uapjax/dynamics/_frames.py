@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 from .._errors import InputError, SampleError
-from .._host import MOST_LOADED, Samples, as_numbers, parts
+from .._host import Samples, as_numbers, most_read, parts
 from .._types import Numbers
 from ..problems import Trajectories
 from ..spaces import Domain, Grid, Space, blank_fills, check_fills, with_fills
@@ -71,7 +71,7 @@ def checked_lengths(lengths: Numbers | None, x: Samples) -> Int[np.ndarray, " sa
 def loaded(x: object, name: str, fills: tuple[float, ...] | None) -> Samples:
     """Floats with NaN for any fill values, left in their file if they are many."""
     samples = blank_fills(as_numbers(x, name), fills)
-    return samples[:] if samples.nbytes <= MOST_LOADED else samples
+    return samples[:] if samples.nbytes <= most_read() else samples
 
 
 def holes_in(x: Samples, name: str, lengths: Numbers | None = None, gaps: bool = False) -> Holes:

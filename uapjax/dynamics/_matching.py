@@ -29,7 +29,7 @@ _DAMPING = 0.03
 Settings = Float[np.ndarray, "3"]
 
 
-def matched(
+def with_matched_spread(
     model: Stepper, data: Records, split: Split, key: PRNGKeyArray
 ) -> tuple[Stepper, np.ndarray]:
     """With the spread over the error, at each lead time of each quantity; 1 if it never moves.

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PyTree, Real
 
-from .._host import as_floats, in_chunks
+from .._host import as_floats, in_chunks, one_in
 from .._types import Indexed, Numbers
 from ..spaces import (
     AbstractBasis,
@@ -133,7 +133,8 @@ class Principal(AbstractFieldEmbedding):
         of the variance. `gains` are weights for the channels.
         """
         coarse, channels = grid.coarsened(_MOST_POINTS), fields.shape[-1]
-        fields = fields[:: -(-len(fields) * coarse.size * channels // _MOST_VALUES)]
+        step = math.ceil(len(fields) * coarse.size * channels / _MOST_VALUES)
+        fields = fields[one_in(step, len(fields))]
         jets = _jets(filled(fields, grid), grid, coarse, order)
         mean = jets.mean(axis=0, dtype=float)
         scale = np.sqrt(coarse.weights)[None, ..., None] * gains * np.ones_like(mean)

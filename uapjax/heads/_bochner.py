@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from .._frozen import Frozen
+from .._host import one_in
 from .._types import AnyArray, LayerLike
 from ..neurons import mlp
 from ..spaces import POD, AbstractBasis, AbstractIntervalBasis, Grid, Tensor, Where, interpolate
@@ -83,7 +84,8 @@ class PODHead(AbstractHead):
     def of(cls, fields: Float[np.ndarray, "samples *grid channels"], grid: Grid, size: int) -> Self:
         """Compute the mean and up to `size` principal components of these fields."""
         mean = fields.mean(axis=0, dtype=float)
-        some = fields[:: max(1, min(fields.size // _MOST_VALUES, len(fields) // size))]
+        step = max(1, min(fields.size // _MOST_VALUES, len(fields) // size))
+        some = fields[one_in(step, len(fields))]
         basis = POD.of(some - mean, grid, min(size, len(some), mean.size))
         return cls(basis, Frozen(jax.device_put(mean)))
 

@@ -6,7 +6,6 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from .._host import accelerated
 from ..composition import Stack, iterate
 from ..neurons import Dense, Layer
 from ..spaces import Grid, Where, interpolate, restrict
@@ -112,10 +111,6 @@ class MultilevelNetwork(AbstractNetwork):
 
     def points(self, grid: Domains) -> int:
         return self.hidden.size // 2 + super().points(grid) // 16
-
-    def batch_size(self, grid: Domains, samples: int) -> int:
-        """On a CPU, many small steps reach an error sooner than fewer large ones."""
-        return super().batch_size(grid, samples) // (1 if accelerated() else 2)
 
     def rates(self, samples: int, steps: float) -> Rates:
         longer = max(1, steps / _USUAL_STEPS)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import PRNGKeyArray, PyTree
+from jaxtyping import PRNGKeyArray
 
 from .._errors import InputError, require_positive
 from .._random import host_generator
@@ -77,7 +77,7 @@ def multilevel_operator(
     draws, levels = _Draws(key), []
     for i, own in enumerate(grids):
         basis = waves_on(own, list(map(min, modes_held(own), counts)))
-        blocks = _stacked([draws.block(basis, widths[i]) for _ in range(depths[i])])
+        blocks = Stack.of([draws.block(basis, widths[i]) for _ in range(depths[i])])
         last = draws.layer(widths[i], leaving[i], gain=0.5 if i else 0.1)
         conditioning = conditioning_for(data, depths[i] + 1, widths[i], draws.key())
         levels.append(Level(own, blocks, last, conditioning))
@@ -87,7 +87,7 @@ def multilevel_operator(
         down=tuple(map(draws.layer, entering, widths)),
         levels=tuple(levels),
         shifts=draws.dense(width, _COPIES * grid.ndim, 0.05),
-        readers=_stacked(readers),
+        readers=Stack.of(readers),
         mixing=draws.dense(copies, outputs, 0.3),
     )
     return Operator.around(network, data)
@@ -147,7 +147,3 @@ class _Draws:
         A = K + self.dense(width, 2 * width) @ Neighbours(stencil)
         half_open = np.repeat([0, 0.5], width)
         return Residual(Chain(Layer(A, half_open, Gated()), self.dense(width, width, 0.5)))
-
-
-def _stacked(layers: list[PyTree]) -> Stack:
-    return Stack(jax.tree.map(lambda *leaves: jax.device_put(np.stack(leaves)), *layers))

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PyTree
 
+from .._host import sizes
 from ..composition import Stack, iterate
 from ..embeddings import AbstractEmbedding
 from ..heads import AbstractHead
@@ -22,8 +23,6 @@ from ._ridge import AbstractSolved
 Fields = Several[Array]
 Domains = Several[Domain]
 
-# Points per chunk of a batch: on a CPU, few enough that a chunk's features stay in cache.
-_CPU_POINTS, _ACCELERATOR_POINTS = 10_000, 2**22
 # About how many numbers the layers of a field network write for each point.
 _PER_POINT = 200
 # On grids of more points than this, batches are halved.
@@ -90,8 +89,7 @@ class AbstractNetwork(eqx.Module):
 
     def chunk(self, grid: Domains) -> int:
         """How many samples on this grid to compute at once."""
-        budget = _CPU_POINTS if jax.default_backend() == "cpu" else _ACCELERATOR_POINTS
-        return max(1, budget // self.points(grid))
+        return max(1, sizes().chunk_points // self.points(grid))
 
     def batch_size(self, grid: Domains, samples: int) -> int:
         """The default for training on this many samples."""

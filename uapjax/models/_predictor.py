@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array
 
 from .._errors import InputError
-from .._host import in_chunks, mapped_together, on_devices, require_memory
+from .._host import in_chunks, mapped_together, on_devices, platform, require_memory
 from .._types import Data
 from ..spaces import Domain, Several, Side, Space, each, together
 from ..spaces._data._masks import check_present
@@ -137,13 +137,13 @@ def run(
     model: "Operator", fields: Several[np.ndarray], grid: Domains, onto: Domains
 ) -> Several[np.ndarray]:
     network, least = model.network, _rounded_count(len(each(fields)[0]))
-    if network.cancels and jax.default_backend() != "tpu":
+    if network.cancels and platform() != "tpu":
         with jax.enable_x64():
             chunk = min(model.chunk(grid), model.chunk(onto))
             return on_devices(_batch_in_float64, fields, chunk, network, grid, onto, least=least)
     inner, outer = _rounded_up(grid, model.domain), _rounded_up(onto, model.codomain)
     padded = together([_padded(u, own) for u, own in zip(each(fields), each(inner), strict=True)])
-    if jax.default_backend() == "cpu":
+    if platform() == "cpu":
         size = _PER_POINT * network.points(inner)
         require_memory(size, "The network's layers", "give inputs of a lower resolution")
     chunk = min(model.chunk(inner), model.chunk(outer))

@@ -1,3 +1,4 @@
+import math
 from typing import Self
 
 import jax
@@ -9,6 +10,7 @@ from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, Float
 
 from .._frozen import AbstractFrozen
+from .._host import one_in
 from ..spaces import Domain, Quantity, fill_gaps
 from ..spaces._pod import principal_axes
 from ..spaces._transform import EXACT
@@ -30,9 +32,10 @@ class Prior(AbstractFrozen):
     @classmethod
     def of(cls, fields: Float[np.ndarray, "samples ..."]) -> Self | None:
         """None if the fields have gaps themselves, or are large."""
-        rows = fields[:: -(-len(fields) // _SAMPLES)].reshape(-1, fields[0].size).astype(float)
-        if rows.shape[1] > _MOST_VALUES or np.isnan(fields).any():
+        if fields[0].size > _MOST_VALUES or np.isnan(fields).any():
             return None
+        some = one_in(math.ceil(len(fields) / _SAMPLES), len(fields))
+        rows = fields[some].reshape(len(some), -1).astype(float)
         mean = rows.mean(axis=0)
         axes, energies = principal_axes(rows - mean, _RANK)
         unexplained = max(rows.var(axis=0).mean() - energies.sum() / len(mean), 1e-7)

@@ -15,13 +15,11 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from .._errors import InputError
+from .._host import sizes
 from ..spaces import AbstractIntervalBasis, Axis, Fourier, Grid, Tensor
 from ..spaces._transform import along
 
 Modes = Float[Array, "frequencies parts samples channels"]
-
-# A matrix product beats the FFT up to about this many real coefficients per log₂(points).
-_MATRIX_MODES = 32
 
 
 class _Transform(NamedTuple):
@@ -61,7 +59,7 @@ def on_modes(multiply: Callable[[Modes], Modes], basis: Tensor, x: Array, grid: 
 def _transform(factor: AbstractIntervalBasis, axis: Axis, parts: int) -> _Transform:
     """Along one axis, for a field that is so far real (`parts` is 1) or complex (2)."""
     even = axis.layout != "closed" and not axis.uneven and axis.bounds == factor.bounds
-    many = factor.size > _MATRIX_MODES * math.log2(axis.size)
+    many = factor.size > sizes().matrix_modes * math.log2(axis.size)
     if isinstance(factor, Fourier) and parts == 1 and even and many:
         return _by_fft((factor.size + 1) // 2, axis.size)
     weights = axis.weights

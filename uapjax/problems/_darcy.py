@@ -1,12 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
-from os import cpu_count
 
 import jax
 import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
 from .._errors import InputError, require_counts
-from .._host import memory, require_memory
+from .._host import cores, memory, require_memory
 from .._random import require_key
 from ..spaces import Cosine, GaussianMeasure, Grid, Pairs, Tensor
 from ..spaces._gaussian import laplacian_eigenvalues
@@ -40,7 +39,7 @@ def darcy(samples: int, resolution: int, *, key: PRNGKeyArray) -> Pairs:
     field = jax.jit(lambda i: measure.sample(jax.random.fold_in(key, i), grid))
     a = np.stack([np.asarray(field(i)) >= 0 for i in range(samples)])
     a = np.where(a, np.float32(12), np.float32(3))
-    with ThreadPoolExecutor(min(cpu_count() or 1, max(1, (memory() - pairs) // solve))) as pool:
+    with ThreadPoolExecutor(min(cores(), max(1, (memory() - pairs) // solve))) as pool:
         u = np.stack(list(pool.map(lambda a: solve_darcy(a).astype(np.float32), a)))
     return Pairs(a, u, grid)
 

@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from os import cpu_count
 from typing import TYPE_CHECKING, NamedTuple
 
 import jax
@@ -12,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from .._errors import InputError, require_counts
-from .._host import require_memory
+from .._host import cores, require_memory
 from .._random import host_generator
 from ..composition import iterate
 
@@ -135,6 +134,6 @@ def simulate(
 
     draws = initial_states(law, samples, chunk, key)
     draws = (resampled(u, solver.points, law.ndim).astype(np.float32) for u in draws)
-    with ThreadPoolExecutor(cpu_count()) as pool:
+    with ThreadPoolExecutor(cores()) as pool:
         list(pool.map(fill, range(0, samples, chunk), draws))
     return result

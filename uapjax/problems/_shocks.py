@@ -2,7 +2,6 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
-from os import cpu_count
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +9,7 @@ import numpy as np
 from jax.lax import optimization_barrier
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from .._host import cores
 from .._random import host_generator, require_key
 from ..spaces import Grid, Pairs
 from ._periodic import check_sizes
@@ -41,7 +41,7 @@ def shocks(samples: int, resolution: int, *, key: PRNGKeyArray) -> Pairs:
         return states[across[:, None], up[None]].astype(np.float32)
 
     x = np.stack([draw() for _ in range(samples)])
-    with ThreadPoolExecutor(cpu_count()) as pool:
+    with ThreadPoolExecutor(cores()) as pool:
         y = np.stack(list(pool.map(lambda start: solve_euler(start, _TIME), x)))
     grid = Grid(resolution, resolution, layout="periodic")
     return Pairs(x, y, grid, input_channels="last", target_channels="last")

@@ -2,11 +2,11 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
-from os import cpu_count
 
 import numpy as np
 from jaxtyping import Complex, Float, PRNGKeyArray
 
+from .._host import cores
 from .._random import host_generator, require_key
 from ..spaces import Grid, Pairs
 from ._periodic import check_sizes
@@ -53,7 +53,7 @@ def helmholtz(samples: int, resolution: int, *, key: PRNGKeyArray) -> Pairs:
         u = solve_helmholtz(index, _WAVE_NUMBER)
         return np.stack([u.real, u.imag], axis=-1).astype(np.float32)
 
-    with ThreadPoolExecutor(cpu_count()) as pool:
+    with ThreadPoolExecutor(cores()) as pool:
         y = np.stack(list(pool.map(parts, x)))
     return Pairs(np.array(x, np.float32), y, grid, target_channels="last")
 

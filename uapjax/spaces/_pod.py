@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from .._errors import InputError
+from .._host import eigh, product
 from .._types import Numbers
 from ._basis import AbstractBasis, Where
 from ._grid import Grid
@@ -65,11 +66,11 @@ class POD(AbstractBasis):
 def principal_axes(rows: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """The leading right singular vectors, as columns, and the rows' mean square along each."""
     wide = rows.shape[1] > len(rows)
-    squares, vectors = np.linalg.eigh(rows @ rows.T if wide else rows.T @ rows)
+    squares, vectors = eigh(product(rows, rows.T) if wide else product(rows.T, rows))
     kept = min(most, max(1, np.sum(squares > _NEGLIGIBLE * squares[-1])))
     squares, vectors = np.maximum(squares[::-1][:kept], 0), vectors[:, ::-1][:, :kept]
     if wide:
-        vectors = rows.T @ vectors / np.sqrt(np.where(squares > 0, squares, 1))
+        vectors = product(rows.T, vectors) / np.sqrt(np.where(squares > 0, squares, 1))
     return vectors, squares / len(rows)
 
 

@@ -13,13 +13,14 @@ from ._loop._budget import Allowance, Budget
 from ._loop._checkpoints import Checkpoints
 from ._loop._curriculum import AbstractCurriculum, Exercise
 from ._loop._keys import with_keys
-from ._loop._optimiser import anneal, scale_by_soap, soap, tuning_soap
+from ._loop._optimiser import anneal, soap, tuning_soap
 from ._loop._options import Options
 from ._loop._precision import in_bfloat16
 from ._loop._progress import ProgressBar
 from ._loop._result import Candidate, Fit, HeldOut
 from ._loop._resuming import as_read, planned_steps, resumed
 from ._loop._run import Record
+from ._loop._soap import scale_by_soap
 from ._loop._stages import Stage, stages_of
 from ._loop._step import Objective, State, start, step
 from ._loop._task import Task

@@ -67,7 +67,7 @@ def fit(
     - `batches`: a loader of (x, y) to train on. `data` is then a sample of it, for the spaces, the
       statistics and validation; the pairs held out are dropped from the batches.
     - `options`: `seconds`, `steps`, `key` and the other `Options`. With no budget, a network gets
-      15 epochs, clipped to between 1,500 and 20,000 steps. Its batch is 2 to 8 fields, up to 32
+      15 epochs, clipped to between 1,500 and 20,000 steps. Its batch is 4 or 8 fields, up to 32
       small ones if there are numbers among the inputs, or 64 or more vectors of coordinates.
     """
     settings = Options.of(options)

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from ..._host import spread, squared_distances
+from ..._host import eigh, product, spread, squared_distances
 from ...models import Matern
 from ._folds import Folds, Matrix
 
@@ -46,8 +46,8 @@ class Regression:
         rows = features * root
         if len(rows) > 2 * rows.shape[1]:
             return cls._tall(rows, np.eye(rows.shape[1]), root)
-        values, U = np.linalg.eigh(rows @ rows.T)
-        return cls(U, np.maximum(values, 0), rows.T @ U, root)
+        values, U = eigh(product(rows, rows.T))
+        return cls(U, np.maximum(values, 0), product(rows.T, U), root)
 
     @classmethod
     def graded(cls, features: Matrix, weights: np.ndarray) -> Self:
@@ -76,22 +76,24 @@ class Regression:
         """Exact if every sample is an anchor; otherwise Nyström's low-rank approximation."""
         root, among = np.sqrt(weights, dtype=float)[:, None], gram(anchors, anchors)
         if len(anchors) == len(z):
-            values, U = np.linalg.eigh(root * among * root.T)
+            values, U = eigh(root * among * root.T)
             return cls(U, np.maximum(values, 0), root * U, root, term)
         values, vectors = _leading(among)
         whiten, rows = vectors / np.sqrt(values), np.empty((len(z), len(values)))
         for i in range(0, len(z), _BLOCK):
             block = gram(z[i : i + _BLOCK], anchors)
-            rows[i : i + _BLOCK] = root[i : i + _BLOCK] * block @ whiten
+            rows[i : i + _BLOCK] = product(root[i : i + _BLOCK] * block, whiten)
         return dataclasses.replace(cls._tall(rows, whiten, root), term=term)
 
     @classmethod
     def _tall(cls, rows: Matrix, back: Matrix, root: np.ndarray) -> Self:
         """Diagonalise through the small Gram matrix, overwriting `rows`."""
-        values, vectors = _leading(rows.T @ rows)
+        values, vectors = _leading(product(rows.T, rows))
         for i in range(0, len(rows), _BLOCK):
-            rows[i : i + _BLOCK, : len(values)] = rows[i : i + _BLOCK] @ (vectors / np.sqrt(values))
-        return cls(rows[:, : len(values)], values, back @ (vectors * np.sqrt(values)), root)
+            rows[i : i + _BLOCK, : len(values)] = product(
+                rows[i : i + _BLOCK], vectors / np.sqrt(values)
+            )
+        return cls(rows[:, : len(values)], values, product(back, vectors * np.sqrt(values)), root)
 
     def tune(self, y: Matrix, observed: np.ndarray | None = None) -> tuple[float, float]:
         """The least leave-one-out squared error per sample, and the penalty that gives it.
@@ -166,6 +168,6 @@ class Regression:
 
 
 def _leading(gram: Matrix) -> tuple[np.ndarray, Matrix]:
-    values, vectors = np.linalg.eigh(gram)
+    values, vectors = eigh(gram)
     kept = values > 1e-12 * values[-1]
     return values[kept], vectors[:, kept]

@@ -1,140 +1,175 @@
-"""The compiled program of a run: a block of steps, on a state that stays on the devices."""
+"""Three ways to compile and run a block of steps, on a state that stays on the devices."""
 
-import functools
+import abc
+import itertools
+import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from concurrent.futures import ThreadPoolExecutor
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import lax
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jaxtyping import Array, PRNGKeyArray, PyTree, Scalar
+from jax.sharding import NamedSharding, PartitionSpec
+from jax.stages import Compiled, Lowered
+from jaxtyping import PyTree, Scalar
 
-from ..._host import RUN_ONCE, accelerated
+from ..._host import RUN_ONCE, accelerated, cores, for_any_thread
 from ._feeds import Block
-from ._keys import needs_keys, with_key_for_each_sample
-from ._optimiser import left_to_caller, renewals, renewed
-from ._step import Objective, State, start, step
+from ._recipe import Carry, Plan, Recipe
+from ._soap import left_to_caller, renewals, renewed
+from ._step import Slope, start
 
 # At this level a step compiles a quarter sooner, and runs as fast: its time is in matrix products.
 _ON_A_CPU = {"xla_backend_optimization_level": 1}
-
-Augment = Callable[[PyTree, PyTree, PRNGKeyArray], PyTree]
-
-
-class _Carry(NamedTuple):
-    """`taken` counts the steps taken in this block, and `total` sums their losses."""
-
-    state: State
-    taken: Scalar
-    total: Scalar
+# A thread pays for itself once it has this share of a chunk's work in each step.
+_LEAST_FOR_A_THREAD = 0.2
 
 
-class _Plan(NamedTuple):
-    """The batches of a block, the share of the budget at each, and the steps before it."""
+class Runner(abc.ABC):
+    """Call `compile(lower(block))` once, and then `advance` for each block."""
 
-    samples: PyTree
-    order: Array
-    shares: Array
-    done: Scalar
+    programs: list[Compiled]
 
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self.everywhere = recipe.mesh and NamedSharding(recipe.mesh, PartitionSpec())
+        first = jax.jit(lambda arrays: start(arrays, recipe.optimiser), compiler_options=RUN_ONCE)
+        self.state = self._placed(first(eqx.filter(recipe.model, eqx.is_array)))
 
-class Programs[Program](NamedTuple):
-    """`renew` is None on a CPU, where SOAP's renewal is a part of `steps`."""
+    @abc.abstractmethod
+    def _lowered(self, carry: Carry, plan: Plan) -> list[Lowered]: ...
 
-    steps: Program
-    renew: Program | None
+    @abc.abstractmethod
+    def _through(self, carry: Carry, plan: Plan, numbers: range) -> Carry:
+        """Take the steps that have these numbers in the run."""
 
+    def lower(self, block: Block) -> list[Lowered]:
+        return self._lowered(*self._arguments(block, np.zeros(0), 0))
 
-class Runner:
-    """On a CPU, a block is one compiled loop.
-
-    On an accelerator, such a loop would wait for the host at each turn to learn whether to go on,
-    and so would a branch. There the program is one step, and a block queues it many times without
-    waiting; SOAP's renewal is a second program, which is queued when it is due.
-    """
-
-    compiled: Programs[jax.stages.Compiled]
-
-    def __init__(
-        self,
-        model: PyTree,
-        objective: Objective,
-        optimiser: optax.GradientTransformation,
-        augment: Augment | None,
-        batch_size: int,
-        chunk: int | None,
-        key: PRNGKeyArray,
-        mesh: Mesh | None,
-    ) -> None:
-        is_random = needs_keys(model)
-        objective = with_key_for_each_sample(objective) if is_random else objective
-        arrays, static = eqx.partition(model, eqx.is_array)
-        self.everywhere, self.queued = mesh and NamedSharding(mesh, PartitionSpec()), accelerated()
-        state = jax.jit(lambda arrays: start(arrays, optimiser), compiler_options=RUN_ONCE)(arrays)
-        self.state = self._placed(left_to_caller(state) if self.queued else state)
-        self.renewals = renewals(self.state) if self.queued else []
-
-        def advance(carry: _Carry, plan: _Plan) -> _Carry:
-            i, whole = carry.taken, eqx.combine(carry.state.model, static)
-            state = carry.state._replace(model=whole)
-            batch = jax.tree.map(lambda a: a[plan.order[i]][:batch_size], plan.samples)
-            if augment:
-                batch = augment(state.model, batch, jax.random.fold_in(key, plan.done + i))
-            if is_random:
-                own = jax.random.fold_in(jax.random.split(key)[0], plan.done + i)
-                batch = batch, jax.random.split(own, len(jax.tree.leaves(batch)[0]))
-            options: dict[str, Any] = {"optimiser": optimiser, "chunk": chunk, "mesh": mesh}
-            state, loss = step(state, batch, plan.shares[i], objective=objective, **options)
-            return _Carry(eqx.filter(state, eqx.is_array), i + 1, carry.total + loss)
-
-        def run(carry: _Carry, plan: _Plan, count: Scalar) -> _Carry:
-            return lax.while_loop(lambda c: c.taken < count, lambda c: advance(c, plan), carry)
-
-        jitted = functools.partial(jax.jit, donate_argnums=0, out_shardings=self.everywhere)
-        self.program, self.renew = jitted(advance if self.queued else run), jitted(renewed)
-
-    def lower(self, block: Block) -> Programs[jax.stages.Lowered]:
-        carry, plan = self._arguments(block, np.zeros(0), 0)
-        if not self.queued:
-            return Programs(self.program.lower(carry, plan, 0), None)
-        return Programs(self.program.lower(carry, plan), self.renew.lower(carry))
-
-    def compile(self, lowered: Programs[jax.stages.Lowered]) -> None:
-        """Do this before `advance`. Unlike `lower`, it may be left to another thread."""
-        is_usual = not (self.queued or jax.config.read("jax_disable_most_optimizations"))
-        steps = lowered.steps.compile(_ON_A_CPU if is_usual else None)
-        self.compiled = Programs(steps, lowered.renew and lowered.renew.compile())
+    def compile(self, lowered: list[Lowered]) -> None:
+        """Unlike `lower`, this may be left to another thread."""
+        is_usual = not jax.config.read("jax_disable_most_optimizations")
+        options = _ON_A_CPU if is_usual and not isinstance(self, Queued) else None
+        with ThreadPoolExecutor() as pool:
+            self.programs = list(pool.map(lambda own: own.compile(options), lowered))
 
     def advance(self, block: Block, shares: np.ndarray, done: int) -> float:
         """Take a step at each of these shares of the budget, and return their mean loss."""
-        carry, plan = self._arguments(block, shares, done)
-        if self.compiled.renew is not None:
-            for number in range(done + 1, done + 1 + len(shares)):
-                if any(renewal.due(number) for renewal in self.renewals):
-                    carry = self.compiled.renew(carry)
-                carry = self.compiled.steps(carry, plan)
-        else:
-            carry = self.compiled.steps(carry, plan, len(shares))
+        numbers = range(done + 1, done + 1 + len(shares))
+        carry = self._through(*self._arguments(block, shares, done), numbers)
         self.state = carry.state
         return float(carry.total) / len(shares)
 
     def restore(self, arrays: list[np.ndarray]) -> None:
         self.state = self._placed(jax.tree.structure(self.state).unflatten(arrays))
 
-    def _arguments(self, block: Block, shares: np.ndarray, done: int) -> tuple[_Carry, _Plan]:
+    def _jitted(self, function: Callable[..., Carry]) -> jax.stages.Wrapped:
+        """For a function whose first argument is a carry, whose memory it reuses."""
+        return jax.jit(function, donate_argnums=0, out_shardings=self.everywhere)
+
+    def _arguments(self, block: Block, shares: np.ndarray, done: int) -> tuple[Carry, Plan]:
         padded = np.pad(shares, (0, len(block.order) - len(shares))).astype(np.float32)
         zero = np.zeros((), jnp.result_type(float))
-        numbers = np.int32(0), zero, block.order, padded, np.int32(done)
-        placed: PyTree = self._placed(numbers) if self.queued else numbers
-        taken, total, *plan = placed
-        return _Carry(self.state, taken, total), _Plan(block.samples, *plan)
+        taken, total, *plan = self._placed((np.int32(0), zero, block.order, padded, np.int32(done)))
+        return Carry(self.state, taken, total), Plan(block.samples, *plan)
 
     def _placed(self, state: PyTree) -> PyTree:
         if (everywhere := self.everywhere) is None:
             return jax.device_put(state)
         place = lambda a: jax.make_array_from_process_local_data(everywhere, np.array(a), a.shape)
         return jax.tree.map(place, state)
+
+
+class Looped(Runner):
+    """For small steps on a CPU: a block is one compiled loop."""
+
+    def _lowered(self, carry: Carry, plan: Plan) -> list[Lowered]:
+        def run(carry: Carry, plan: Plan, count: Scalar) -> Carry:
+            advance = lambda carry: self.recipe.advance(carry, plan)
+            return lax.while_loop(lambda carry: carry.taken < count, advance, carry)
+
+        return [self._jitted(run).lower(carry, plan, 0)]
+
+    def _through(self, carry: Carry, plan: Plan, numbers: range) -> Carry:
+        return self.programs[0](carry, plan, len(numbers))
+
+
+class Queued(Runner):
+    """For an accelerator, where a loop or a branch would wait for the host at each turn.
+
+    The program is one step, and a block queues it many times without waiting. SOAP's renewal is a
+    second program, which is queued when it is due.
+    """
+
+    def __init__(self, recipe: Recipe) -> None:
+        super().__init__(recipe)
+        self.state = left_to_caller(self.state)
+        self.renewals = renewals(self.state)
+
+    def _lowered(self, carry: Carry, plan: Plan) -> list[Lowered]:
+        advance, renew = self._jitted(self.recipe.advance), self._jitted(renewed)
+        return [advance.lower(carry, plan), renew.lower(carry)]
+
+    def _through(self, carry: Carry, plan: Plan, numbers: range) -> Carry:
+        advance, renew = self.programs
+        for number in numbers:
+            if any(renewal.due(number) for renewal in self.renewals):
+                carry = renew(carry)
+            carry = advance(carry, plan)
+        return carry
+
+
+class Threaded(Runner):
+    """For larger steps on a CPU: each of several threads differentiates a share of the batch.
+
+    XLA alone spreads only large operations over the cores, and most of a step's are short.
+    """
+
+    def __init__(self, recipe: Recipe, threads: int) -> None:
+        super().__init__(recipe)
+        self.shares = [jax.device_put(np.int32(i)) for i in range(threads)]
+
+    def _lowered(self, carry: Carry, plan: Plan) -> list[Lowered]:
+        recipe, threads = self.recipe, len(self.shares)
+
+        def part(arrays: PyTree, plan: Plan, i: Scalar, share: Scalar) -> Slope:
+            own = lambda a: a.reshape(threads, -1, *a.shape[1:])[share]
+            return recipe.slope(arrays, jax.tree.map(own, recipe.batch(arrays, plan, i)))
+
+        def finish(carry: Carry, plan: Plan, parts: list[Slope]) -> Carry:
+            mean = jax.tree.map(lambda *each: sum(each) / threads, *parts)
+            batch = recipe.batch(carry.state.model, plan, carry.taken)
+            return recipe.updated(carry, plan, batch, mean)
+
+        first = jax.jit(part).lower(carry.state.model, plan, carry.taken, self.shares[0])
+        # JAX runs the calls of one thread in turn. Those to LAPACK could deadlock side by side.
+        has_solves = "@lapack_" in first.as_text()
+        self.pools = [ThreadPoolExecutor(1) for _ in range(1 if has_solves else threads)]
+        return [first, self._jitted(finish).lower(carry, plan, [first.out_info] * threads)]
+
+    def _through(self, carry: Carry, plan: Plan, numbers: range) -> Carry:
+        part, finish = for_any_thread(self.programs[0]), self.programs[1]
+        for _ in numbers:
+            given = carry.state.model, plan, carry.taken
+            turns = zip(itertools.cycle(self.pools), self.shares)
+            parts = [pool.submit(part, *given, share) for pool, share in turns]
+            carry = finish(carry, plan, [own.result() for own in parts])
+        return carry
+
+
+def runner_for(recipe: Recipe) -> Runner:
+    if accelerated():
+        return Queued(recipe)
+    threads = _threads_for(recipe)
+    return Threaded(recipe, threads) if threads > 1 else Looped(recipe)
+
+
+def _threads_for(recipe: Recipe) -> int:
+    """The most that divide the batch evenly, and each have a core and enough work."""
+    if recipe.mesh is not None or recipe.chunk is None:
+        return 1
+    size = recipe.batch_size
+    most = min(cores(), size / recipe.chunk / _LEAST_FOR_A_THREAD)
+    return max(count for count in range(1, max(math.floor(most), 1) + 1) if size % count == 0)

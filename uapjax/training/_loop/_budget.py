@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._host import agreed
+from ._capacity import Capacity
 
 _BLOCK_SECONDS = 0.25
-# For settings that depend on a run's length: about what two cores do, and a default run's steps.
-_STEPS_PER_SECOND, _USUAL_STEPS = 150, 2000
+# A default run's steps, for settings that depend on a run's length.
+_USUAL_STEPS = 2000
 
 
 class Allowance(NamedTuple):
@@ -32,6 +33,7 @@ class Budget:
     deadline: float | None = None
     seconds: float | None = None
     """What was asked for, of which some may be spent."""
+    capacity: Capacity = Capacity()
 
     @property
     def given(self) -> bool:
@@ -39,7 +41,7 @@ class Budget:
 
     def expected_steps(self) -> float:
         """From what was asked for and never from the clock, so that a resumed run agrees."""
-        return self.steps or (self.seconds or 0) * _STEPS_PER_SECOND or _USUAL_STEPS
+        return self.steps or (self.seconds or 0) * self.capacity.steps_per_second or _USUAL_STEPS
 
     def remaining(self) -> float:
         return math.inf if self.deadline is None else -since(self.deadline)

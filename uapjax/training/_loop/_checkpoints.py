@@ -18,18 +18,26 @@ import numpy as np
 
 from ..._errors import InputError, require_kind, require_positive
 from ..._signals import unwinding
+from ._capacity import Capacity
 from ._lock import LOCK, locked
 from ._orbax import read_arrays, write_arrays
 
 VERSION = 2
-_MARK = "uapjax-checkpoints"
+_MARK, _CAPACITY = "uapjax-checkpoints", "capacity.json"
 
 Settings = dict[str, tuple[Any, float | list[float]]]
 """By name, a JSON value and the relative difference in its numbers that counts as a change."""
 
 
 class NoSuchRun(InputError):
-    """The cache has no checkpoint of this run under an older version's defaults."""
+    """The cache has no checkpoint of this run under another version's or machine's defaults."""
+
+
+class Origin(NamedTuple):
+    """What set a run's defaults. A run with no budget in seconds has the usual capacity."""
+
+    version: int = VERSION
+    capacity: Capacity = Capacity()
 
 
 class Saved(NamedTuple):
@@ -78,17 +86,13 @@ class Checkpoints:
         object.__setattr__(further, "_guards", self._guards)
         return further
 
-    def older_versions(self) -> list[int]:
-        """The earlier formats of any checkpoints that a run could resume from."""
+    def origins(self) -> list[Origin]:
+        """Those of any checkpoints that a run could resume from."""
         if not self.resume:
             return []
         folders = _cache().glob("*") if self.folder is None else [Path(self.folder)]
-        marks = [folder / _MARK for folder in folders if _steps(folder)]
-        texts = {
-            mark.read_text(encoding="ascii", errors="ignore") for mark in marks if mark.exists()
-        }
-        # Version 1 left the mark empty.
-        return [version for version in range(1, VERSION) if {str(version), ""} & texts]
+        found = {_origin(folder) for folder in folders if _steps(folder)}
+        return sorted(origin for origin in found if origin)
 
     def remove(self) -> None:
         """Delete the checkpoints, once the model is safe."""
@@ -116,9 +120,13 @@ class Store:
     """
 
     def __init__(
-        self, options: Checkpoints, settings: Callable[[], Settings], version: int = VERSION
+        self,
+        options: Checkpoints,
+        settings: Callable[[], Settings],
+        origin: Origin | None = None,
+        must_resume: bool = False,
     ) -> None:
-        self.options, self.version = options, version
+        self.options, self.origin, self.must_resume = options, origin or Origin(), must_resume
         self._held, self._claimed = contextlib.ExitStack(), False
         plain = lambda: json.loads(json.dumps(settings(), default=lambda a: np.asarray(a).tolist()))
         self.settings = functools.cache(plain)
@@ -153,7 +161,11 @@ class Store:
         if jax.process_index():
             return True
         folder = self.folder
-        run = {"version": self.version, "settings": self.settings(), "position": saved.position}
+        run = {
+            "version": self.origin.version,
+            "settings": self.settings(),
+            "position": saved.position,
+        }
         run["sha256"] = _digest(run, saved.arrays)
         try:
             self._claim_cache()
@@ -168,7 +180,9 @@ class Store:
     def _write(self, folder: Path, steps: int, arrays: list[np.ndarray], run: dict) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         if not _steps(folder):
-            (folder / _MARK).write_text(str(self.version), encoding="ascii")
+            (folder / _MARK).write_text(str(self.origin.version), encoding="ascii")
+            capacity = json.dumps(self.origin.capacity._asdict())
+            (folder / _CAPACITY).write_text(capacity, encoding="ascii")
         named = {str(i): array for i, array in enumerate(arrays) if array.size}
         named["run"] = np.frombuffer(json.dumps(run).encode(), np.uint8)
         write_arrays(folder / str(steps), named)
@@ -182,7 +196,7 @@ class Store:
             return None
         self._claim_cache()
         if not (steps := _steps(folder := self.folder)):
-            if self.version < VERSION:
+            if self.must_resume:
                 raise NoSuchRun(f"{folder} has no checkpoint.")
             warnings.warn(f"{folder} has no checkpoint, so training starts anew.", stacklevel=2)
             return None
@@ -254,6 +268,17 @@ def _cache() -> Path:
     import platformdirs
 
     return platformdirs.user_cache_path("uapjax")
+
+
+def _origin(folder: Path) -> Origin | None:
+    """None if it cannot be read. Resuming then finds out what is wrong with the checkpoint."""
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        if (folder / _MARK).read_text(encoding="ascii") in ("", "1"):  # version 1 left it empty
+            return Origin(1)
+        numbers = json.loads((folder / _CAPACITY).read_text(encoding="ascii"))
+        if min(capacity := Capacity(**numbers)) >= 1:
+            return Origin(VERSION, capacity)
+    return None
 
 
 def _clear(folder: Path) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from jaxtyping import PyTree
 
-from ._blocks import Augment
+from ._recipe import Augment
 from ._step import Objective
 
 

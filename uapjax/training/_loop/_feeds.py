@@ -11,7 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Int, PRNGKeyArray, PyTree
 
-from ..._host import MOST_LOADED, from_shares, own_rows
+from ..._host import device_room, for_any_thread, from_shares, most_read, own_rows
 from ...spaces import Stored
 
 # The most steps in a dispatch; and the bytes of the batches that are read ahead for one.
@@ -57,9 +57,8 @@ def feed_of(samples: PyTree, batch_size: int, key: PRNGKeyArray, mesh: Mesh | No
 
 
 def _fit_on_device(leaves: list) -> bool:
-    room = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", np.inf) / 3
     unread = sum(a.nbytes for a in leaves if isinstance(a, Stored))
-    return unread <= MOST_LOADED and sum(a.nbytes for a in leaves) <= room
+    return unread <= most_read() and sum(a.nbytes for a in leaves) <= device_room()
 
 
 def _streamed_steps(samples: PyTree, batch_size: int) -> int:
@@ -97,8 +96,9 @@ class _Streamed:
 
     def __call__(self, step: int) -> Block:
         block, first = divmod(step, self.steps)
+        placed = for_any_thread(self._placed)
         self.coming = {
-            i: self.coming.get(i) or self.pool.submit(self._placed, i) for i in (block, block + 1)
+            i: self.coming.get(i) or self.pool.submit(placed, i) for i in (block, block + 1)
         }
         samples, steps = self.coming[block].result()
         return Block(samples, np.roll(np.arange(self.steps, dtype=np.int32), -first), steps - first)

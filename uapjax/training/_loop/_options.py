@@ -20,6 +20,7 @@ from ..._errors import (
 )
 from ..._random import require_key
 from ._budget import Allowance, Budget, Seconds
+from ._capacity import Capacity
 from ._checkpoints import VERSION, Checkpoints
 from ._log import Destination, check_destination
 from ._run import Record
@@ -33,7 +34,8 @@ class Options:
       it reproducible from `key`. With neither, the task has its own number of steps.
     - `optimiser`: any Optax optimiser; by default the task's, which is a `soap`.
     - `learning_rate`: the peak rate of the task's optimiser, which is otherwise left as it is.
-    - `batch_size`: the samples in a step, shared among all devices and all processes.
+    - `batch_size`: the samples in a step, shared among all devices and all processes. With
+      `seconds`, the default is larger on a larger machine.
     - `progress`: called with each `Record`; a `ProgressBar` is one such function.
     - `log`: a .jsonl file, or a function, that receives an entry after each `log_every` steps and
       at each validation. An entry is a dictionary: `step`, `progress`, `seconds`, and either `loss`
@@ -56,6 +58,8 @@ class Options:
     began: float = dataclasses.field(default_factory=lambda: time.monotonic(), repr=False)
     version: int = dataclasses.field(default=VERSION, repr=False)
     """The checkpoint format whose defaults this run has; older only in a resumed run."""
+    capacity: Capacity | None = dataclasses.field(default=None, repr=False)
+    """That of the machine on which a resumed run began; None for this one's."""
 
     def __post_init__(self) -> None:
         if self.steps is not None and self.seconds is not None:
@@ -101,7 +105,8 @@ class Options:
         if self.seconds is None:
             return Budget(self.steps and int(self.steps))
         seconds, spent = self._allowance
-        return Budget(None, self.began + seconds - spent, seconds)
+        capacity = self.capacity or Capacity.of_machine()
+        return Budget(None, self.began + seconds - spent, seconds, capacity)
 
     @property
     def elapsed(self) -> float:
@@ -119,8 +124,12 @@ class Options:
         return self if self.budget.given else dataclasses.replace(self, steps=steps)
 
     def or_batch_size(self, size: int, most: int) -> Self:
-        """These options with this batch size unless they have one, and in any case at `most`."""
-        return dataclasses.replace(self, batch_size=min(self.batch_size or size, most))
+        """These options with this batch size unless they have one, and in any case at `most`.
+
+        With a budget in seconds, the size is multiplied to suit the machine.
+        """
+        size = self.batch_size or size * self.budget.capacity.batches
+        return dataclasses.replace(self, batch_size=min(size, most))
 
     def sparing(self, seconds: float) -> Self:
         """With a deadline that leaves these seconds for other work."""

@@ -1,9 +1,9 @@
-"""Resuming a run that an older version began, with the defaults that it had then.
+"""Resuming a run that an older version or another machine began, with its own defaults.
 
 A checkpoint holds parameters and not a model, so the model must be built as it was. Version 1 took
 pairs only as they were stated and one by one, fitted all on linear scales, gave numbers to the
-first layer alone, weighed all nodes of a mesh alike, and neither sized nor refined a preset with
-options bound.
+first layer alone, weighed all nodes of a mesh alike, fitted bases to every nth sample, left wide
+matrices to Adam, and neither sized nor refined a preset with options bound.
 """
 
 import contextlib
@@ -11,6 +11,7 @@ import dataclasses
 import functools
 from collections.abc import Callable
 
+from ..._host import regular_picks
 from ...spaces import Pairs
 from ._checkpoints import NoSuchRun
 from ._options import Options
@@ -19,12 +20,15 @@ from ._result import Fit, Model, Score
 
 
 def resumed(learn: Callable[[Options], Fit[Model, Score]], options: Options) -> Fit[Model, Score]:
-    """`learn(options)`, with the `version` of the checkpoint if it goes on from an older one."""
+    """`learn(options)`, with the version and the capacity of any checkpoint to go on from."""
     honour_sigterm()
-    for version in options.checkpoints.older_versions() if options.checkpoints else ():
-        with contextlib.suppress(NoSuchRun):
-            if (result := learn(dataclasses.replace(options, version=version))).history:
-                return result
+    for version, capacity in options.checkpoints.origins() if options.checkpoints else ():
+        then = dataclasses.replace(options, version=version, capacity=capacity)
+        if (version, then.budget.capacity) != (options.version, options.budget.capacity):
+            picks = regular_picks() if version == 1 else contextlib.nullcontext()
+            with contextlib.suppress(NoSuchRun), picks:
+                if (result := learn(then)).history:
+                    return result
     return learn(options)
 
 
@@ -34,7 +38,7 @@ def as_read(data: Pairs, options: Options) -> Pairs:
 
 
 def planned_steps(preset: object, options: Options) -> float | None:
-    """The length of run that a preset is to size itself for; None if it is to stay as it is."""
+    """The usual batches that a preset is to size itself for; None if it is to stay as it is."""
     if options.version == 1 and isinstance(preset, functools.partial):
         return None
-    return options.budget.expected_steps()
+    return options.budget.expected_steps() * options.budget.capacity.batches

@@ -24,6 +24,13 @@ class State(NamedTuple):
     optimiser: optax.OptState
 
 
+class Slope(NamedTuple):
+    """A batch's mean loss, and its gradient with respect to the model's parameters."""
+
+    loss: Scalar
+    gradient: PyTree
+
+
 def start(model: PyTree, optimiser: optax.GradientTransformation) -> State:
     """The state before the first step."""
     return State(model, optimiser.init(split_parameters(model)[0]))
@@ -46,7 +53,14 @@ def step(
     sooner; `Operator.chunk` gives a good size. With a `mesh` from `device_mesh`, each device takes
     a share of the batch, whose size need not divide evenly.
     """
-    parameters, rest = split_parameters(state.model)
+    found = slope(state.model, batch, objective, chunk, mesh)
+    return updated(state, found, batch, progress, objective, optimiser), found.loss
+
+
+def slope(
+    model: PyTree, batch: PyTree, objective: Objective, chunk: int | None, mesh: Mesh | None
+) -> Slope:
+    parameters, rest = split_parameters(model)
     count = len(jax.tree.leaves(batch)[0])
     fixed, static = eqx.partition(rest, eqx.is_array)
 
@@ -58,22 +72,37 @@ def step(
         return sum_over_chunks(both, rows, chunk or count)
 
     if mesh is None:
-        loss, gradient = total((batch,), (parameters, fixed))
-    else:
-        rows = np.arange(count + -count % mesh.size)
-        padded = jax.tree.map(lambda a: a[rows % count], batch) if len(rows) > count else batch
-        summed = with_shares(lambda *both: lax.psum(total(*both), AXIS), mesh)
-        loss, gradient = summed((padded, rows < count), (parameters, fixed))
+        return Slope(*total((batch,), (parameters, fixed)))
+    rows = np.arange(count + -count % mesh.size)
+    padded = jax.tree.map(lambda a: a[rows % count], batch) if len(rows) > count else batch
+    summed = with_shares(lambda *both: lax.psum(total(*both), AXIS), mesh)
+    return Slope(*summed((padded, rows < count), (parameters, fixed)))
+
+
+def updated(
+    state: State,
+    found: Slope,
+    batch: PyTree,
+    progress: float | Scalar,
+    objective: Objective,
+    optimiser: optax.GradientTransformation,
+) -> State:
+    """Only an optimiser with a line search looks at the batch again."""
+    parameters, rest = split_parameters(state.model)
+
+    def mean_loss(parameters: PyTree, progress: Scalar | None = None) -> Scalar:
+        return jnp.mean(objective(eqx.combine(parameters, rest), batch))
+
     updates, optimiser_state = optax.with_extra_args_support(optimiser).update(
-        gradient,
+        found.gradient,
         state.optimiser,
         parameters,
         progress=jnp.asarray(progress),
-        value=loss,
-        grad=gradient,
-        value_fn=lambda parameters, progress=None: share(parameters, fixed, batch),
+        value=found.loss,
+        grad=found.gradient,
+        value_fn=mean_loss,
     )
-    return State(eqx.combine(optax.apply_updates(parameters, updates), rest), optimiser_state), loss
+    return State(eqx.combine(optax.apply_updates(parameters, updates), rest), optimiser_state)
 
 
 def sum_over_chunks(function: Callable[[PyTree], PyTree], batch: PyTree, most: int) -> PyTree:

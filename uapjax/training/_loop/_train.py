@@ -4,7 +4,7 @@ import contextlib
 import math
 import time
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -16,8 +16,8 @@ from ..._errors import InputError, require_kind
 from ..._frozen import split_parameters
 from ..._host import count_of, device_mesh
 from ..._signals import deferred
-from ._blocks import Runner
-from ._checkpoints import Settings, Store
+from ._blocks import Runner, runner_for
+from ._checkpoints import VERSION, Origin, Settings, Store
 from ._feeds import Feed, feed_of
 from ._identity import data_settings, model_settings, value_settings
 from ._log import Log
@@ -25,8 +25,10 @@ from ._optimiser import at_rate, keep_average
 from ._options import Options
 from ._precision import in_bfloat16
 from ._preemption import honour_sigterm
+from ._recipe import Recipe
 from ._result import Fit
 from ._run import Position, Run, with_parameters
+from ._soap import without_blocks
 from ._stages import Stage
 from ._step import State
 from ._task import Task
@@ -74,6 +76,7 @@ def descend[Model](task: Task[Model], options: Options) -> Fit[Model, float]:
     key = jax.random.key(0) if options.key is None else options.key
     optimiser = options.optimiser or at_rate(task.optimiser, options.learning_rate)
     optimiser = optax.chain(optimiser, keep_average(task.average)) if task.average else optimiser
+    optimiser = without_blocks(optimiser) if options.version == 1 else optimiser
     first_feed = feed_of(task.samples, batch_size, key, mesh)
     stages = [Stage(model, task.chunk, math.inf), *task.stages]
 
@@ -85,7 +88,8 @@ def descend[Model](task: Task[Model], options: Options) -> Fit[Model, float]:
             samples, objective, augment = task.curriculum.exercise(lesson)
             feed = feed_of(samples, batch_size, key, mesh)
         objective = in_bfloat16(objective) if options.bfloat16 else objective
-        runner = Runner(start, objective, optimiser, augment, batch_size, chunk, key, mesh)
+        recipe = Recipe(start, objective, optimiser, augment, batch_size, chunk, key, mesh)
+        runner = runner_for(recipe)
         with ThreadPoolExecutor() as pool:  # the step and the validation compile side by side
             compiling = pool.submit(runner.compile, runner.lower(feed(step)))
             error = task.error(start)
@@ -115,7 +119,7 @@ def descend[Model](task: Task[Model], options: Options) -> Fit[Model, float]:
         current = with_parameters(model, [np.array(a) for a in jax.tree.leaves(parameters)])
         return current, task.error(current)
 
-    store = options.checkpoints and Store(options.checkpoints, identity, options.version)
+    store = _store(options, identity)
     log, position = Log(options.log, options.log_every), Position(first)
     run = Run(
         stages, ready, runner, feed, store, options.progress, log, budget, began, model, position
@@ -140,6 +144,15 @@ def descend[Model](task: Task[Model], options: Options) -> Fit[Model, float]:
         baseline_name=task.baseline_name,
         figures=run.at.lesson,
     )
+
+
+def _store(options: Options, identity: Callable[[], Settings]) -> Store | None:
+    if not options.checkpoints:
+        return None
+    # Defaults from a checkpoint in the cache may be those of some other run.
+    is_a_guess = options.capacity is not None and options.checkpoints.folder is None
+    origin = Origin(options.version, options.budget.capacity)
+    return Store(options.checkpoints, identity, origin, is_a_guess or options.version < VERSION)
 
 
 def _check_samples(samples: PyTree) -> None:

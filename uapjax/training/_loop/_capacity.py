@@ -1,0 +1,25 @@
+"""How much a machine does in a second, which sets the sizes of a run with a budget in seconds."""
+
+from typing import NamedTuple, Self
+
+from ..._host import accelerated, agreed, cores, devices, sizes
+
+# An accelerator takes about as long for this many of the usual batches as for one.
+_BATCHES_ON_AN_ACCELERATOR = 4
+# A CPU takes one more of them for each so many cores, up to the most.
+_CORES_FOR_A_BATCH, _MOST_BATCHES_ON_A_CPU = 4, 4
+
+
+class Capacity(NamedTuple):
+    """The defaults are those of a small CPU, which every run had in checkpoint format 1."""
+
+    steps_per_second: int = 150
+    batches: int = 1
+    """How many of a network's usual batches one step takes."""
+
+    @classmethod
+    def of_machine(cls) -> Self:
+        if accelerated():
+            return cls(sizes().steps_per_second, _BATCHES_ON_AN_ACCELERATOR * len(devices()))
+        batches = min(max(cores() // _CORES_FOR_A_BATCH, 1), _MOST_BATCHES_ON_A_CPU)
+        return cls(sizes().steps_per_second, int(agreed(batches)[0]))
