@@ -138,7 +138,7 @@ def test_an_accelerator_step_never_waits_for_the_host(preset, monkeypatch, rng, 
 
 @pytest.mark.parametrize("shape", [(16, 12), (300, 12)])
 def test_the_optimiser_keeps_all_of_float32(shape):
-    optimiser, matrix = training.scale_by_soap(), np.ones(shape, np.float32)
+    optimiser, matrix = training.scale_by_soap(blocks=True), np.ones(shape, np.float32)
     for text in lowered(optimiser.update, matrix, optimiser.init(matrix)):
         assert {exact for _, exact in products(text)} == {True}
 

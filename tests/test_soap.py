@@ -4,6 +4,7 @@ import numpy as np
 import optax
 import pytest
 
+import uapjax as ux
 from uapjax import training
 from uapjax.training._loop._soap import without_blocks
 
@@ -19,9 +20,9 @@ def directions(optimiser, gradients):
 def test_each_block_of_a_wide_matrix_is_a_matrix_of_its_own(rng, x64):
     """The blocks are square, so that their bases are unique."""
     gradients = rng.normal(size=(6, 2, 100, 300))
-    whole = directions(training.scale_by_soap(), gradients)
+    whole = directions(training.scale_by_soap(blocks=True), gradients)
     for columns in np.split(np.arange(300), 3):
-        own = directions(training.scale_by_soap(), gradients[..., columns])
+        own = directions(training.scale_by_soap(blocks=True), gradients[..., columns])
         np.testing.assert_allclose(whole[1:, ..., columns], own[1:], atol=1e-4)
 
 
@@ -41,13 +42,22 @@ def test_a_wide_matrix_solves_a_problem_that_adam_cannot(shape, rng):
         found = jax.lax.scan(advance, (0 * target, optimiser.init(target)), length=200)[0][0]
         return np.std(found - target)
 
-    optimiser = training.soap(optax.linear_schedule(0.1, 0, 200), weight_decay=0)
+    optimiser = training.soap(optax.linear_schedule(0.1, 0, 200), weight_decay=0, blocks=True)
     assert distance(optimiser) < distance(without_blocks(optimiser)) / 3
 
 
 def test_a_run_of_format_1_keeps_adam_for_wide_matrices(rng):
     gradients = rng.normal(size=(3, 12, 300)).astype("f4")
     adam = np.clip(directions(optax.scale_by_adam(0.9, 0.99, 1e-12), gradients), -1, 1)
-    old = without_blocks(training.scale_by_soap())
+    old = without_blocks(training.scale_by_soap(blocks=True))
     np.testing.assert_allclose(directions(old, gradients), adam, atol=1e-4)
     assert [a.shape for a in jax.tree.leaves(old.init(gradients[0]))] == [(), (12, 300), (12, 300)]
+
+
+def test_a_wide_field_network_has_its_matrices_preconditioned(heat, key):
+    data = heat(8, 16)
+    model = jax.eval_shape(lambda: ux.models.spectral_operator(data, key=key, width=129))
+    optimiser = training.soap(*model.network.rates(8, 100))
+    moments = jax.eval_shape(optimiser.init, model)[0].moments
+    assert all(own.bases for own in moments if own.first.shape[-2:] == (258, 129))
+    assert any(own.first.shape[-2:] == (258, 129) for own in moments)

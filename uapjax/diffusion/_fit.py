@@ -145,7 +145,9 @@ def _fit(
         validate,
         float(jax.jit(lambda batch: gaussian_losses(start, batch).mean())(fixed)),
         baseline_name="a Gaussian",
-        optimiser=soap(defaults.rate, weight_decay=0.03),
+        optimiser=soap(
+            defaults.rate, weight_decay=0.03, blocks=isinstance(start.denoiser, FieldDenoiser)
+        ),
         batch_size=defaults.batch_size,
         steps=defaults.steps,
         chunk=chunk,

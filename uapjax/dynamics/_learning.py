@@ -127,9 +127,11 @@ def _trained(
     start, planned = _first_model(survey, plan, training, options, key)
     validate, network = Validation(start, data, split.held_out, options.version == 1), start.network
     updates = options.budget.expected_steps()
-    rate, decay = network.rates(len(training), updates)
+    rate, decay, blocks = network.rates(len(training), updates)
     is_trained = isinstance(plan.model, Stepper)
-    optimiser = tuning_soap(rate, len(training)) if is_trained else soap(rate, decay)
+    optimiser = (
+        tuning_soap(rate, len(training), blocks) if is_trained else soap(rate, decay, blocks)
+    )
     stabiliser = Stabiliser(start, data, split.training, validate, updates)
     usual_change = float(np.mean(start.increments.deviation))
     task = Task(

@@ -73,7 +73,7 @@ class AttentionNetwork(AbstractNetwork):
 
     def rates(self, samples: int, steps: float) -> Rates:
         longer = max(1, steps / _USUAL_STEPS)
-        return Rates(0.014 / longer**0.2, 0.05)
+        return Rates(0.014 / longer**0.2, 0.05, blocks=True)
 
 
 @preset(on_fields=True, only_draws=True)

@@ -114,4 +114,4 @@ class MultilevelNetwork(AbstractNetwork):
 
     def rates(self, samples: int, steps: float) -> Rates:
         longer = max(1, steps / _USUAL_STEPS)
-        return Rates(0.012 / longer**0.25, 0.1)
+        return Rates(0.012 / longer**0.25, 0.1, blocks=True)

@@ -38,6 +38,7 @@ class Rates(NamedTuple):
 
     rate: float
     weight_decay: float
+    blocks: bool = False
 
 
 class AbstractNetwork(eqx.Module):
@@ -209,7 +210,7 @@ class FieldNetwork(AbstractNetwork):
 
     def rates(self, samples: int, steps: float) -> Rates:
         longer = max(1, steps / _USUAL_STEPS)
-        return Rates(0.018 / longer**0.125, _DECAY / longer**0.5)
+        return Rates(0.018 / longer**0.125, _DECAY / longer**0.5, blocks=True)
 
     def refinements(self) -> list[tuple[Self, float]]:
         return [

@@ -57,7 +57,7 @@ def fit(
       network if it could do better, and validation chooses. A trained `Operator` of any kind is
       fine-tuned: `data` may have other units, another resolution and further quantities.
     - `validation`: the share of samples to hold out, or pairs of your own. By default 20% of the
-      samples until that makes 50, then 5%. Groups (see `Pairs`) are held out whole, and pairs of
+      samples until that makes 50, then 5%. A group (see `Pairs`) is never split, and pairs of
       your own are not trained on.
     - `calibration`: a further share to hold out for error bands.
     - `symmetries`: such as `Transpose()` or "flip:0". They double the default steps.

@@ -58,11 +58,13 @@ class _Soap(optax.GradientTransformationExtraArgs):
 
 
 def soap(
-    rate: float | optax.Schedule = 0.02, weight_decay: float = 0.1
+    rate: float | optax.Schedule = 0.02, weight_decay: float = 0.1, blocks: bool = False
 ) -> optax.GradientTransformationExtraArgs:
     """The default optimiser: `scale_by_soap`, weight decay and `anneal`.
 
     It is used as `optax.adamw` is, in any loop. A schedule as `rate` takes the place of `anneal`.
+    With `blocks`, matrices with a side above 256 are preconditioned too. That pays for layers that
+    act at many points of a field, and not for a layer that sees one vector for each sample.
 
     >>> optimiser, parameters = soap(0.1, weight_decay=0.0), jnp.ones(2)
     >>> updates, state = optimiser.update(jnp.ones(2), optimiser.init(parameters), parameters)
@@ -70,34 +72,38 @@ def soap(
     0.9
     """
     chain = optax.chain(
-        scale_by_soap(),
+        scale_by_soap(blocks=blocks),
         optax.add_decayed_weights(weight_decay),
         optax.scale_by_learning_rate(rate),
         optax.identity() if callable(rate) else anneal(),
     )
     optimiser = _Soap(*chain)
-    optimiser.at_rate = functools.partial(soap, weight_decay=weight_decay)
+    optimiser.at_rate = functools.partial(soap, weight_decay=weight_decay, blocks=blocks)
     return optimiser
 
 
-def tuning_soap(rate: float, samples: int) -> optax.GradientTransformationExtraArgs:
+def tuning_soap(
+    rate: float, samples: int, blocks: bool = False
+) -> optax.GradientTransformationExtraArgs:
     """The default optimiser for a trained network, whose `rate` from scratch would be this.
 
     It takes a third of that rate, and has no weight decay. The `symbol`s of Fourier multipliers
     hold most of the parameters, and few samples overfit them, so their steps are smaller still:
     by a factor of `samples` / 1000.
     """
-    return _tuning_soap(_TUNING_RATE * rate, min(samples / _SAMPLES_FOR_SYMBOLS, 1.0))
+    return _tuning_soap(_TUNING_RATE * rate, min(samples / _SAMPLES_FOR_SYMBOLS, 1.0), blocks)
 
 
-def _tuning_soap(rate: float, symbols: float) -> optax.GradientTransformationExtraArgs:
+def _tuning_soap(
+    rate: float, symbols: float, blocks: bool
+) -> optax.GradientTransformationExtraArgs:
     def damped(path: tuple, update: Array) -> Array:
         is_symbol = path[-1:] == (jax.tree_util.GetAttrKey("symbol"),)
         return symbols * update if is_symbol else update
 
     damping = optax.stateless(lambda updates, _: jax.tree.map_with_path(damped, updates))
-    optimiser = _Soap(*optax.chain(soap(rate, weight_decay=0.0), damping))
-    optimiser.at_rate = functools.partial(_tuning_soap, symbols=symbols)
+    optimiser = _Soap(*optax.chain(soap(rate, 0.0, blocks), damping))
+    optimiser.at_rate = functools.partial(_tuning_soap, symbols=symbols, blocks=blocks)
     return optimiser
 
 

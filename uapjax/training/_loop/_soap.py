@@ -17,7 +17,7 @@ from jaxtyping import Array, PyTree, Scalar
 from ..._host import accelerated
 
 # Below this size a preconditioner gains nothing. Above it the eigenvectors cost too much, so a
-# longer side is cut into blocks.
+# longer side may be cut into blocks.
 _SMALLEST, _LARGEST, _BLOCK = 9, 256, 128
 # On an accelerator a renewal costs many steps, so after so many they come this much more seldom.
 _EARLY_RENEWALS, _SELDOM = 8, 4
@@ -52,21 +52,23 @@ class SoapState(NamedTuple):
 
 
 def scale_by_soap(
-    b1: float = 0.9, b2: float = 0.99, refresh: int = 25, eps: float = 1e-12
+    b1: float = 0.9, b2: float = 0.99, refresh: int = 25, eps: float = 1e-12, blocks: bool = False
 ) -> optax.GradientTransformation:
     """SOAP (Vyas et al., 2024): Adam in the eigenbases of GGᵀ and GᵀG, for each gradient G.
 
     The bases are renewed every `refresh` steps. This applies to matrices, and stacks of them, with
-    sides of 9 or more; a side above 256 is cut into blocks. Other arrays get Adam.
+    sides from 9 to 256. With `blocks`, a longer side is cut into blocks. Other arrays get Adam.
     """
 
     def start(p: Array) -> _Moments:
         if p.ndim not in (2, 3) or min(p.shape[-2:]) < _SMALLEST:
             return _for_adam(p)
-        blocks = jnp.zeros(_shape_in_blocks(p.shape), p.dtype)
-        shapes = [(*blocks.shape[:-2], n, n) for n in blocks.shape[-2:]]
+        if max(p.shape[-2:]) > _LARGEST and not blocks:
+            return _for_adam(p)
+        second = jnp.zeros(_shape_in_blocks(p.shape), p.dtype)
+        shapes = [(*second.shape[:-2], n, n) for n in second.shape[-2:]]
         zeros = lambda: tuple(jnp.zeros(shape, p.dtype) for shape in shapes)
-        return _Moments(jnp.zeros_like(p), blocks, zeros(), zeros())
+        return _Moments(jnp.zeros_like(p), second, zeros(), zeros())
 
     def observed(g: Array, old: _Moments) -> tuple[Array, ...]:
         g = _in_blocks(g, old.second.shape)

@@ -88,7 +88,7 @@ def task_on_pairs(
         objective=lambda model, batch: objective(model, batch) + penalty(model),
         validate=lambda model: float(losses(model).mean(dtype=float) + penalty(model)),
         baseline=math.nan,
-        optimiser=tuning_soap(rates.rate, count) if how.is_tuning else soap(*rates),
+        optimiser=tuning_soap(rates.rate, count, rates.blocks) if how.is_tuning else soap(*rates),
         chunk=model.chunk(training.domain.grid),
         augment=thin if is_thinned else how.augment,
         stages=stages,

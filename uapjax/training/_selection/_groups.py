@@ -92,7 +92,9 @@ def _are_subjects(groups: Groups, data: Pairs) -> bool:
 
 def _note(what: str, groups: Groups) -> list[str]:
     count = count_groups(groups)
-    return [f"the {len(groups)} samples form {count} {what}, which are held out whole"]
+    return [
+        f"the {len(groups)} samples form {count} {what}; none is split between training and validation"
+    ]
 
 
 def _joined(first: np.ndarray, second: np.ndarray) -> Groups:
