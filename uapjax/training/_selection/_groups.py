@@ -92,9 +92,7 @@ def _are_subjects(groups: Groups, data: Pairs) -> bool:
 
 def _note(what: str, groups: Groups) -> list[str]:
     count = count_groups(groups)
-    return [
-        f"the {len(groups)} samples form {count} {what}; none is split between training and validation"
-    ]
+    return [f"the {len(groups)} samples form {count} {what}, which no split divides"]
 
 
 def _joined(first: np.ndarray, second: np.ndarray) -> Groups:
