@@ -36,7 +36,9 @@ def line(row: Row, peaks: dict) -> str:
     share = row.flops / peaks["flops"] or row.moved / peaks["bytes"]
     cells = [row.name, row.unit, f"{row.ours:.4g}", listed(row.peers)]
     cells += [f"{row.ratio:.3g}x" if row.ratio > 0 else "", listed(row.megabytes)]
-    cells += [f"{share:.0%} {'matrix' if row.flops else 'memory'}" if share else "", row.note]
+    cells += [f"{share:.0%} {'matrix' if row.flops else 'memory'}" if share else ""]
+    target = "" if row.target is None else f"target {row.target:g}"
+    cells.append("; ".join(filter(None, [target, row.note])))
     return f"| {' | '.join(cells)} |"
 
 

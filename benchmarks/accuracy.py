@@ -118,12 +118,11 @@ def seconds_to(error: float, runs: Sequence[Result]) -> float:
     return float(np.exp(np.interp(-np.log(error), -np.log(errors), times)))
 
 
-def race(name: str, out: Path, plan: Plan, curves: dict) -> Iterator[Row]:
+def race(name: str, out: Path, plan: Plan) -> Iterator[Row]:
     ledger = Ledger(name, out)
     label = f"{name} (held out)" if ledger.problem.is_held_out else name
     peers = best_peers(ledger, plan)
     runs = {seconds: ledger.median(None, seconds, plan.seeds) for seconds in plan.budgets}
-    curves[label] = {"uapjax": [*runs.values()], "best peer": [own for _, own in peers.values()]}
     for seconds, (kind, peer) in peers.items():
         time, note = seconds_to(peer.test, [*runs.values()]), f"to an error of {peer.test:.3g}"
         yield Row(f"{label}: time to the error of {seconds} s", "s", time, {kind: seconds}, note)
@@ -135,30 +134,12 @@ def race(name: str, out: Path, plan: Plan, curves: dict) -> Iterator[Row]:
         yield Row(f"{label}: fall of our error in ten times the time", "share", gain, {})
 
 
-def draw(curves: dict, path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(4 * len(curves), 3.2), layout="constrained")
-    panels = figure.subplots(1, len(curves), squeeze=False)[0]
-    for axes, (label, sides) in zip(panels, curves.items(), strict=True):
-        for side, runs in sides.items():
-            axes.loglog([r.seconds for r in runs], [r.test for r in runs], "o-", label=side)
-        axes.set(title=label, xlabel="seconds, whole process")
-        axes.set_xticks(ticks := [10, 60, 600], map(str, ticks))
-        axes.tick_params("x", which="minor", labelbottom=False)
-        axes.grid(which="both", alpha=0.25)
-    panels[0].set(ylabel="relative L² test error")
-    panels[0].legend()
-    figure.savefig(path, dpi=90)
-
-
 def planned_rows(out: Path, plan: Plan) -> Iterator[Row]:
-    done, curves = [], {}
+    done = []
     for name in plan.problems:
-        for row in race(name, out, plan, curves):
+        for row in race(name, out, plan):
             done.append(row)
             yield row
-        draw(curves, out / "error-against-time.png")
     for seconds in (SHORT, LONG):
         name = f"time to the error of {seconds} s"
         if own := [row for row in done if row.name.endswith(name)]:

@@ -101,18 +101,15 @@ def rows(options: Options) -> Iterator[Row]:
         return
     for name, measure, target in CASES:
         seconds, (error, model) = isolated(uapjax, name, measure)
-        peers = (
-            isolated(scikit_fda, name, measure)[1]
-            if name in ("tecator", "adelaide")
-            else {"target": target}
-        )
-        yield Row(name, measure, error, peers, f"{model}, {seconds:.1f} s")
+        peers = isolated(scikit_fda, name, measure)[1] if name in ("tecator", "adelaide") else {}
+        yield Row(name, measure, error, peers, f"{model}, {seconds:.1f} s", target=target)
     seconds, errors = isolated(transposed_darcy)
     for n, error in zip((16, 32), errors, strict=True):
         yield Row(
             f"darcy {n}², transposition declared",
             "relative_l2",
             error,
-            {"target": 0.082},
+            {},
             f"{seconds:.1f} s",
+            target=0.082,
         )

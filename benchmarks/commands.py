@@ -40,7 +40,7 @@ def rows(options: Options) -> Iterator[Row]:
         command = [sys.executable, *map(str, arguments)]
         return milliseconds(lambda: subprocess.run(command, check=True, capture_output=True)) / 1e3
 
-    yield Row("uapjax --help", "s", seconds("-m", "uapjax", "--help"), {"target": 0.3})
+    yield Row("uapjax --help", "s", seconds("-m", "uapjax", "--help"), {}, target=0.3)
     with tempfile.TemporaryDirectory() as folder:
         data, model, out = (Path(folder, name) for name in ("a.npz", "model.uap", "out.npy"))
         process("uapjax", "generate", "darcy", "--samples", 40, "--resolution", 32, "--out", data)

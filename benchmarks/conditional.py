@@ -64,8 +64,8 @@ def rows(options: Options) -> Iterator[Row]:
         weights, spreads = branch_errors(x, np.asarray(draws))
         note = f"{result.steps} steps; {result.model.evaluations} evaluations by default"
         own = f"{name}, {evaluations} evaluations"
-        yield Row(own, "weight error", float(np.abs(weights).max()), {"target": 0.06}, note)
+        yield Row(own, "weight error", float(np.abs(weights).max()), {}, note, target=0.06)
         errors, strays = np.abs(spreads - 1), are_strays(x, np.asarray(draws)).mean()
         others = np.abs(branch_errors(x, np.asarray(draws), strays=False)[1] - 1).max()
         note = f"median {np.median(errors):.2g}; {others:.2g} without the {strays:.2%} that stray"
-        yield Row(own, "spread error", float(errors.max()), {"target": 0.2}, note)
+        yield Row(own, "spread error", float(errors.max()), {}, note, target=0.2)

@@ -56,7 +56,7 @@ def quadratic(width: int, controlled: bool = True) -> float:
 
 def rows(options: Options) -> Iterator[Row]:
     delta, epsilon = transferred()
-    yield Row("transfer, cos to sin 3x", "sup error", epsilon, {"bound": 0.01}, f"δ = {delta:.2g}")
+    yield Row("transfer, cos to sin 3x", "sup error", epsilon, {}, f"δ = {delta:.2g}", target=0.01)
     plain = {"plain ReLU": decaying(False)}
     yield Row("growth control, exp(−abs x) cos 3x", "sup error", decaying(True), plain)
     for width in (4, 16, 64):

@@ -183,8 +183,9 @@ def fields() -> Iterator[Row]:
             f"Darcy solutions, {size}²",
             "spectrum error",
             verdict.spectrum_error,
-            {"target": 0.15},
+            {},
             note,
+            target=0.15,
         )
 
 

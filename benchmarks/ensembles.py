@@ -25,8 +25,9 @@ def rows(options: Options) -> Iterator[Row]:
         "ensembles: spread over error",
         "greatest distance from 1",
         float(np.abs(ratios - 1).max()),
-        {"target": 0.15},
+        {},
         note,
+        target=0.15,
     )
     absolute = np.abs(plain.rollout(test.x[:, 0], LEADS) - test.x[:, 1:]).mean(axis=(0, 2))
     crps = np.array([own.crps for own in scores])

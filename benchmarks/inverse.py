@@ -101,9 +101,9 @@ def against_mcmc(chain: int, steps: int) -> Iterator[Row]:
     note = (
         f"{miss / deviation:.2g} of the deviation; the prior's mean is off by {before / size:.2g}"
     )
-    yield Row(name, "error of the mean", relative, {"target": 0.1}, note)
+    yield Row(name, "error of the mean", relative, {}, note, target=0.1)
     miss = np.linalg.norm(ours.std(axis=0) - theirs.std(axis=0))
-    yield Row(name, "error of the deviation", float(miss / deviation), {"target": 0.1})
+    yield Row(name, "error of the deviation", float(miss / deviation), {}, target=0.1)
     note = f"{again:.2g} s once compiled; training is not counted"
     yield Row(name, "CPU seconds", first, {f"{chain:,} Metropolis steps": slow}, note)
 

@@ -40,4 +40,4 @@ def rows(options: Options) -> Iterator[Row]:
         process(*resume)
         a, b = map(safetensors.numpy.load_file, (whole, broken))
         differing = sum(int((a[name] != b[name]).sum()) for name in a)
-    yield Row("parameters that differ after resuming", "values", differing, {"target": 0}, note)
+    yield Row("parameters that differ after resuming", "values", differing, {}, note, target=0)

@@ -16,6 +16,6 @@ def rows(options: Options) -> Iterator[Row]:
         for seconds in BUDGETS:
             run = ours(files, Path(folder), "--seconds", seconds)
             note = f"defaults, in {run.seconds:.0f} s"
-            yield Row("darcy 85: error", "relative L²", run.test, {"target": TARGET}, note)
+            yield Row("darcy 85: error", "relative L²", run.test, {}, note, target=TARGET)
             if run.validation <= TARGET:
                 break

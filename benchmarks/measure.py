@@ -31,6 +31,8 @@ class Row:
     flops: float = 0
     moved: float = 0
     """With `flops`, our work per second: arithmetic, or bytes through memory."""
+    target: float | None = None
+    """The most that ours should be, where there is no peer."""
 
     @property
     def best_peer(self) -> str:

@@ -78,7 +78,7 @@ def poisson_rows() -> Iterator[Row]:
     result = ux.physics.fit(poisson, poisson_pairs(_INPUTS, 0).x, Dirichlet(), steps=_STEPS)
     error = _error(result.model, poisson_pairs(_TESTS, 1))
     note = f"{_INPUTS} inputs, no labels; held-out residual {result.residual:.2g}"
-    yield Row("Poisson 32², from the residual alone", "relative L²", error, {"target": 0.02}, note)
+    yield Row("Poisson 32², from the residual alone", "relative L²", error, {}, note, target=0.02)
 
 
 def nonlinear_rows() -> Iterator[Row]:

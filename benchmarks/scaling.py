@@ -34,4 +34,4 @@ def rows(options: Options) -> Iterator[Row]:
             seconds, megabytes = isolated(epoch, *size, mesh)[1]
             note = f"{seconds:.2f} s against {base:.2f} s for 200 samples of 32²"
             name = f"an epoch on {kind} with ten times the {name}"
-            yield Row(name, "times", seconds / base, {"target": 12}, note, {"uapjax": megabytes})
+            yield Row(name, "times", seconds / base, {}, note, {"uapjax": megabytes}, target=12)

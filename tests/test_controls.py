@@ -198,3 +198,18 @@ def test_soap_is_adamw_on_vectors_in_a_plain_optax_loop(rate):
 
     expected = descend(optax.adamw(rate, b2=0.99, weight_decay=0.1))
     np.testing.assert_allclose(descend(training.soap(rate)), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--model kernel --batch-size 4", "takes no --batch-size"),
+        ("--model linear --bfloat16", "takes no --bfloat16"),
+        ("--model fon --width 8", "Unknown model 'fon'"),
+        ("--modes 0", "--modes is like 16"),
+        ("--generative --model frechet --width 8", "'frechet' takes no --width"),
+    ],
+)
+def test_an_option_that_would_be_ignored_or_misread_is_refused(options, message, run, heat):
+    np.savez("data.npz", x=heat().x, y=heat().y)
+    assert message in run(f"fit data.npz --out m.uap {options}", status=1)

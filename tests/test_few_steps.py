@@ -57,6 +57,7 @@ def test_few_evaluations_give_the_samples_of_many_for_any_conditions(result, key
         law.sample(key, given=data.x | {"kind": "low"})
 
 
+@pytest.mark.long
 def test_sample_is_pure_under_jit_vmap_and_grad(result, key):
     law, slopes = result.model, np.array([-0.5, 0.7], "f4")
     given = lambda slope: {"slope": slope, "field": np.ones((3, 4), "f4"), "kind": "low"}

@@ -66,14 +66,15 @@ def test_forcing_and_uneven_steps_are_learned_and_saved(forced, tmp_path):
 @pytest.mark.filterwarnings("ignore:.*unusual")
 def test_bands_hold_their_share_at_each_lead_time(forced):
     a = driven(300, 6, seed=2)
-    a["t"] = a["t"][:, :4]
+    a |= {name: a[name][:, :4] for name in "tfg"}
     lower, upper = forced.rollout_bands(a["u"][:, 0], coverage=0.8, **known(a))
     held = np.all((lower <= a["u"][:, 1:4]) & (a["u"][:, 1:4] <= upper), axis=2).mean(axis=0)
     assert held.min() > 0.7 and held.max() < 0.95
     widths = np.median(upper - lower, axis=(0, 2))
     assert widths[0] < widths[2] < 0.2
+    first = {name: a[name][:, :2] for name in "fg"}
     with pytest.raises(ux.InputError, match="bands reach"):
-        forced.rollout_bands(a["u"][:, 0], **known(a | {"t": [0, 3]}))
+        forced.rollout_bands(a["u"][:, 0], **known(a | {"t": [0, 3]} | first))
 
 
 def test_a_wrong_forcing_is_refused_before_the_rollout(forced, monkeypatch):
@@ -130,6 +131,55 @@ def test_the_commands_read_a_dictionary_of_parameters(run):
     np.savez("d.npz", u=a["u"], **parameters)
     run("predict m.uap d.npz --rollout 1 --out p.npy")
     np.testing.assert_allclose(np.load("p.npy"), model.rollout(a["u"][:, 0], 1, parameters))
+
+
+def test_a_whole_record_is_not_taken_for_the_forcing_of_its_end(forced):
+    a = driven(2, 6)
+    with pytest.raises(ux.InputError, match="has 6 frames, but 3 are needed"):
+        forced.rollout(a["u"][:, 3], 2, **known(a | {"t": a["t"][:, 3:]}))
+
+
+def with_more_causes(seed):
+    """A further parameter and a further forcing, which is a field, each move the state."""
+    a, other = driven(150, 6, seed), driven(150, 6, seed + 1)
+    slopes = other["f"] - other["c"][:, None, None]
+    changes = np.diff(a["t"])[..., None] * (slopes[:, 1:] + slopes[:, :-1]) / 2
+    a["u"][:, 1:] += np.cumsum(changes, axis=1)
+    return a | {"h": other["f"], "d": other["c"]}
+
+
+@pytest.mark.long
+@pytest.mark.optimised
+def test_a_stepper_gains_a_parameter_and_a_forcing(forced, run):
+    space = dataclasses.replace(forced.space, arrangement=ux.spaces.Arrangement(parameters=("c",)))
+    ux.save("old.uap", dataclasses.replace(forced, space=space))
+    np.savez("new.npz", **with_more_causes(5))
+    np.savez("test.npz", **with_more_causes(7))
+    options = "--from old.uap --forcing h,g,f --parameters d,c --unroll 1 --steps 400"
+    assert "a correction learns what 'h' does" in run(f"fit new.npz {options} --out new.uap")
+    scores = json.loads(run("evaluate new.uap test.npz --json"))
+    assert scores["relative_l2"] < 0.1 * scores["persistence"]
+
+
+@pytest.mark.long
+def test_a_stepper_with_further_causes_starts_from_its_old_steps(forced, key):
+    a = with_more_causes(5)
+    more = {"parameters": {"c": a["c"], "d": a["d"]}, "forcing": {name: a[name] for name in "hgf"}}
+    grown = fit(a["u"], forced, steps=1, unroll=1, learning_rate=1e-9, times=a["t"], **more).model
+    base = dataclasses.replace(grown, network=grown.network.base)
+    found = base.rollout(a["u"][:, 0], times=a["t"], extrapolate=True, **more)
+    expected = forced.rollout(a["u"][:, 0], extrapolate=True, **known(a))
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+    with pytest.raises(ux.InputError, match="needs 'f' among its `forcing`"):
+        fit(a["u"], forced, **known(a) | {"forcing": {name: a["g"] for name in "ghi"}})
+
+
+def test_a_stepper_adapts_to_other_units(forced):
+    a = driven(60, 6, seed=4)
+    a |= {"u": 300 + 50 * a["u"], "g": a["g"] / 1000}
+    result = fit(a["u"], forced, steps=1, unroll=1, **known(a))
+    assert result.validation < 0.3 * result.baseline
+    assert "standardised with the new data's statistics" in str(result)
 
 
 def test_a_stepper_goes_on_from_where_it_was(forced):
@@ -264,7 +314,7 @@ def test_one_record_with_land_clouds_and_missing_days(rng):
     result = fit(x, SMALL, grid=RING, gaps=True, steps=300, **given)
     assert "1 breaks" in str(result) and result.model.dt == 1
     start = np.where(np.isin(range(8), (0, 4)), np.nan, truth[:, 20])
-    future = result.model.rollout(start, 8, forcing=g[None, 20:])
+    future = result.model.rollout(start, 8, forcing=g[None, 20:29])
     assert np.isnan(future[..., 0]).all()
     np.testing.assert_allclose(future[..., 1:], truth[:, 21:29, 1:], atol=0.15)
     errors = evaluate(result.model, x[:, :140], forcing=g[None, :140], steps=8, every=10)

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -154,7 +155,7 @@ def test_a_command_refuses_devices_that_are_not_there(devices, message, run):
 def test_a_command_takes_a_kind_of_device(run, heat):
     np.savez("data.npz", x=heat().x, y=heat().y)
     assert "wrote" in run("fit data.npz --out model.uap --model linear --devices CPU")
-    assert "--devices" not in run("inspect model.uap")
+    assert "--devices CPU" in run("inspect model.uap")
 
 
 def test_closed_forms_on_a_gpu_keep_float64(heat, monkeypatch):
@@ -183,3 +184,29 @@ def test_an_accelerator_renews_soap_more_seldom_once_it_has_settled():
     count = lambda renewal, steps: sum(map(renewal.due, steps))
     for steps, expected in [(range(5, 201), [8, 8]), (range(201, 1201), [40, 10])]:
         assert [count(Renewal(25, queued), steps) for queued in (False, True)] == expected
+
+
+@on_a_cpu
+def test_threads_take_turns_if_memory_is_short(monkeypatch):
+    with_cores(monkeypatch, 4)
+    monkeypatch.setattr(_blocks, "memory", lambda: 1)
+    pools, pool = [], _blocks.ThreadPoolExecutor
+    monkeypatch.setattr(_blocks, "ThreadPoolExecutor", lambda *n: pools.append(n) or pool(*n))
+    result = training.train(line_task(), training.Options(steps=3, batch_size=12, checkpoints=None))
+    assert pools.count((1,)) == 1
+    assert result.steps == 3
+
+
+def test_the_second_run_of_a_job_need_not_have_a_checkpoint_and_its_log_counts_on():
+    entries = []
+    job = training.Options(steps=10, log=entries.append, must_resume=True)
+    second = job.after(job.share(0.6), "ensemble", taken=6)
+    second.log({"step": 1, "progress": 0.5, "loss": 2.0})
+    assert entries == [{"step": 7, "progress": 0.5, "ensemble_loss": 2.0}]
+    assert not second.must_resume
+
+
+def test_the_command_line_overrides_the_devices_of_a_config_file(run, heat):
+    np.savez("data.npz", x=heat().x, y=heat().y)
+    Path("fit.toml").write_text('devices = "abacus"')
+    assert "wrote" in run("fit data.npz --out m.uap --model linear --config fit.toml --devices 0")

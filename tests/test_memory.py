@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy.interpolate import lagrange
+from scipy.interpolate import BarycentricInterpolator
 
 import uapjax as ux
 from uapjax.spaces import Axis, BSpline, Cosine, Fourier, Grid, Tensor, interpolate
@@ -45,7 +45,7 @@ def test_a_curve_at_very_many_points(size, layout, listed):
 def test_a_long_axis_beside_others_has_the_same_interpolant(rng):
     t, u = np.array([0, 0.1, 0.7, 1]), rng.normal(size=(3, 4, 2)).astype("f4")
     found = interpolate(u, Grid(3, Axis.at(t)), onto := Grid(3, 40_000))
-    cubic = lagrange(t, u[2, :, 1].astype(float))
+    cubic = BarycentricInterpolator(t, u[2, :, 1].astype(float))
     np.testing.assert_allclose(found[2, :, 1], cubic(onto.axes[1].points), atol=1e-5)
 
 

@@ -66,6 +66,7 @@ def test_modes_decay_at_their_rates_on_other_meshes(model, finer):
     assert errors.persistence == pytest.approx(np.mean(persistence), rel=1e-4)
 
 
+@pytest.mark.long
 def test_a_saved_model_rolls_out_alike(model, finer, tmp_path):
     meshes, x, kappa = finer
     ux.save(tmp_path / "heat.uap", model)

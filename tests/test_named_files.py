@@ -222,7 +222,7 @@ def test_plots_answer_by_name(mixed):
     model = ux.load(mixed)
     data = ux.read("d.npz", like=model)
     figure = ux.plot.predictions(model, data, count=1)
-    assert f"input a, 16; nu = {d['nu'][0]:.3g} | target u | error | true drag" in titles(figure)
+    assert f"input a, 16\nnu = {d['nu'][0]:.3g} | target u | error | true drag" in titles(figure)
     np.testing.assert_allclose(figure.axes[3].lines[-1].get_xdata(), d["drag"])
     assert "target u" not in titles(ux.plot.predictions(model, data, target="drag"))
     assert "predicted u | predicted drag" in titles(ux.plot.outputs(model, data.x, count=1))

@@ -65,3 +65,20 @@ def test_nothing_hides_a_poor_fit_from_the_choice_of_models(rng, hider):
     good, poor = (errors(u, y, target_channels="last") for u in (good, poor))
     assert _good_enough(model, good) and not _good_enough(model, poor)
     assert _is_worse(poor, good) and not _is_worse(good, poor)
+
+
+def test_an_accuracy_is_given_beside_the_share_of_the_commonest_class(heat):
+    x = heat(40, 16).x
+    data = ux.Pairs(x, np.where(x[:, 0] > np.quantile(x[:, 0], 0.75), "high", "low"))
+    errors = ux.evaluate(ux.fit(data, "linear").model, data)
+    assert errors.commonest == 0.75
+    assert "75% are of the commonest class" in str(errors)
+
+
+def test_a_rollout_is_drawn_from_all_the_frames_that_it_started_with(rng):
+    u, space = rng.random((2, 5, 8)), ux.spaces.Space(ux.Grid(8))
+    figures = [
+        ux.plot.rollout(u[:, 2:] + 0.1, u[:, 2:], space, initial=start)
+        for start in (u[:, :2], u[:, 1])
+    ]
+    np.testing.assert_array_equal(*(own.axes[-1].lines[1].get_ydata() for own in figures))

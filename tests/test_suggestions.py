@@ -130,3 +130,9 @@ def test_fit_refuses_the_arrays_of_a_meshgrid_as_its_default_pair(run):
 def test_in_doubt_it_asks_and_suggests_nothing(arrays, question, run):
     save(arrays)
     assert question in (printed := run("inspect a.npz")) and "try:" not in printed
+
+
+def test_a_number_that_is_named_as_an_input_is_suggested_as_one(run, rng):
+    fields = {name: rng.random((9, 6, 5)) for name in ("input_source", "output_heat")}
+    np.savez("a.npz", input_kappa=rng.random(9), **fields)
+    assert "--input input_source,input_kappa --target output_heat" in run("inspect a.npz")

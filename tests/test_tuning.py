@@ -163,3 +163,15 @@ def test_the_modes_of_a_generative_model_follow_new_data_only_if_it_differs():
     np.testing.assert_allclose(moved.mean, 3 * modes.mean + 1, atol=1e-4)
     np.testing.assert_allclose(moved.variances[:8], 9 * modes.variances[:8], rtol=1e-3)
     assert np.all(moved.noise >= 0.999 * moved.variances)
+
+
+@pytest.mark.long
+def test_few_samples_are_all_trained_on_in_the_end(heat):
+    small = functools.partial(ux.models.spectral_operator, width=8, depth=1, modes=5)
+    first, new = ux.fit(heat(100, 16), small, steps=200).model, heat(20, 16, seed=1)
+    new = ux.Pairs(new.x, new.y + 0.3 * new.x, "periodic")
+    result = ux.fit(new, first)
+    assert result.validation.trained_on == 0
+    assert ux.evaluate(result.model, new).trained_on == 20
+    held_out = result.held_out.data
+    assert ux.evaluate(result.model, held_out).rmse < result.validation.rmse

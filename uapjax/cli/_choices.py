@@ -89,13 +89,15 @@ class Choices:
             return self.trained
         name = None if self.is_trajectory else self.model
         sizes = self.given(*SIZES)
+        if (self.generative or self.conditional) and ux.models.spelled(name or "") == "frechet":
+            self.refuse("The generative model 'frechet' takes no", *SIZES)
         return _sized(name or default, sizes) if sizes else name
 
 
 def counts_of_modes(modes: str | None) -> list[int] | None:
     if modes is None:
         return None
-    if not all(count.strip().isdecimal() for count in modes.split(",")):
+    if not all(count.strip().isdecimal() and int(count) > 0 for count in modes.split(",")):
         raise ux.InputError(f"--modes is like 16 or 16,8; not {modes!r}.")
     return [int(count) for count in modes.split(",")]
 
@@ -103,6 +105,8 @@ def counts_of_modes(modes: str | None) -> list[int] | None:
 def _sized(name: str, sizes: dict[str, Any]) -> Any:
     """The preset of this name with these sizes, each of which it must have."""
     presets = ux.models.PRESETS
+    if ux.models.spelled(name) not in (*presets, "linear", "kernel", "bochner"):
+        raise ux.InputError(f"Unknown model {name!r}; use {', '.join(presets)}.")
     for size in sizes:
         having = [own for own in presets if size in inspect.signature(presets[own]).parameters]
         if ux.models.spelled(name) not in having:

@@ -191,7 +191,8 @@ def fit(
     if distributed:
         _join_processes()
     is_first_process = jax.process_index() == 0
-    seconds, steps = budget_of(context).values()
+    budget = budget_of(context)
+    seconds, steps = budget["seconds"], budget["steps"]
     _require_positive(seconds=seconds, learning_rate=learning_rate)
     files = ux.io.list_files(data)
     inputs = _reading.all_read(files, reading)

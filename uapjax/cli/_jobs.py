@@ -191,7 +191,9 @@ def _trajectories(source: Source, choices: Choices) -> "ux.io.Functions":
     options |= {"channels": choices.input_channels, "trajectories": True}
     if choices.trained:
         choices.refuse("--from keeps the model's own inputs, so it takes no", "features")
-        return _reading.trajectories(source.paths, choices.input, choices.trained, **options)
+        return _reading.trajectories(
+            source.paths, choices.input, choices.trained, may_add=True, **options
+        )
     if source.on_meshes:
         return ux.io.read_mesh_trajectories(source.paths, choices.input, **options)
     _reading.refuse_meshes(source.reading, "Without --points, --model trajectory")

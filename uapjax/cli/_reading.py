@@ -104,9 +104,12 @@ def classes(paths: list[Path], names: Sequence[str], reading: Reading) -> dict[s
 
 
 def trajectories(
-    data: list[Path], key: str | None, stepper: Any, **reading: Any
+    data: list[Path], key: str | None, stepper: Any, may_add: bool = False, **reading: Any
 ) -> "ux.io.Functions":
-    """A file's trajectories or states, as a learned time step read its own."""
+    """A file's trajectories or states, as a learned time step read its own.
+
+    For fine-tuning, the options `may_add` parameters to the model's.
+    """
     step = None if stepper.step_range else stepper.dt
     forcing = tuple(known.space.name for known in stepper.forcing)
 
@@ -121,19 +124,24 @@ def trajectories(
         return ux.io.read_functions(data, key, like=like, **reading)
 
     names = [known.space.name for known in stepper.parameters]
-    if len(names) < 2:
-        return read(stepper.space.arrangement.parameters or names)
-    # The readers join parameters into one array, but this model was given a dictionary of them.
-    stated = listed(reading.pop("parameters", None))
-    if stated and set(stated) != set(names):
+    if len(names) == 1:
+        names = [",".join(stepper.space.arrangement.parameters or names)]
+    own, stated = listed(",".join(names)), listed(reading.get("parameters"))
+    if may_add and own and set(own) < set(stated):
+        names += [name for name in stated if name not in own]
+    elif len(names) < 2:
+        return read(own)
+    elif stated and set(stated) != set(own):
         raise ux.InputError(
             f"The model's parameters are {','.join(names)}; name those with --parameters, or "
             "leave that out."
         )
-    found = read(names[:1])
+    # The readers join parameters into one array, but this model takes a dictionary of them.
+    reading.pop("parameters", None)
+    found = read(listed(names[0]))
     parameters = {names[0]: found.parameters}
     for name in names[1:]:
-        parameters[name] = read([name]).parameters
+        parameters[name] = read(listed(name)).parameters
     space = rearranged(found.space, parameters=tuple(names))
     return found._replace(space=space, parameters=parameters)
 

@@ -11,17 +11,8 @@ import typer
 
 from .._errors import InputError
 
-# These say where the work is done and kept, and not what the model is.
-_NOT_RECORDED = (
-    "out",
-    "config",
-    "plot",
-    "log",
-    "log-every",
-    "resume",
-    "checkpoint-every",
-    "devices",
-)
+# These change where the results go and what survives an interruption, but not the model.
+_NOT_RECORDED = ("out", "config", "plot", "log", "log-every", "resume", "checkpoint-every")
 _BUDGETS = ("seconds", "steps")
 
 
@@ -47,7 +38,8 @@ def _use_config(context: typer.Context, path: Path | None) -> Path | None:
             raise InputError(f"{path} gives {name!r} twice; keep one of the two spellings.")
         try:
             defaults[parameter.name] = _as_typed(value, parameter)
-            parameter.process_value(context, defaults[parameter.name])
+            if name != "devices":  # checking those would also put them to use
+                parameter.process_value(context, defaults[parameter.name])
         except typer.BadParameter as error:
             raise InputError(f"{path} has a bad value for {key!r}: {error.message}") from error
     context.default_map = defaults

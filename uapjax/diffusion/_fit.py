@@ -14,7 +14,18 @@ from .._types import Indexed, Numbers
 from ..models import Operator, Seen, build, grid_preset, shares_domain
 from ..spaces import Fill, GaussianMeasure, Grid, Mesh, Pairs, Quantity, Side, single, together
 from ..spaces._data._quantity import quantities
-from ..training import Fit, Options, Task, as_read, distinct, grouped, resumed, soap, split_rows
+from ..training import (
+    Fit,
+    Options,
+    Task,
+    as_read,
+    distinct,
+    grouped,
+    resumed,
+    soap,
+    split_rows,
+    tuning_soap,
+)
 from ._bochner import BochnerDenoiser
 from ._data import Examples, as_pairs, without_gaps
 from ._denoisers import AbstractDenoiser
@@ -45,6 +56,7 @@ class _Defaults(NamedTuple):
     """How many noisy samples each validation takes."""
 
 
+_DECAY = 0.03
 _ON_COORDINATES = _Defaults(batch_size=128, steps=8000, rate=0.004, draws=8192)
 # On coordinates the optimiser costs more than the gradient, so many samples get twice the batch.
 _MANY_SAMPLES = 3000
@@ -138,6 +150,10 @@ def _fit(
     def validate(model: Diffusion) -> float:
         return float(in_chunks(lambda part: compiled_losses(model, part), fixed, chunk).mean())
 
+    blocks = isinstance(start.denoiser, FieldDenoiser)
+    optimiser = soap(defaults.rate, _DECAY, blocks)
+    if isinstance(model, Diffusion) and options.version > 1:
+        optimiser = tuning_soap(defaults.rate, len(training), blocks)
     task = Task(
         start,
         samples,
@@ -145,9 +161,7 @@ def _fit(
         validate,
         float(jax.jit(lambda batch: gaussian_losses(start, batch).mean())(fixed)),
         baseline_name="a Gaussian",
-        optimiser=soap(
-            defaults.rate, weight_decay=0.03, blocks=isinstance(start.denoiser, FieldDenoiser)
-        ),
+        optimiser=optimiser,
         batch_size=defaults.batch_size,
         steps=defaults.steps,
         chunk=chunk,
@@ -162,7 +176,11 @@ def _fit(
     distilling_key = jax.random.fold_in(training_key, 2**31 - 1)
     result = train_and_distil(task, options.with_key(training_key), given, distilling_key)
     fitted = _having_seen(result.model, data) if found.conditional else result.model
-    notes = [*notes, *gap_notes, f"a sample takes {fitted.evaluations} evaluations by default"]
+    notes = [
+        *notes,
+        *gap_notes,
+        f"network evaluations for a sample, by default: {fitted.evaluations}",
+    ]
     return dataclasses.replace(result, model=fitted, measure="validation loss", notes=notes)
 
 
@@ -233,7 +251,7 @@ def _build(
     noise: GaussianMeasure | None,
     key: PRNGKeyArray,
     nodes: Mesh | None = None,
-    version: int = 2,
+    version: int = Options.version,
 ) -> Diffusion:
     """`version` is the format of the checkpoint that the run goes on from, if it does."""
     space = single(data.codomain, "A diffusion model")

@@ -262,7 +262,7 @@ class Diffusion(eqx.Module):
     def __str__(self) -> str:
         kind = f"{type(self.denoiser).__name__} on {self.modes.variances.size} modes"
         lines = [
-            f"Diffusion: {kind}, {self.default_evaluations} evaluations for a sample",
+            f"Diffusion: {kind}; network evaluations for a sample: {self.default_evaluations}",
             f"distribution of {self.space.describe(None, None)}",
         ]
         if self.region is not None:

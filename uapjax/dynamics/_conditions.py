@@ -41,7 +41,7 @@ class Conditions(NamedTuple):
     ) -> Self:
         """A user's arguments for so many samples and frames, checked.
 
-        If the forcing and the times `may_go_on` after those frames, the rest is dropped.
+        If the times `may_go_on` after those frames, the rest is dropped.
         """
         count, frames = shape
         constant = {
@@ -50,7 +50,7 @@ class Conditions(NamedTuple):
         }
         varying = {}
         for name, values in by_name(forcing, FORCING).items():
-            values = _forcing_for(values, name, shape, space, meshes, may_go_on)
+            values = _forcing_for(values, name, shape, space, meshes)
             _check_forcing_values(values, name, space, lengths)
             varying[name] = values
         if times is not None:
@@ -134,7 +134,6 @@ def _forcing_for(
     shape: tuple[int, int],
     space: Space[Domain],
     meshes: Meshes | None,
-    may_go_on: bool,
 ) -> Samples:
     (count, frames), fills = shape, space.arrangement.fill
     if meshes is not None and meshes.could_hold(values, leading=1):
@@ -147,15 +146,13 @@ def _forcing_for(
             f"{rows.shape}. What is constant in time is a parameter."
         )
     _require_rows(rows, name, count)
-    if rows.shape[1] < frames or (rows.shape[1] > frames and not may_go_on):
+    if rows.shape[1] != frames:
         raise InputError(
             f"The forcing {name!r} has {rows.shape[1]} frames, but {frames} are needed: one for "
-            "each state, the given ones and the last one included."
+            "each state, the given ones and the last one included. Its first frame goes with the "
+            "first state."
         )
-    if rows.shape[1] == frames:
-        return rows
-    first = Windows(np.arange(count), np.zeros(count, int), frames)
-    return first.stored(rows) if isinstance(rows, Stored) else rows[:, :frames]
+    return rows
 
 
 def _check_forcing_values(

@@ -11,13 +11,21 @@ from .._random import host_generator
 from .._types import Numbers
 from ..models import Operator, field_operator, spectral_operator
 from ..spaces import Grid, periodic_space
-from ..training import Fit, Options, Task, planned_steps, soap, stages_of, train, tuning_soap
+from ..training import (
+    Fit,
+    Options,
+    Task,
+    optimiser_for,
+    planned_steps,
+    stages_of,
+    train,
+)
 from ._build import Records, having_seen, untrained, with_network, with_record
 from ._conservation import with_steady_means
 from ._constraints import Constraints
 from ._ensemble import with_scatter
 from ._evaluate import calibrated
-from ._further import continued, trained_before
+from ._further import changes, continued, trained_before
 from ._groups import groups_of
 from ._objective import Validation, losses, samples_of
 from ._stability import Stabiliser
@@ -62,7 +70,7 @@ def learned(survey: Survey, plan: Plan, options: Options) -> Fit[Stepper, float]
         model = calibrated(model, data, split.calibration)
         notes.append(str(model.bands))
     if plan.members is not None:
-        rest = options.after(first, "ensemble")
+        rest = options.after(first, "ensemble", result.steps)
         model, ratios = with_scatter(model, data, split, plan.members, rest)
         span = f"{ratios.min():.2f} to {ratios.max():.2f}"
         notes.append(f"ensembles: spread over error {span} by lead time, where it was tuned")
@@ -104,8 +112,8 @@ def _split(survey: Survey, plan: Plan, key: PRNGKeyArray) -> tuple[Split, list[s
 
 def _first_model(
     survey: Survey, plan: Plan, training: Windows, options: Options, key: PRNGKeyArray
-) -> tuple[Stepper, float | None]:
-    """With the number of updates that its network is sized for, if it is to size itself."""
+) -> tuple[Stepper, bool]:
+    """With whether its network may move to finer grids."""
     data, as_stated = survey.data, options.version == 1
     fresh = untrained(
         data, training, plan.history, plan.constraints, survey.clock, survey.outside, as_stated
@@ -113,9 +121,9 @@ def _first_model(
     if plan.finds_means:
         fresh = with_steady_means(fresh, data, training)
     if isinstance(plan.model, Stepper):
-        return continued(plan.model, data, training, fresh), options.budget.expected_steps()
+        return continued(plan.model, data, training, fresh, key), True
     planned = planned_steps(plan.model, options)
-    return with_network(fresh, plan.model, data, training, planned, as_stated, key), planned
+    return with_network(fresh, plan.model, data, training, planned, as_stated, key), bool(planned)
 
 
 def _trained(
@@ -124,14 +132,10 @@ def _trained(
     """The deterministic step. `key` is for the network's first weights."""
     data, grid, unroll = survey.data, survey.data.space.grid, plan.first_unroll
     training = split.training.windows(plan.history, unroll)
-    start, planned = _first_model(survey, plan, training, options, key)
+    start, may_refine = _first_model(survey, plan, training, options, key)
     validate, network = Validation(start, data, split.held_out, options.version == 1), start.network
     updates = options.budget.expected_steps()
-    rate, decay, blocks = network.rates(len(training), updates)
-    is_trained = isinstance(plan.model, Stepper)
-    optimiser = (
-        tuning_soap(rate, len(training), blocks) if is_trained else soap(rate, decay, blocks)
-    )
+    optimiser = optimiser_for(network, len(training), updates, isinstance(plan.model, Stepper))
     stabiliser = Stabiliser(start, data, split.training, validate, updates)
     usual_change = float(np.mean(start.increments.deviation))
     task = Task(
@@ -143,7 +147,7 @@ def _trained(
         baseline_name="repeating the last frame",
         optimiser=optimiser,
         chunk=network.chunk(grid),
-        stages=stages_of(start, grid, usual_change) if planned else (),
+        stages=stages_of(start, grid, usual_change) if may_refine else (),
         curriculum=stabiliser if plan.unroll is None else None,
         settings={"history": plan.history, "unroll": unroll, "constraints": repr(plan.constraints)},
         data=(data.x, *data.conditions.arrays),
@@ -155,7 +159,12 @@ def _trained(
     return dataclasses.replace(
         result,
         model=model,
-        notes=[*_means_kept(model, plan), *stabiliser.notes(result), *validate.by_quantity(model)],
+        notes=[
+            *changes(plan.model, start),
+            *_means_kept(model, plan),
+            *stabiliser.notes(result),
+            *validate.by_quantity(model),
+        ],
         measure=f"validation error over {validate.horizon} time steps:",
         figures={"horizon": validate.horizon, "unroll": unroll, "noise": 0.0, **result.figures},
     )

@@ -69,6 +69,8 @@ class Stabiliser(AbstractCurriculum):
         notes = [f"long rollouts strayed from the data, so training went on with noise{unrolled}"]
         if steps := self.strays_after(result.model):
             notes.append(f"they still stray after about {steps} steps; train for longer")
+        else:
+            notes.append("they no longer stray")
         return notes
 
     def strays_after(self, model: Stepper) -> int | None:

@@ -78,8 +78,9 @@ def check_counts(arrays: Sequence[Wanted], counts: Sequence[int]) -> None:
         if not (first.entry.fixed and wanted.entry.fixed):
             remedy = (
                 "The first axis of both must count the same samples. If they are on the last "
-                "axis, add --sample-axis last; if only in some arrays, say which for each of "
-                f"{', '.join(own.name for own in arrays)}, as in --sample-axis first,last."
+                'axis, add --sample-axis last (`sample_axis="last"` in Python); if only in some '
+                f"arrays, say which for each of {', '.join(own.name for own in arrays)}, as in "
+                f"--sample-axis {'first,' * (len(arrays) - 1)}last."
             )
             if first.request.others:
                 remedy += " If each file is one sample, add --sample-axis none."

@@ -159,7 +159,9 @@ class Corrected(AbstractNetwork):
         return self.correction.batch_size(grid, samples)
 
     def rates(self, samples: int, steps: float) -> Rates:
-        return min(self.base.rates(samples, steps), self.correction.rates(samples, steps))
+        """Those of the part that needs the lower rate."""
+        both = self.base.rates(samples, steps), self.correction.rates(samples, steps)
+        return min(both, key=lambda rates: rates.rate)
 
     def refinements(self) -> list[tuple[Self, float]]:
         finer = self.base.refinements()

@@ -11,7 +11,7 @@ from ..neurons import Layer, gelu
 from ..spaces import Grid, Nodes, Pairs
 from ..spaces._families import waves_on
 from ._conditioning import Conditioning
-from ._networks import AbstractNetwork
+from ._networks import AbstractNetwork, Rates
 from ._node_packing import NOWHERE_ELSE
 from ._operator import Operator
 from ._preset import preset
@@ -47,6 +47,9 @@ class MeshNetwork(AbstractNetwork):
     @property
     def needs_thinning(self) -> bool:
         return True
+
+    def rates(self, samples: int, steps: float) -> Rates:
+        return super().rates(samples, steps)._replace(blocks=True)
 
 
 def check_own_nodes(grid: Nodes, onto: object) -> None:

@@ -25,9 +25,9 @@ from ..training import (
     conformed,
     default_share,
     distinct,
+    optimiser_for,
     recorded,
     resumed,
-    soap,
     split,
     train,
 )
@@ -109,6 +109,7 @@ def _fit(
     start, count = _build(model, typical, training, keys[1]), len(training)
     objective = Informed.of(start, system.equation, typical, system.conditions, weight)
     parts = _parts_on(batches_of(start, held_out), objective, start)
+    is_trained = bool(start.seen or start.trained_on) and options.version > 1
     task = Task(
         start,
         batches_of(start, _balanced(training)),
@@ -116,7 +117,7 @@ def _fit(
         lambda model: float(parts(model)[1]),
         float(parts(None)[0]),
         baseline_name="a constant",
-        optimiser=soap(*start.network.rates(count, options.budget.expected_steps())),
+        optimiser=optimiser_for(start.network, count, options.budget.expected_steps(), is_trained),
         chunk=start.chunk(system.codomain.grid),
         data=data,
         if_diverged="Check that the equation is finite for every u, or lower the learning rate.",

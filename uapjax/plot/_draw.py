@@ -161,7 +161,7 @@ def _nodes(axes: Axes, u: np.ndarray, points: np.ndarray, colours: dict[str, Any
 def _frame(axes: Axes, image: Any, aspect: float) -> None:
     # To scale, unless the sides differ so much that their units must differ too.
     axes.set_box_aspect(aspect if 0.2 <= aspect <= 2 else 0.8)
-    axes.figure.colorbar(image, ax=axes, shrink=0.8, pad=0.03)
+    axes.figure.colorbar(image, cax=axes.inset_axes((1.04, 0, 0.05, 1)))
 
 
 def _slice(places: list[float], sign: str) -> str:

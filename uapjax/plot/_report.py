@@ -123,4 +123,4 @@ def _sample_errors(held_out: HeldOut, guesses: list[np.ndarray]) -> np.ndarray:
 
 def _labelled(paint: Callable[[Axes], None], label: str, axes: Axes) -> None:
     paint(axes)
-    axes.set_ylabel(label, fontweight="bold")
+    axes.set_ylabel(label, fontweight="bold", fontsize="small")

@@ -27,8 +27,8 @@ def rollout(
 
     - `predicted`, `truth`: arrays of shape (samples, steps, *frame). `truth` may be None.
     - `space`: the space of one frame, such as `model.space`.
-    - `initial`: the last known frame of each sample. If you give it, the plot also shows the error
-      of persistence, which repeats that frame.
+    - `initial`: the frame or frames that each rollout started from. If you give it, the plot also
+      shows the error of persistence, which repeats the last of them.
     - `geometry`: for states on meshes, the mesh of the first sample.
     - `target`: the name of the quantity to draw. The default is the first.
     """
@@ -88,6 +88,8 @@ def _errors(
 ) -> None:
     forecasts = {"prediction": predicted}
     if initial is not None:
+        if np.ndim(initial) == truth.ndim:
+            initial = np.asarray(initial)[:, -1]
         if np.shape(initial) != truth[:, 0].shape:
             raise InputError(f"`initial` needs shape {truth[:, 0].shape}, not {np.shape(initial)}.")
         forecasts["persistence"] = np.broadcast_to(np.asarray(initial)[:, None], truth.shape)

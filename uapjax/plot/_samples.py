@@ -27,7 +27,8 @@ def samples(drawn: Any, real: Any, space: Space, *, channel: int = 0) -> Figure:
     ]
     for row, (label, u) in enumerate(named.items()):
         for column, title in enumerate(("sample", "more", "mean", "deviation")):
-            axes, view = figure.add_subplot(cells[row, column]), views[row][column]
+            above = figure.axes[column] if row and views[row][column].ndim == 1 else None
+            axes, view = figure.add_subplot(cells[row, column], sharey=above), views[row][column]
             draw(axes, f"{label}: {title}", view, **span(*(each[column] for each in views)))
             if title == "more" and view.ndim == 1:
                 for curve in u[2:_CURVES]:

@@ -95,7 +95,7 @@ class Sample(NamedTuple):
             if space.grid.ndim:
                 title = f"{channel_names(space)[0]}, {'×'.join(map(str, view.values.shape))}"
         others = [(own, u) for own, u in self.given if own is not space and u.size == 1]
-        numbers = "".join(f"; {own.name} = {u.item():.3g}" for own, u in others)
+        numbers = "".join(f"\n{own.name} = {u.item():.3g}" for own, u in others)
         return f"input {title}{numbers}", view
 
     def _beside(self, space: Space[Domain]) -> list[tuple[str, np.ndarray]]:
@@ -110,7 +110,7 @@ class Sample(NamedTuple):
         for title, field in [(name, geometry[:, skipped:]), *others]:
             if field.shape[1]:
                 return title, field[:, 0]
-        return name, geometry[:, 0]
+        return f"{name}, first coordinate", geometry[:, 0]
 
     def _on_nodes(self, values: np.ndarray, space: Space[Domain]) -> View:
         points = self._beside(space)[0][1][:, : space.mesh]

@@ -13,7 +13,7 @@ from ._loop._budget import Allowance, Budget
 from ._loop._checkpoints import Checkpoints
 from ._loop._curriculum import AbstractCurriculum, Exercise
 from ._loop._keys import with_keys
-from ._loop._optimiser import anneal, soap, tuning_soap
+from ._loop._optimiser import anneal, optimiser_for, soap, tuning_soap
 from ._loop._options import Options
 from ._loop._precision import in_bfloat16
 from ._loop._progress import ProgressBar
@@ -77,6 +77,7 @@ __all__ = [
     "in_bfloat16",
     "kernel_operator",
     "linear_operator",
+    "optimiser_for",
     "planned_steps",
     "predictions",
     "ratios",

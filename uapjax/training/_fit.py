@@ -159,7 +159,7 @@ def _fit(
         options.elapsed,
         diverged=bool(trained and trained.diverged and trained.model is best.model),
         name=best.name,
-        baseline_name="the mean",
+        baseline_name="the mean" if data.codebook is None else "one class",
         candidates=candidates,
         held_out=HeldOut(before_refit or best.model, conformed(best.model, held_out)),
         notes=notes + [own.scale_note for own in inputs + targets if own.scaling.scales],

@@ -158,10 +158,13 @@ def _for_pair(
         notes.insert(0, "The choice of arrays is a guess.")
     is_last = str(options.get("sample_axis")).startswith("last")
     numbers = [] if ".." in pair[0] else _numbers_beside(pair[0], entries, is_last)
-    if numbers := [key for key in numbers if key not in pair]:
+    numbers = [key for key in numbers if key not in pair]
+    if inputs := [key for key in numbers if _leaning(key) < 0]:
+        names["input"] = ",".join([pair[0], *inputs])
+    if numbers := [key for key in numbers if key not in inputs]:
         notes.append(
             f"There is also a number for each sample in {', '.join(numbers)}; to use one, name it "
-            f"too, as in --input {pair[0]},{numbers[0]}."
+            f"too, as in --input {','.join([pair[0], *inputs, numbers[0]])}."
         )
     return Suggestion(names | options, notes)
 

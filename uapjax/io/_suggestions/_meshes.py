@@ -37,7 +37,10 @@ _FOUND_NUMBERS = re.compile(
 _OF_MESH = re.compile(_WORDS.format(r"(weight|normal|area|volume)s?"), re.I)
 _POINTS = re.compile(r"points|nodes|vertices|coords|coordinates|pos|xy|xyz", re.I)
 _CELLS = re.compile(r"cells|tri|triang\w*|tets|faces|elems?|elements|conn\w*", re.I)
-_GUESS = "Which quantities are inputs and which are targets is a guess, from their names."
+_GUESS = (
+    "Which quantities are inputs and which are targets is a guess, from their names. Move any that "
+    "you would not know for a new case to --target."
+)
 _WHICH = "Add --target, and --input for what is known beside the mesh, to see a `fit` line."
 
 

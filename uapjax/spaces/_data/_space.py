@@ -314,6 +314,9 @@ class Space(Generic[_Domain]):  # noqa: UP046
             text += f" ({self.channel_axis} axis)"
         if self.masked:
             text += ", NaN outside the domain"
+        bounds = [axis.bounds for axis in self.grid.axes]
+        if type(self.grid) is Grid and set(bounds) != {(0, 1)}:
+            text += ", on " + "×".join(f"[{low:g}, {high:g}]" for low, high in bounds)
         return text
 
     def describe(self, samples: object = None, coding: object = None) -> str:

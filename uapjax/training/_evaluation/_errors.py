@@ -65,6 +65,8 @@ class Errors:
     """How many inputs are unlike those that the model was trained on."""
     trained_on: int = 0
     """How many of the samples the model was trained on; an estimate past 4096 training pairs."""
+    commonest: float | None = None
+    """With a codebook, the share of samples in the commonest class: the accuracy to beat."""
 
     @classmethod
     def of(
@@ -97,7 +99,8 @@ class Errors:
         samples += f", {self.unusual} with unusual inputs" if self.unusual else ""
         samples += f", {self.trained_on} of them trained on" if self.trained_on else ""
         if self.accuracy is not None:
-            return f"accuracy {self.accuracy:.4g}, {samples}"
+            share = f"{self.commonest or 0:.0%} are of the commonest class"
+            return f"accuracy {self.accuracy:.4g}, {samples}; {share}"
         text, several = f"relative L2 {_shown(self.relative_l2)}", len(self.by_quantity) > 1
         if self.by_channel and len(self.by_channel) != len(self.by_quantity):
             text += f" (by channel {', '.join(map(_shown, self.by_channel))})"

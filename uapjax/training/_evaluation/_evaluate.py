@@ -80,7 +80,8 @@ def scored(model: Operator, data: Pairs, outputs: Any) -> Errors:
         return errors
     codes = np.asarray(model.codebook.codes)[model.codebook.indices(np.atleast_2d(outputs[:]))]
     right = np.abs(codes - data.y).max(axis=1) <= 1e-6
-    return dataclasses.replace(errors, accuracy=float(right.mean()))
+    commonest = np.unique(data.y, axis=0, return_counts=True)[1].max() / len(data)
+    return dataclasses.replace(errors, accuracy=float(right.mean()), commonest=float(commonest))
 
 
 def baseline(model: Operator, training: Pairs, held_out: Pairs) -> Errors:

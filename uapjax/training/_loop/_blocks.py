@@ -2,7 +2,6 @@
 
 import abc
 import itertools
-import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,22 +14,25 @@ from jax.sharding import NamedSharding, PartitionSpec
 from jax.stages import Compiled, Lowered
 from jaxtyping import PyTree, Scalar
 
-from ..._host import RUN_ONCE, accelerated, cores, for_any_thread
+from ..._host import RUN_ONCE, accelerated, cores, for_any_thread, memory
 from ._feeds import Block
 from ._recipe import Carry, Plan, Recipe
 from ._soap import left_to_caller, renewals, renewed
-from ._step import Slope, start
+from ._step import Slope, largest_divisor, start
 
 # At this level a step compiles a quarter sooner, and runs as fast: its time is in matrix products.
 _ON_A_CPU = {"xla_backend_optimization_level": 1}
 # A thread pays for itself once it has this share of a chunk's work in each step.
 _LEAST_FOR_A_THREAD = 0.2
+# Threads work side by side only while they need no more than this share of the memory.
+_SHARE_OF_MEMORY = 0.25
 
 
 class Runner(abc.ABC):
     """Call `compile(lower(block))` once, and then `advance` for each block."""
 
     programs: list[Compiled]
+    compiler_options: dict[str, int] | None = _ON_A_CPU
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
@@ -51,7 +53,7 @@ class Runner(abc.ABC):
     def compile(self, lowered: list[Lowered]) -> None:
         """Unlike `lower`, this may be left to another thread."""
         is_usual = not jax.config.read("jax_disable_most_optimizations")
-        options = _ON_A_CPU if is_usual and not isinstance(self, Queued) else None
+        options = self.compiler_options if is_usual else None
         with ThreadPoolExecutor() as pool:
             self.programs = list(pool.map(lambda own: own.compile(options), lowered))
 
@@ -103,6 +105,8 @@ class Queued(Runner):
     second program, which is queued when it is due.
     """
 
+    compiler_options = None
+
     def __init__(self, recipe: Recipe) -> None:
         super().__init__(recipe)
         self.state = left_to_caller(self.state)
@@ -129,13 +133,13 @@ class Threaded(Runner):
 
     def __init__(self, recipe: Recipe, threads: int) -> None:
         super().__init__(recipe)
-        self.shares = [jax.device_put(np.int32(i)) for i in range(threads)]
+        self.indices = [jax.device_put(np.int32(i)) for i in range(threads)]
 
     def _lowered(self, carry: Carry, plan: Plan) -> list[Lowered]:
-        recipe, threads = self.recipe, len(self.shares)
+        recipe, threads = self.recipe, len(self.indices)
 
-        def part(arrays: PyTree, plan: Plan, i: Scalar, share: Scalar) -> Slope:
-            own = lambda a: a.reshape(threads, -1, *a.shape[1:])[share]
+        def part(arrays: PyTree, plan: Plan, i: Scalar, thread: Scalar) -> Slope:
+            own = lambda a: a.reshape(threads, -1, *a.shape[1:])[thread]
             return recipe.slope(arrays, jax.tree.map(own, recipe.batch(arrays, plan, i)))
 
         def finish(carry: Carry, plan: Plan, parts: list[Slope]) -> Carry:
@@ -143,18 +147,26 @@ class Threaded(Runner):
             batch = recipe.batch(carry.state.model, plan, carry.taken)
             return recipe.updated(carry, plan, batch, mean)
 
-        first = jax.jit(part).lower(carry.state.model, plan, carry.taken, self.shares[0])
-        # JAX runs the calls of one thread in turn. Those to LAPACK could deadlock side by side.
-        has_solves = "@lapack_" in first.as_text()
-        self.pools = [ThreadPoolExecutor(1) for _ in range(1 if has_solves else threads)]
+        first = jax.jit(part).lower(carry.state.model, plan, carry.taken, self.indices[0])
         return [first, self._jitted(finish).lower(carry, plan, [first.out_info] * threads)]
+
+    def compile(self, lowered: list[Lowered]) -> None:
+        """JAX runs the calls of one thread in turn, so fewer threads give the same result.
+
+        There are fewer if memory is short, and only one if LAPACK is called, which could deadlock.
+        """
+        super().compile(lowered)
+        size = getattr(self.programs[0].memory_analysis(), "temp_size_in_bytes", 0)
+        most = int(_SHARE_OF_MEMORY * memory() / max(size, 1))
+        count = 1 if "@lapack_" in lowered[0].as_text() else min(max(most, 1), len(self.indices))
+        self.pools = [ThreadPoolExecutor(1) for _ in range(count)]
 
     def _through(self, carry: Carry, plan: Plan, numbers: range) -> Carry:
         part, finish = for_any_thread(self.programs[0]), self.programs[1]
         for _ in numbers:
             given = carry.state.model, plan, carry.taken
-            turns = zip(itertools.cycle(self.pools), self.shares)
-            parts = [pool.submit(part, *given, share) for pool, share in turns]
+            turns = zip(itertools.cycle(self.pools), self.indices)
+            parts = [pool.submit(part, *given, thread) for pool, thread in turns]
             carry = finish(carry, plan, [own.result() for own in parts])
         return carry
 
@@ -170,6 +182,5 @@ def _threads_for(recipe: Recipe) -> int:
     """The most that divide the batch evenly, and each have a core and enough work."""
     if recipe.mesh is not None or recipe.chunk is None:
         return 1
-    size = recipe.batch_size
-    most = min(cores(), size / recipe.chunk / _LEAST_FOR_A_THREAD)
-    return max(count for count in range(1, max(math.floor(most), 1) + 1) if size % count == 0)
+    chunks = recipe.batch_size / recipe.chunk
+    return largest_divisor(recipe.batch_size, min(cores(), int(chunks / _LEAST_FOR_A_THREAD)))

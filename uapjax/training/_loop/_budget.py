@@ -41,7 +41,9 @@ class Budget:
 
     def expected_steps(self) -> float:
         """From what was asked for and never from the clock, so that a resumed run agrees."""
-        return self.steps or (self.seconds or 0) * self.capacity.steps_per_second or _USUAL_STEPS
+        if self.seconds:
+            return self.seconds * self.capacity.steps_per_second
+        return self.steps or _USUAL_STEPS
 
     def remaining(self) -> float:
         return math.inf if self.deadline is None else -since(self.deadline)

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple, Self
 
-from ..._host import accelerated, agreed, cores, devices, sizes
+import jax
+
+from ..._host import accelerated, cores, devices, sizes
 
 # An accelerator takes about as long for this many of the usual batches as for one.
 _BATCHES_ON_AN_ACCELERATOR = 4
@@ -21,5 +23,6 @@ class Capacity(NamedTuple):
     def of_machine(cls) -> Self:
         if accelerated():
             return cls(sizes().steps_per_second, _BATCHES_ON_AN_ACCELERATOR * len(devices()))
-        batches = min(max(cores() // _CORES_FOR_A_BATCH, 1), _MOST_BATCHES_ON_A_CPU)
-        return cls(sizes().steps_per_second, int(agreed(batches)[0]))
+        # Several processes must agree, though their machines may differ.
+        batches = cores() // _CORES_FOR_A_BATCH if jax.process_count() == 1 else 1
+        return cls(sizes().steps_per_second, min(max(batches, 1), _MOST_BATCHES_ON_A_CPU))

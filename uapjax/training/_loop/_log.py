@@ -28,6 +28,19 @@ def check_destination(log: Destination) -> None:
         raise InputError(f"{path} is not a training log, and would be lost. Choose another name.")
 
 
+def continued(log: Destination, name: str, taken: int) -> Destination:
+    """For a job's second run: a file of its own, or the same function with renamed losses."""
+    if not callable(log):
+        return Path(log).with_stem(f"{Path(log).stem}-{name}")
+
+    def renamed(entry: Entry) -> object:
+        names = {key: f"{name}_{key}" for key in ("loss", "validation")}
+        entry = entry | {"step": taken + entry["step"]}
+        return log({names.get(key, key): value for key, value in entry.items()})
+
+    return renamed
+
+
 def _is_log(path: Path) -> bool:
     if not path.is_file():
         return False

@@ -8,6 +8,7 @@ import optax
 from jaxtyping import Array, PyTree, Scalar
 
 from ..._errors import InputError
+from ...models import AbstractNetwork
 from ._soap import scale_by_soap
 
 # Fine-tuning takes this share of the usual rate.
@@ -105,6 +106,14 @@ def _tuning_soap(
     optimiser = _Soap(*optax.chain(soap(rate, 0.0, blocks), damping))
     optimiser.at_rate = functools.partial(_tuning_soap, symbols=symbols, blocks=blocks)
     return optimiser
+
+
+def optimiser_for(
+    network: AbstractNetwork, samples: int, steps: float, is_trained: bool
+) -> optax.GradientTransformation:
+    """The default for a run of about so many steps."""
+    rates = network.rates(samples, steps)
+    return tuning_soap(rates.rate, samples, rates.blocks) if is_trained else soap(*rates)
 
 
 def at_rate(

@@ -2,7 +2,6 @@ import contextlib
 import dataclasses
 import time
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, Self
 
 import jax
@@ -22,7 +21,7 @@ from ..._random import require_key
 from ._budget import Allowance, Budget, Seconds
 from ._capacity import Capacity
 from ._checkpoints import VERSION, Checkpoints
-from ._log import Destination, check_destination
+from ._log import Destination, check_destination, continued
 from ._run import Record
 
 
@@ -60,6 +59,8 @@ class Options:
     """The checkpoint format whose defaults this run has; older only in a resumed run."""
     capacity: Capacity | None = dataclasses.field(default=None, repr=False)
     """That of the machine on which a resumed run began; None for this one's."""
+    must_resume: bool = dataclasses.field(default=False, repr=False)
+    """Whether those two are a guess, which is wrong unless the run then has a checkpoint."""
 
     def __post_init__(self) -> None:
         if self.steps is not None and self.seconds is not None:
@@ -155,11 +156,14 @@ class Options:
         whole, spent = self._allowance
         return dataclasses.replace(self, seconds=Allowance(part * whole, part * spent))
 
-    def after(self, first: Self, name: str) -> Self:
-        """For the second: with the rest of the budget, and files of its own that end in `name`."""
+    def after(self, first: Self, name: str, taken: int = 0) -> Self:
+        """For the second: with the rest of the budget, and files of its own that end in `name`.
+
+        A function that logs gets steps that count on from those `taken`, and losses under `name`.
+        """
         checkpoints = self.checkpoints and self.checkpoints.beside(name)
         steps = self.steps and max(1, self.steps - (first.steps or 0))
-        log = self.log
-        if log is not None and not callable(log):
-            log = Path(log).with_stem(f"{Path(log).stem}-{name}")
-        return dataclasses.replace(self, steps=steps, checkpoints=checkpoints, log=log)
+        log = None if self.log is None else continued(self.log, name, taken)
+        return dataclasses.replace(
+            self, steps=steps, checkpoints=checkpoints, log=log, must_resume=False
+        )

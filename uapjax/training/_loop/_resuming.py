@@ -13,7 +13,7 @@ from collections.abc import Callable
 
 from ..._host import regular_picks
 from ...spaces import Pairs
-from ._checkpoints import NoSuchRun
+from ._checkpoints import VERSION, NoSuchRun
 from ._options import Options
 from ._preemption import honour_sigterm
 from ._result import Fit, Model, Score
@@ -22,13 +22,19 @@ from ._result import Fit, Model, Score
 def resumed(learn: Callable[[Options], Fit[Model, Score]], options: Options) -> Fit[Model, Score]:
     """`learn(options)`, with the version and the capacity of any checkpoint to go on from."""
     honour_sigterm()
-    for version, capacity in options.checkpoints.origins() if options.checkpoints else ():
-        then = dataclasses.replace(options, version=version, capacity=capacity)
-        if (version, then.budget.capacity) != (options.version, options.budget.capacity):
-            picks = regular_picks() if version == 1 else contextlib.nullcontext()
-            with contextlib.suppress(NoSuchRun), picks:
-                if (result := learn(then)).history:
-                    return result
+    if not options.checkpoints:
+        return learn(options)
+    for version, capacity in options.checkpoints.origins():
+        is_a_guess = version < VERSION or options.checkpoints.folder is None
+        then = dataclasses.replace(
+            options, version=version, capacity=capacity, must_resume=is_a_guess
+        )
+        if (version, then.budget.capacity) == (options.version, options.budget.capacity):
+            continue
+        picks = regular_picks() if version == 1 else contextlib.nullcontext()
+        with contextlib.suppress(NoSuchRun), picks:
+            if (result := learn(then)).history:
+                return result
     return learn(options)
 
 

@@ -109,7 +109,8 @@ class Run:
             self.runner.restore(saved.arrays[count:])
             self.at.history = [Record(*record) for record in self.at.history]
             self.began -= self.at.seconds
-        if sum(agreed(self.at.steps, -self.at.steps)):
+        most, fewest = agreed(self.at.steps)[0], -agreed(-self.at.steps)[0]
+        if most != fewest:
             raise InputError("The processes see different checkpoints; use a folder they share.")
         at, self.saved = self.at, time.monotonic()
         self.log.start(at.steps, self.validated_steps())
@@ -125,8 +126,9 @@ class Run:
         signals: list[int],
     ) -> Ending:
         at = self.at
-        for at.check in range(at.check, len(_CHECKS)):  # noqa: B020
-            if not self.until(check := _CHECKS[at.check], signals):
+        for number in range(at.check, len(_CHECKS)):
+            at.check, check = number, _CHECKS[number]
+            if not self.until(check, signals):
                 return "diverged"
             if at.steps == self.validated_steps() or self.is_too_soon(check, task):
                 continue

@@ -105,10 +105,15 @@ def updated(
     return State(eqx.combine(optax.apply_updates(parameters, updates), rest), optimiser_state)
 
 
+def largest_divisor(count: int, most: int) -> int:
+    sizes = range(2, min(most, count) + 1)
+    return max((size for size in sizes if count % size == 0), default=1)
+
+
 def sum_over_chunks(function: Callable[[PyTree], PyTree], batch: PyTree, most: int) -> PyTree:
     """Σ function(chunk), over chunks of the largest size that divides the batch, up to `most`."""
     count = len(jax.tree.leaves(batch)[0])
-    size = max(size for size in range(1, min(most, count) + 1) if count % size == 0)
+    size = largest_divisor(count, most)
     if size == count:
         return function(batch)
     chunks = jax.tree.map(lambda a: a.reshape(-1, size, *a.shape[1:]), batch)

@@ -4,7 +4,7 @@ import contextlib
 import math
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -17,7 +17,7 @@ from ..._frozen import split_parameters
 from ..._host import count_of, device_mesh
 from ..._signals import deferred
 from ._blocks import Runner, runner_for
-from ._checkpoints import VERSION, Origin, Settings, Store
+from ._checkpoints import Origin, Settings, Store
 from ._feeds import Feed, feed_of
 from ._identity import data_settings, model_settings, value_settings
 from ._log import Log
@@ -119,7 +119,10 @@ def descend[Model](task: Task[Model], options: Options) -> Fit[Model, float]:
         current = with_parameters(model, [np.array(a) for a in jax.tree.leaves(parameters)])
         return current, task.error(current)
 
-    store = _store(options, identity)
+    origin = Origin(options.version, budget.capacity)
+    store = options.checkpoints and Store(
+        options.checkpoints, identity, origin, options.must_resume
+    )
     log, position = Log(options.log, options.log_every), Position(first)
     run = Run(
         stages, ready, runner, feed, store, options.progress, log, budget, began, model, position
@@ -144,15 +147,6 @@ def descend[Model](task: Task[Model], options: Options) -> Fit[Model, float]:
         baseline_name=task.baseline_name,
         figures=run.at.lesson,
     )
-
-
-def _store(options: Options, identity: Callable[[], Settings]) -> Store | None:
-    if not options.checkpoints:
-        return None
-    # Defaults from a checkpoint in the cache may be those of some other run.
-    is_a_guess = options.capacity is not None and options.checkpoints.folder is None
-    origin = Origin(options.version, options.budget.capacity)
-    return Store(options.checkpoints, identity, origin, is_a_guess or options.version < VERSION)
 
 
 def _check_samples(samples: PyTree) -> None:

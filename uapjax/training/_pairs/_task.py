@@ -13,7 +13,7 @@ from ..._errors import require_callable
 from ..._random import host_generator
 from ...models import Corrected, Operator
 from ...spaces import Pairs
-from .._loop._optimiser import soap, tuning_soap
+from .._loop._optimiser import optimiser_for
 from .._loop._options import Options
 from .._loop._stages import stages_of
 from .._loop._task import Task
@@ -81,14 +81,13 @@ def task_on_pairs(
         gauge = lambda model: float(usual(model).mean())
     # Dropping nodes that have weights of their own would shrink the volume that the network sees.
     is_thinned = network.needs_thinning and not model.domain.factors[0].weighted
-    rates = network.rates(count, options.budget.expected_steps())
     task = Task(
         dataclasses.replace(model, bands=None, seen=None),
         samples,
         objective=lambda model, batch: objective(model, batch) + penalty(model),
         validate=lambda model: float(losses(model).mean(dtype=float) + penalty(model)),
         baseline=math.nan,
-        optimiser=tuning_soap(rates.rate, count, rates.blocks) if how.is_tuning else soap(*rates),
+        optimiser=optimiser_for(network, count, options.budget.expected_steps(), how.is_tuning),
         chunk=model.chunk(training.domain.grid),
         augment=thin if is_thinned else how.augment,
         stages=stages,

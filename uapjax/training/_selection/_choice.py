@@ -56,6 +56,9 @@ _GIVE_UP_RATIO = 10
 _WORK_PER_SECOND = 4e8
 # How much longer than the search among closed forms their last fit takes.
 _REFIT = 4
+# With at most this many samples, fine-tuning cannot spare those that it held out.
+_FEW_TUNED = 100
+_OF_NETWORKS = ("learning_rate", "log", "batch_size", "bfloat16")
 # Symmetric copies fill a data set up to this size.
 _SOLVED = 3000
 # The fewest validation samples that can show a win.
@@ -164,13 +167,21 @@ def choose(
         return Choice(found, [found], result)
 
     if name is not None and name not in CLOSED_FORMS and solver_for is ClosedForm:
-        return network(name, options)
+        choice = network(name, options)
+        is_short_of_samples = how.is_tuning and len(plain) < len(data) <= _FEW_TUNED
+        if (
+            isinstance(model, Operator)
+            and is_short_of_samples
+            and not (budget.given or how.batches)
+        ):
+            return _tuned_on_all(choice, model, data, how, options.with_key(key))
+        return choice
     if how.penalty is not None or (name and (how.loss or options.optimiser or how.batches)):
         raise InputError(
             "Closed forms take no penalty, loss, optimiser or batches; name a network."
         )
-    if name and (options.learning_rate or options.log):
-        option = "learning_rate" if options.learning_rate else "log"
+    if name and (given := [own for own in _OF_NETWORKS if getattr(options, own)]):
+        option = given[0]
         flag = f"--{option.replace('_', '-')} (`{option}=` in Python)"
         raise InputError(
             f"This model is solved in closed form, so it takes no {flag}. Leave that "
@@ -207,6 +218,27 @@ def choose(
     last, on_all = refitted(best, data, plain, reported, expand, work, solver_for)
     candidates = [last if own.name == last.name else own for own in candidates]
     return Choice(last, candidates, trained, best.model if on_all else None)
+
+
+def _tuned_on_all(
+    choice: Choice, start: Operator, data: Pairs, how: Supervision, options: Options
+) -> Choice:
+    """If tuning helped at all, the same run again with the validation samples too."""
+    best, trained = choice.best, choice.training
+    if trained is None or trained.diverged or not _has_improved(trained):
+        return choice
+    began = time.monotonic()
+    quiet = dataclasses.replace(options, log=None, progress=None, checkpoints=None)
+    model = descend(*task_on_pairs(start, data, data, how, quiet)).model
+    seconds = best.seconds + time.monotonic() - began
+    last = best._replace(
+        model=model, seconds=seconds, note=f"{best.note}, then again on all samples"
+    )
+    return Choice(last, [last], trained, best.model)
+
+
+def _has_improved(trained: Fit[Operator, float]) -> bool:
+    return any(record.validation == trained.validation for record in trained.history)
 
 
 def _follows_meshes(model: Operator, data: Pairs) -> bool:
