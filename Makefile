@@ -6,7 +6,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # The tests that lean most on other libraries.
 VERSIONED := checkpoints cli data_files export labelled layouts many_files released
 
-.PHONY: install demo test test-long lint docs benchmark notebooks gpu lowest
+.PHONY: install demo test test-all lint docs benchmark notebooks gpu lowest
 
 demo: .venv/has-test
 	$(BIN)/uapjax demo
@@ -18,8 +18,8 @@ install: | $(BIN)/python
 test: .venv/has-test
 	$(BIN)/pytest -q -n auto --dist worksteal -m "not long"
 
-test-long: .venv/has-test
-	$(BIN)/pytest -q -n auto --dist worksteal -m long
+test-all: .venv/has-test
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import uapjax as ux
+from benchmarks.page import with_tables
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -46,6 +47,12 @@ def test_each_result_of_the_papers_names_a_function_and_a_test():
         assert all(callable(operator.attrgetter(name)(ux)) for name in functions), result
         for file, name in (test.split("::") for test in tests):
             assert f"\ndef {name}(" in (ROOT / "tests" / file).read_text(encoding="utf-8"), result
+
+
+def test_the_tables_of_performance_are_those_of_the_recorded_runs():
+    text = (ROOT / "docs" / "performance.md").read_text(encoding="utf-8")
+    assert text.count("<!-- generated") == 3
+    assert with_tables(text) == text
 
 
 def test_the_reference_has_a_page_for_each_package():

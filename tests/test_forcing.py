@@ -12,11 +12,13 @@ import pytest
 import xarray as xr
 
 import uapjax as ux
+from uapjax.cli._reading import trajectories
 from uapjax.dynamics import Known, Stepper, evaluate, fit
 from uapjax.dynamics._build import Records
 from uapjax.dynamics._conditions import Conditions
 from uapjax.dynamics._ensemble import step_errors
 from uapjax.dynamics._evaluate import calibrated
+from uapjax.dynamics._further import trained_before
 from uapjax.dynamics._times import Clock
 from uapjax.dynamics._windows import Split, Timeline, Windows
 from uapjax.io import read_functions
@@ -172,6 +174,25 @@ def test_a_stepper_with_further_causes_starts_from_its_old_steps(forced, key):
     np.testing.assert_allclose(found, expected, atol=1e-4)
     with pytest.raises(ux.InputError, match="needs 'f' among its `forcing`"):
         fit(a["u"], forced, **known(a) | {"forcing": {name: a["g"] for name in "ghi"}})
+
+
+def test_trained_trajectories_are_known_beside_a_further_parameter(forced):
+    a = driven(200, 6)
+    conditions = Conditions({"c": a["c"], "d": -a["c"]}, {}, None, None)
+    assert trained_before(forced, Records(a["u"], forced.space, conditions)).sum() > 100
+    with pytest.raises(ux.InputError, match="give a dictionary"):
+        fit(a["u"], forced, **known(a | {"c": np.c_[a["c"], a["g"][:, 0]]}))
+
+
+def test_the_commands_keep_the_models_order_of_parameters(forced, tmp_path):
+    a = driven(3, 6)
+    np.savez(path := tmp_path / "d.npz", d=-a["c"], **a)
+    arrangement = ux.spaces.Arrangement(parameters=("c", "d"))
+    model = dataclasses.replace(
+        forced, space=dataclasses.replace(forced.space, arrangement=arrangement)
+    )
+    found = trajectories([path], None, model, parameters="d,c")
+    np.testing.assert_allclose(found.parameters[:], np.c_[a["c"], -a["c"]], rtol=1e-6)
 
 
 def test_a_stepper_adapts_to_other_units(forced):

@@ -161,3 +161,15 @@ def test_rollouts_refuse_the_wrong_mesh(model, finer):
             roll(geometry=geometry)
     with pytest.raises(InputError, match="150 rows for a mesh of 149"):
         model(x[0][0], kappa[0], geometry=meshes[1])
+
+
+@pytest.mark.long
+def test_a_model_gains_a_parameter(model):
+    """A uniform source, which the model has not seen."""
+    meshes, x, kappa = problem(60, 48, 2)
+    source = np.float32(np.random.default_rng(0).uniform(-0.1, 0.1, 60))
+    x = [u + own * np.arange(5, dtype="f4")[:, None] for u, own in zip(x, source, strict=True)]
+    before = ux.dynamics.evaluate(model, x, kappa, geometry=meshes, extrapolate=True).relative_l2
+    both = {"kappa": kappa, "source": source}
+    tuned = ux.dynamics.fit(x, model, geometry=meshes, parameters=both, steps=100, unroll=1).model
+    assert ux.dynamics.evaluate(tuned, x, both, geometry=meshes).relative_l2 < before / 2

@@ -175,3 +175,14 @@ def test_few_samples_are_all_trained_on_in_the_end(heat):
     assert ux.evaluate(result.model, new).trained_on == 20
     held_out = result.held_out.data
     assert ux.evaluate(result.model, held_out).rmse < result.validation.rmse
+
+
+@pytest.mark.long
+def test_tuning_on_noise_keeps_the_model_that_stopped_early(heat, rng):
+    small = functools.partial(ux.models.spectral_operator, width=16, depth=2, modes=8)
+    first, new = ux.fit(heat(100, 16), small, steps=200).model, heat(20, 16, seed=1)
+    noise = rng.normal(size=new.y.shape).astype("f4")
+    result = ux.fit(ux.Pairs(new.x, new.y + 0.3 * new.x + 0.6 * noise, "periodic"), first)
+    clean = heat(100, 16, seed=2)
+    clean = ux.Pairs(clean.x, clean.y + 0.3 * clean.x, "periodic")
+    assert ux.evaluate(result.model, clean).rmse < 1.1 * ux.evaluate(first, clean).rmse

@@ -130,6 +130,8 @@ def trajectories(
     if may_add and own and set(own) < set(stated):
         names += [name for name in stated if name not in own]
     elif len(names) < 2:
+        if set(stated) == set(own):  # the model's order counts
+            reading.pop("parameters", None)
         return read(own)
     elif stated and set(stated) != set(own):
         raise ux.InputError(

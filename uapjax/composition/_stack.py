@@ -5,6 +5,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.core import Tracer
 from jaxtyping import Array, ArrayLike, PyTree
 
 from .._errors import InputError
@@ -21,7 +22,7 @@ def _stackable(layer: PyTree) -> PyTree:
 
 def _stacked(*leaves: PyTree) -> Array:
     """Outside `jax.jit`, NumPy spares a compilation for each shape."""
-    if any(isinstance(leaf, jax.core.Tracer) or not eqx.is_inexact_array(leaf) for leaf in leaves):
+    if any(isinstance(leaf, Tracer) or not eqx.is_inexact_array(leaf) for leaf in leaves):
         return jnp.stack(leaves)
     return jax.device_put(np.stack(leaves))
 

@@ -41,9 +41,12 @@ def clock_for(model: Stepper, found: Clock) -> Clock:
 def trained_before(model: Stepper, data: Records) -> Bool[np.ndarray, " trajectories"]:
     """Which of the trajectories the model is known to have been trained on."""
     record, rows = model.trained_on, np.arange(len(data.x))
-    has_more = len(data.conditions.parameters) > len(model.parameters)
-    if record is None or has_more or data.x.shape[1] <= model.history:
+    if record is None or data.x.shape[1] <= model.history:
         return np.zeros(len(rows), bool)
+    if len(given := data.conditions.parameters) > len(model.parameters):
+        names = _names_among(model.parameters, list(given), PARAMETERS)
+        own = {name: given[name] for name in names}
+        data = data._replace(conditions=data.conditions._replace(parameters=own))
     return record.holds(openings(model, data, rows, record.wide))
 
 
@@ -95,18 +98,24 @@ def _added(model: Stepper, start: Stepper) -> tuple[Known, ...]:
     return start.parameters[len(model.parameters) :] + start.forcing[len(model.forcing) :]
 
 
-def _joined(known: tuple[Known, ...], found: tuple[Known, ...], kind: str) -> tuple[Known, ...]:
-    """The model's quantities, then the new ones. One that had no name is the first of several."""
-    given, names = {own.space.name: own for own in found}, [own.space.name for own in known]
-    if len(found) <= len(known):
-        return tuple(_adapted(old, new) for old, new in by_their_names(known, given, kind))
+def _names_among(known: tuple[Known, ...], given: list[str], kind: str) -> list[str]:
+    """Those of the model's quantities, among more. One that had no name is the first."""
+    names = [own.space.name for own in known]
     if names == [kind] and kind not in given:
-        names = [found[0].space.name]
-        renamed = dataclasses.replace(known[0].space, name=names[0])
-        known = (dataclasses.replace(known[0], space=renamed),)
+        return given[:1]
     if missing := [name for name in names if name not in given]:
         raise InputError(f"This model needs {', '.join(map(repr, missing))} among its `{kind}`.")
-    kept = [_adapted(old, given.pop(name)) for old, name in zip(known, names, strict=True)]
+    return names
+
+
+def _joined(known: tuple[Known, ...], found: tuple[Known, ...], kind: str) -> tuple[Known, ...]:
+    """The model's quantities, then the new ones."""
+    given, kept = {own.space.name: own for own in found}, []
+    if len(found) <= len(known):
+        return tuple(_adapted(old, new) for old, new in by_their_names(known, given, kind))
+    for old, name in zip(known, _names_among(known, list(given), kind), strict=True):
+        named = dataclasses.replace(old, space=dataclasses.replace(old.space, name=name))
+        kept.append(_adapted(named, given.pop(name)))
     return (*kept, *given.values())
 
 
@@ -141,6 +150,11 @@ def _with_correction(
 
 
 def _adapted(old: Known, new: Known) -> Known:
+    if old.space.channels != new.space.channels:
+        raise InputError(
+            f"{old.space.name!r} had {old.space.channels} channels or columns in training, and now "
+            f"has {new.space.channels}. To add one, give a dictionary with the old one first."
+        )
     deviations = old.scaling.deviation
     if old.scaling.scales == new.scaling.scales:
         shifts = np.array(new.scaling.mean) - np.array(old.scaling.mean)

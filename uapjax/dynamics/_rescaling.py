@@ -58,18 +58,20 @@ def _error(model: Stepper, data: Records, windows: Windows) -> float:
 
 def _if_unlike(old: Scaling, new: Scaling) -> Scaling:
     """The new one if a deviation has doubled or halved, or a mean has moved by one deviation."""
+    if old.scales != new.scales:  # whose statistics cannot be compared
+        return new
     narrow, wide = np.sort([old.deviation, new.deviation], axis=0)
     shifts = np.abs(np.subtract(new.mean, old.mean))
     return new if np.any((wide > 2 * narrow) | (shifts > wide)) else old
 
 
 def _renewed(known: tuple[Known, ...], found: tuple[Known, ...]) -> tuple[Known, ...]:
-    """With the data's statistics, for those that vary in it and are on the same scale."""
+    """With the data's statistics, for those that vary in it."""
     named = {own.space.name: own.scaling for own in found}
     renewed = []
     for own in known:
         scaling = named.get(own.space.name, found[0].scaling)  # one alone needs no name
-        if scaling.scales == own.scaling.scales and all(scaling.deviation):
+        if len(scaling.mean) == len(own.scaling.mean) and all(scaling.deviation):
             own = dataclasses.replace(own, scaling=_if_unlike(own.scaling, scaling))
         renewed.append(own)
     return tuple(renewed)

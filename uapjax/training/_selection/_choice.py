@@ -58,6 +58,8 @@ _WORK_PER_SECOND = 4e8
 _REFIT = 4
 # With at most this many samples, fine-tuning cannot spare those that it held out.
 _FEW_TUNED = 100
+# A run has not overfitted if it ends within this share of its least validation loss.
+_NEARLY = 0.05
 _OF_NETWORKS = ("learning_rate", "log", "batch_size", "bfloat16")
 # Symmetric copies fill a data set up to this size.
 _SOLVED = 3000
@@ -223,9 +225,9 @@ def choose(
 def _tuned_on_all(
     choice: Choice, start: Operator, data: Pairs, how: Supervision, options: Options
 ) -> Choice:
-    """If tuning helped at all, the same run again with the validation samples too."""
+    """The same run again with the validation samples too, unless it needed them to stop early."""
     best, trained = choice.best, choice.training
-    if trained is None or trained.diverged or not _has_improved(trained):
+    if trained is None or trained.diverged or not _ended_at_its_best(trained):
         return choice
     began = time.monotonic()
     quiet = dataclasses.replace(options, log=None, progress=None, checkpoints=None)
@@ -237,8 +239,10 @@ def _tuned_on_all(
     return Choice(last, [last], trained, best.model)
 
 
-def _has_improved(trained: Fit[Operator, float]) -> bool:
-    return any(record.validation == trained.validation for record in trained.history)
+def _ended_at_its_best(trained: Fit[Operator, float]) -> bool:
+    """Or nearly so; and that best is better than where it began."""
+    errors, best = [record.validation for record in trained.history], trained.validation
+    return best in errors and (errors[-1] or 0) - best <= _NEARLY * abs(best)
 
 
 def _follows_meshes(model: Operator, data: Pairs) -> bool:
