@@ -39,7 +39,7 @@ def races() -> dict[str, Race]:
             race.ours[budget] = result
         elif budget not in race.peers or result.validation < race.peers[budget][1].validation:
             race.peers[budget] = kind, result
-    return {name: race for name, race in found.items() if race.ours and race.peers}
+    return {name: race for name, race in found.items() if SHORT in race.ours and race.peers}
 
 
 def table(header: list[str], rows: Iterable[list[str]]) -> str:
