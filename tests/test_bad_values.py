@@ -118,6 +118,7 @@ def test_a_value_in_the_training_range_is_no_fill():
     np.testing.assert_allclose(model.predict(new), 2 * new, atol=0.01)
 
 
+@pytest.mark.long
 def test_fill_values_in_files(run):
     (x, y), (new, truth) = curves(), curves(5, seed=1)
     np.savez("d.npz", x=spoiled(x, (2, 7), -9999), y=spoiled(y, (5, 1), 1e20))
@@ -156,6 +157,7 @@ def test_fill_values_in_trajectories_meshes_and_laws(stepper, rng):
     np.testing.assert_array_equal(np.isnan(future), land[:2] == 1e20)
 
 
+@pytest.mark.long
 def test_masked_arrays_keep_their_masks(model):
     x, y = curves()
     hidden = np.zeros(x.shape, bool)
@@ -185,6 +187,7 @@ def test_masks_are_written_as_nan(suffix, tmp_path):
     np.testing.assert_allclose(found, x.filled(np.nan), rtol=1e-6)
 
 
+@pytest.mark.long
 def test_a_call_says_why_it_has_no_answer(model, stepper, rng):
     x = rng.normal(size=(20, 6, 6))
     on_fields = ux.fit(ux.Pairs(x, x), "linear").model

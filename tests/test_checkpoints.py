@@ -77,6 +77,7 @@ def test_other_settings_are_refused_by_name(name, options, data, interrupted):
         fit(data, interrupted, resume=True, **options)
 
 
+@pytest.mark.long
 def test_one_changed_value_is_other_data(data, interrupted):
     y = data.y.copy()
     y[17, 3] += 1e-3
@@ -84,6 +85,7 @@ def test_one_changed_value_is_other_data(data, interrupted):
         fit(ux.Pairs(data.x, y, "periodic"), interrupted, resume=True)
 
 
+@pytest.mark.long
 def test_no_folder_is_overwritten_unasked(interrupted, tmp_path):
     with pytest.raises(ux.InputError, match="--resume"):
         Checkpoints(interrupted)

@@ -81,6 +81,7 @@ def test_demo(run, tmp_path):
     assert (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.long
 def test_help_needs_no_jax_and_importing_changes_no_setting():
     script = """
 import sys, uapjax.cli

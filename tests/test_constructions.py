@@ -138,6 +138,7 @@ def test_transfer_under_constraints(key, tmp_path):
     np.testing.assert_allclose(ux.load(tmp_path / "m.uap").predict(x), x**2, atol=0.05)
 
 
+@pytest.mark.long
 def test_transfer_reports_a_head_that_misses(key):
     x, S = np.linspace(-1, 1, 200), ux.DiagonalLayer(example_7())
     with pytest.warns(UserWarning, match="misses its bounds"):
@@ -148,6 +149,7 @@ def test_transfer_reports_a_head_that_misses(key):
     assert 1e-6 < result.delta < 0.3
 
 
+@pytest.mark.long
 def test_growth_control_known_answers(double):
     model = GrowthControlled(jnp.ones_like, Power(2), radius=2, level=0.1)
     values = jax.vmap(model)(jnp.arange(4.0))

@@ -75,6 +75,7 @@ def test_a_killed_pair_resumes_on_three_devices(alone, tmp_path):
     assert_alike(found, alone)
 
 
+@pytest.mark.long
 def test_bfloat16_computes_in_it_and_keeps_float32_parameters(heat, key):
     data = heat(60, 16)
     model = ux.fit(data, small, steps=300, bfloat16=True).model

@@ -35,6 +35,7 @@ def test_the_oracle_gives_the_known_variances(sampler):
     np.testing.assert_allclose(draw(sampler, process, 10_000).var(axis=0), S, rtol=0.1)
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 def test_known_answers(rng):
     chain = Langevin(levels=1, steps=600, rate=0.1, highest=1, lowest=1)
@@ -55,6 +56,7 @@ def test_the_flow_is_of_second_order(x64):
     assert (ends[0] - ends[2]) / (ends[1] - ends[2]) == pytest.approx(4, rel=0.3)
 
 
+@pytest.mark.long
 @pytest.mark.optimised
 @pytest.mark.parametrize("kind", ["linear", "likelihood"])
 @pytest.mark.parametrize("sampler", [Flow(96), ReverseSDE()], ids=["flow", "sde"])

@@ -67,6 +67,7 @@ def test_a_history_reveals_the_speed(by_history):
     assert len(errors.by_step) == 6 and errors.relative_l2 < 0.2 * errors.persistence
 
 
+@pytest.mark.long
 def test_a_rollout_is_repeated_calls(by_history):
     x = waves(8, 16, seed=1)[0]
     frames, step = list(x[3, :2]), jax.jit(by_history)
@@ -90,12 +91,14 @@ def test_errors_match_their_definitions(by_history):
     assert evaluate(by_history, 0 * x, extrapolate=True).relative_l2 is None
 
 
+@pytest.mark.long
 def test_a_conserved_mean_has_the_gradient_of_the_mean(by_speed):
     x, speeds = waves(1, 16)
     mean = lambda u: by_speed.model(u, speeds[0]).mean()
     np.testing.assert_allclose(jax.jit(jax.grad(mean))(x[0, 0]), 1 / 16, atol=1e-6)
 
 
+@pytest.mark.long
 def test_both_constraints_hold_on_another_grid(held):
     x = rods(4, 24)
     errors = evaluate(held, x)

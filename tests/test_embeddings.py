@@ -149,6 +149,7 @@ def test_a_functional_of_point_clouds_beats_nearest_neighbours(rng):
     assert model(clouds[400]) == pytest.approx(model.predict(clouds[400:401])[0], abs=1e-3)
 
 
+@pytest.mark.long
 def test_a_functional_of_strings_beats_nearest_neighbours(rng, tmp_path):
     words = ["".join(rng.choice(list("acgt"), rng.integers(4, 13))) for _ in range(400)]
     y = np.array([word.count("g") + word.count("c") - word.count("aa") for word in words], float)
@@ -159,6 +160,7 @@ def test_a_functional_of_strings_beats_nearest_neighbours(rng, tmp_path):
     assert np.mean((ux.load(tmp_path / "m.uap").predict(words[300:]) - y[300:]) ** 2) < 0.8 * best
 
 
+@pytest.mark.long
 def test_outputs_in_a_metric_space(rng):
     words, x = ["a", "abb", "abbccc"], rng.uniform(0, 3, (200, 1))
     book, y = Codebook.of(words, Distances(words, edit_distance)), [words[int(v)] for v in x[:, 0]]

@@ -86,6 +86,7 @@ def test_an_offset_that_float32_would_lose_is_refused(heat):
         np.testing.assert_allclose(export(model, x[0]).call(x) - 1e9, data.y, atol=1e-3)
 
 
+@pytest.mark.long
 def test_a_sampler_exports_as_a_function_of_keys(heat, key):
     law, sampler = _build("frechet", heat(12, 16), False, None, key), ux.diffusion.Flow(4)
     program = export(lambda key: law.function(sampler(law.process(), key[None])[0]), key)

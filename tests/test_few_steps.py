@@ -71,6 +71,7 @@ def test_sample_is_pure_under_jit_vmap_and_grad(result, key):
     np.testing.assert_allclose(gradient, slope[0, 0, -1], atol=1e-3)
 
 
+@pytest.mark.long
 def test_jumps_are_dropped_with_the_denoiser_that_taught_them(result, key):
     law, (data, kinds, _) = result.model, mixed(32, 1)
     silent = eqx.tree_at(lambda own: own.body[2], law.denoiser, replace_fn=zeros_like)
@@ -87,6 +88,7 @@ def zeros_like(tree):
     return jax.tree.map(jnp.zeros_like, tree)
 
 
+@pytest.mark.long
 def test_evaluate_takes_the_grid_of_the_pairs(result, key):
     """The curves are straight lines, so they are known at any points."""
     data, kinds, mean = mixed(32, 1)
@@ -111,6 +113,7 @@ def test_any_count_of_jumps_covers_the_way_once(count):
     assert (len(starts), (*starts, 8)) == (count, (0, *ends))
 
 
+@pytest.mark.long
 def test_a_jump_follows_the_flow_of_the_networks_gaussian(rng, key):
     law = _fit._build(
         "bochner", diffusion.as_pairs(rng.normal(size=(20, 3)), None, None, "x"), False, None, key
@@ -124,6 +127,7 @@ def test_a_jump_follows_the_flow_of_the_networks_gaussian(rng, key):
     np.testing.assert_allclose(jumped, Flow(400).carry(law.process(), w), atol=2e-3)
 
 
+@pytest.mark.long
 def test_the_validation_loss_is_the_returned_models_own(result, monkeypatch):
     """Fine-tuning splits the data as the first fit did, and its task measures any model."""
     losses = []

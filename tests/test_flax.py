@@ -27,6 +27,7 @@ def perceptron(inputs, outputs, seed=0):
     return nnx.Sequential(*layers)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("preset", [ux.models.spectral_operator, ux.models.pca_net])
 def test_nnx_trains_our_models_as_optax_does(preset, heat, key):
     data, sgd = heat(8, 16), optax.sgd(0.1)
@@ -76,6 +77,7 @@ def whole(data, key):
     return nnx_operator(convolution(1, 1, int(key[0])), data)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("build", [with_layers, with_trunk, whole])
 def test_nnx_parts_fit_save_and_load(build, heat, tmp_path):
     data = heat(100, 16)

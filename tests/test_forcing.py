@@ -65,6 +65,7 @@ def test_forcing_and_uneven_steps_are_learned_and_saved(forced, tmp_path):
     np.testing.assert_allclose(step(forcing, dt), future[0, 0], atol=1e-5)
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore:.*unusual")
 def test_bands_hold_their_share_at_each_lead_time(forced):
     a = driven(300, 6, seed=2)
@@ -195,6 +196,7 @@ def test_the_commands_keep_the_models_order_of_parameters(forced, tmp_path):
     np.testing.assert_allclose(found.parameters[:], np.c_[a["c"], -a["c"]], rtol=1e-6)
 
 
+@pytest.mark.long
 def test_a_stepper_adapts_to_other_units(forced):
     a = driven(60, 6, seed=4)
     a |= {"u": 300 + 50 * a["u"], "g": a["g"] / 1000}
@@ -203,6 +205,7 @@ def test_a_stepper_adapts_to_other_units(forced):
     assert "standardised with the new data's statistics" in str(result)
 
 
+@pytest.mark.long
 def test_a_stepper_goes_on_from_where_it_was(forced):
     a = driven(60, 6, seed=4)
     a["u"] += 0.3 * (a["t"] - a["t"][:, :1])[..., None]  # a drift that it has not seen

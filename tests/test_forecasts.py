@@ -137,6 +137,7 @@ def test_ensembles_have_the_known_spread_at_every_lead_time(key, run):
     assert len(json.loads(run("evaluate m.uap d.nc --json"))["ensemble"]["x"][0]["ranks"]) == 5
 
 
+@pytest.mark.long
 def test_a_mean_is_kept_if_every_step_of_the_data_keeps_it():
     """The second channel's mean moves a little in the last step of some trajectories."""
     x = np.stack([random_walks(20, 4, seed) for seed in (0, 1)], axis=-1).astype(np.float32)
@@ -148,6 +149,7 @@ def test_a_mean_is_kept_if_every_step_of_the_data_keeps_it():
     assert drifts[0] < 1e-6 and drifts[1] > 1e-4
 
 
+@pytest.mark.long
 def test_a_mean_that_was_always_zero_is_not_imposed_on_other_states():
     x = random_walks(20, 4, 0).astype(np.float32)
     model = fit(x, SMALL, grid=RING, steps=1).model

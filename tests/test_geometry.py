@@ -152,6 +152,7 @@ def test_mixed_cells_and_those_of_higher_order():
     assert mesh.quadrature().sum() == pytest.approx(4 / 3) and len(mesh.cells.boundary.facets) == 14
 
 
+@pytest.mark.long
 def test_jax_agrees_with_numpy_and_has_finite_gradients():
     points, cells = box("tetra", np.float32([0, 0.3, 1]))
     mesh = ux.Geometry(points, cells)

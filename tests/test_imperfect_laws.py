@@ -29,6 +29,7 @@ def walks(rng, count):
     return rng.normal(size=(count, 17)).cumsum(axis=1).astype("f4")
 
 
+@pytest.mark.long
 def test_completed_walks_have_the_covariance_of_whole_ones(rng, key):
     x, given = walks(rng, 512)[..., None], rng.normal(size=(512, 1))
     x += 3 * given[..., None]
@@ -42,6 +43,7 @@ def test_completed_walks_have_the_covariance_of_whole_ones(rng, key):
     assert np.std(found[:, 0] - 3 * given) == pytest.approx(1, abs=0.15)
 
 
+@pytest.mark.long
 def test_held_out_functions_do_not_help_to_complete_the_training_ones(rng):
     x = np.where(rng.random((64, 17)) < 0.3, np.nan, walks(rng, 64))
     data = diffusion.as_pairs(x, "closed", None, "x")
@@ -126,6 +128,7 @@ def test_a_law_on_meshes_of_one_region(rng, key):
         diffusion.fit(ux.Pairs.of_meshes([*own[:-1], far], values))
 
 
+@pytest.mark.long
 def test_a_moving_mesh_is_an_input(rng, key):
     points = square(40, 0).points * rng.uniform(0.9, 1.1, (20, 1, 2))
     law = diffusion.fit(ux.Pairs.of_meshes(points, points[..., 0] + rng.random((20, 1)), 2)).model
@@ -152,6 +155,7 @@ def test_meshes_on_the_command_line(run, rng):
     assert "90% intervals" in run("evaluate c.uap a.npz")
 
 
+@pytest.mark.long
 def test_the_only_fine_functions_are_not_held_out_as_a_group(rng, key):
     walks = rng.normal(size=(500, 17)).cumsum(axis=1).astype(np.float32)
     curves, sources = [*walks[:400, ::4], *walks[400:]], np.arange(500) // 400

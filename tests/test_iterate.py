@@ -81,6 +81,7 @@ def closed_and_plain(parameters, x, n):
     return [jnp.column_stack([value, *gradients]) for value, gradients in both]
 
 
+@pytest.mark.long
 @settings(max_examples=300)
 @given(slopes, slopes, st.integers(0, 10**6), st.sampled_from([1.0, 0.7, 1.2]), st.integers(0, 60))
 def test_closed_form_is_the_loop_in_value_and_gradient(below, above, seed, scale, n):
@@ -133,6 +134,7 @@ LAYERS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", LAYERS)
 def test_static_and_traced_depths_under_every_transform(kind, rng):
     (b, x), depths = np.float32(rng.normal(size=(2, 3))), np.array([0, 3, 19])

@@ -74,6 +74,7 @@ def test_a_saved_model_rolls_out_alike(model, finer, tmp_path):
     np.testing.assert_array_equal(roll(ux.load(tmp_path / "heat.uap")), roll(model))
 
 
+@pytest.mark.long
 def test_a_step_ignores_padding_and_is_differentiable_in_the_nodes(model, finer):
     meshes, x, kappa = finer
     mesh, start = meshes[3], x[3][0]
@@ -118,6 +119,7 @@ def test_from_files_of_other_sizes_to_a_rollout_that_conserves_the_mean(run):
     assert ".npz" in run("predict m.uap new.npz --rollout 3 --out future.csv", 1)
 
 
+@pytest.mark.long
 def test_a_rollout_is_drawn_on_the_first_mesh(model, finer):
     meshes, x, kappa = finer
     future = model.rollout([u[0] for u in x], 4, kappa, geometry=meshes)
@@ -147,6 +149,7 @@ def test_fit_refuses_by_name(options, message):
         ux.dynamics.fit(np.ones((4, 3, 9)), **{"geometry": ux.Geometry(np.eye(9, 2))} | options)
 
 
+@pytest.mark.long
 def test_rollouts_refuse_the_wrong_mesh(model, finer):
     meshes, x, kappa = finer
     roll = functools.partial(model.rollout, [u[0] for u in x], 4, kappa)

@@ -54,6 +54,7 @@ def test_refining_a_mesh_changes_neither_a_field_nor_an_integral(model, tmp_path
     assert np.max(errors) < 0.06 and np.all(errors[1:] < 1.5 * np.array(errors[0]))
 
 
+@pytest.mark.long
 def test_errors_are_norms_by_the_meshes_quadrature(model, rng):
     x, y = problem(3, rng, EVEN**3)
     guesses, weights = model.predict(x)["u"], [mesh.quadrature() for mesh in x["mesh"]]
@@ -63,6 +64,7 @@ def test_errors_are_norms_by_the_meshes_quadrature(model, rng):
     assert found.by_quantity["u"].relative_l2 == pytest.approx(expected, rel=1e-4)
 
 
+@pytest.mark.long
 def test_the_gradient_in_the_nodes_is_that_of_the_integral(model):
     mesh, f = rectangle(1.0), np.ones(100, "f4")
     stretched = lambda length: ux.Geometry(mesh.points * jnp.array([[length, 1]]), mesh.cells)
@@ -73,12 +75,14 @@ def test_the_gradient_in_the_nodes_is_that_of_the_integral(model):
     assert slope == pytest.approx(np.diff(ends)[0] / 0.02, abs=0.02) and 0.7 < slope < 1.3
 
 
+@pytest.mark.long
 def test_bands_hold_on_new_meshes(model, rng):
     x, y = problem(400, rng)
     lower, upper = model.predict_bands(x, 0.8)
     assert np.mean(np.all((lower["u"] <= y["u"]) & (y["u"] <= upper["u"]), axis=1)) > 0.6
 
 
+@pytest.mark.long
 def test_what_a_model_cannot_take_is_refused(model):
     mesh, f = rectangle(1.5), np.ones(100, "f4")
     for x, cause in [
@@ -91,6 +95,7 @@ def test_what_a_model_cannot_take_is_refused(model):
             model.predict(x)
 
 
+@pytest.mark.long
 def test_pairs_give_a_model_the_features_that_it_was_trained_with(model, rng):
     x, y = problem(3, rng)
     errors = lambda *features: ux.evaluate(model, ux.Pairs.of_meshes(x, y, features=features))

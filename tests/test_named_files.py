@@ -146,6 +146,7 @@ def test_alike_targets_are_arrays_in_npz_and_channels_in_npy(run):
     assert "target v" in titles(ux.plot.predictions(model, ux.read("d.npz", like=model)))
 
 
+@pytest.mark.long
 def test_netcdf_keeps_the_labels_of_each_target(run):
     d, names = problem(80), {1: "run", 2: ("run", "x")}
     variables = {k: (names[u.ndim], u, {"units": f"{k}s"}) for k, u in d.items()}

@@ -37,6 +37,7 @@ def test_known_answer(x64):
     assert value == pytest.approx(1.9421745996, abs=1e-10)
 
 
+@pytest.mark.long
 @given(st.integers(0, 1000), st.sampled_from([1, 5]))
 def test_collapsed_neuron_is_the_literal_formula(seed, size):
     rng = np.random.default_rng(seed)

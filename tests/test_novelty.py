@@ -256,6 +256,7 @@ def carrying():
         return ux.dynamics.fit(x, **options).model, x
 
 
+@pytest.mark.long
 def test_a_stepper_refuses_a_change_in_a_constant_channel(carrying):
     model, x = carrying
     assert not model.novelty(x[:, -1].astype(np.float32)).unusual.any()

@@ -117,6 +117,7 @@ def test_a_solution_that_is_not_unique_is_reported(boundary):
         rough_solutions(poisson, np.outer([1, 2], np.cos(np.linspace(0, np.pi, 24))), boundary)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("length,size,level", [(1, 1, 0), (1e-4, 1e-6, 0), (1e3, 10, 300)])
 def test_the_residual_measures_the_error_in_any_units(length, size, level, result):
     data, grid = sines(4, 48), Grid(48, bounds=(0, length))
@@ -131,6 +132,7 @@ def test_the_residual_measures_the_error_in_any_units(length, size, level, resul
     assert exact < 0.01 and 0.95 < others[0] <= others[1] < 1.1 and others[2] < 5
 
 
+@pytest.mark.long
 def test_the_residual_alone_learns_an_ordinary_operator(result, tmp_path):
     ux.save(tmp_path / "model.uap", result.model)
     test = sines(20, 47, seed=1)
@@ -153,6 +155,7 @@ def test_the_residual_improves_on_labels_which_may_also_supply_the_boundary():
     assert ux.evaluate(unbounded.model, data).trained_on >= 9
 
 
+@pytest.mark.long
 def test_a_trained_model_is_tuned_at_another_resolution(result):
     test = sines(20, 32, seed=1)
     heavier = lambda f, u, grid: poisson(1.5 * f, u, grid)
@@ -178,6 +181,7 @@ def test_an_interrupted_fit_in_bfloat16_resumes(tmp_path):
     assert records[0].steps > 50 and resumed.residual < resumed.baseline / 4
 
 
+@pytest.mark.long
 def test_the_objective_in_a_loop_of_ones_own(result):
     model, data = result.model, sines(4)
     objective = Informed.of(model, lambda f, u, grid: poisson(2 * f, u, grid), data, Dirichlet())
@@ -192,6 +196,7 @@ def test_the_objective_in_a_loop_of_ones_own(result):
     assert distance(state.model.predict(data.x), 2 * data.y) < 0.15
 
 
+@pytest.mark.long
 def test_the_input_gradient_is_the_same_function_on_every_grid(result):
     def functional(u, grid):
         return jnp.sum(u * np.sin(np.pi * grid.points[:, 0]) * grid.weights)
@@ -204,6 +209,7 @@ def test_the_input_gradient_is_the_same_function_on_every_grid(result):
     np.testing.assert_allclose(2 * np.pi**2 * waves @ fine, [1, 0, 0], atol=0.05)
 
 
+@pytest.mark.long
 def test_an_input_is_recovered_from_some_noisy_values(result, rng):
     data = sines(1, seed=3)
     noise = 0.02 * result.model.target_scaling.deviation[0]

@@ -44,6 +44,7 @@ def assert_near(samples, mean, deviations):
     np.testing.assert_allclose(samples.std(axis=0), deviations, rtol=0.17)
 
 
+@pytest.mark.long
 def test_particles_find_a_curved_posterior_with_two_modes(key):
     def log_likelihood(z):
         return -((z[:, 0] ** 2 + 0.3 * z[:, 0] + z[:, 1] / 4 - 2) ** 2) / (2 * 0.1**2)
@@ -95,11 +96,13 @@ def test_particles_say_when_the_observations_cannot_be_met(gaussian, key):
         gaussian.sample(key, evidence=gaussian.observe([5.0], [0.5]), sampler=SMC())
 
 
+@pytest.mark.long
 def test_a_likelihood_that_is_never_finite_does_not_pass_for_the_prior(gaussian, key):
     with pytest.raises(ux.InputError, match="not finite for any sample"):
         gaussian.sample(key, evidence=gaussian.weigh(lambda u: jnp.log(-u[0])), sampler=SMC(32))
 
 
+@pytest.mark.long
 def test_readings_keep_the_mask_of_the_samples_and_refuse_training_pairs(gaussian):
     x, outside = walks(200, 1), np.arange(SIZE) // 2 == 2
     y = np.float32(np.where(outside, 0, x) @ SMOOTHING.T)

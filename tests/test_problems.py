@@ -115,6 +115,7 @@ def test_the_taylor_green_vortex_decays_at_its_rate():
     assert relative(np.asarray(w), decay[:, None, None] * vortex) < 1e-5
 
 
+@pytest.mark.long
 def test_navier_stokes_matches_an_adaptive_solver_on_a_finer_grid(key):
     data = ux.problems.navier_stokes(1, 96, key=key)
     kx, ky = 2j * np.pi * np.fft.fftfreq(96, 1 / 96)[:, None], 2j * np.pi * np.arange(49)

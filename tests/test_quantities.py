@@ -117,6 +117,7 @@ def test_a_missing_quantity_is_named():
         ux.Pairs(x | {"c": x["c"][1:]}, y)
 
 
+@pytest.mark.long
 def test_the_gradient_by_name_is_that_of_a_linear_functional():
     x, _ = transport(60)
     weight = np.sin(2 * np.pi * np.arange(16) / 16)
@@ -253,6 +254,7 @@ def on_several_domains():
     }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", on_several_domains())
 def test_each_target_is_predicted_on_its_own_domain(name, tmp_path):
     x, y = on_several_domains()[name]
@@ -299,6 +301,7 @@ def test_nan_that_nothing_explains_is_refused():
         ux.Pairs(x, y)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["linear", "spectral"])
 def test_complex_fields_come_out_complex(name):
     x = waves(120, 16) + 1j * waves(120, 16, seed=1)
@@ -309,6 +312,7 @@ def test_complex_fields_come_out_complex(name):
     np.testing.assert_allclose(model(x[0]), model.predict(x[:1])[0], atol=1e-4)
 
 
+@pytest.mark.long
 def test_numbers_reach_the_layers_after_the_first():
     x, y = transport(30)
     model = small("spectral")(ux.Pairs(x, y["u"], "periodic"), key=jax.random.key(0))

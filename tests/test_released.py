@@ -18,6 +18,7 @@ def label(path):
     return f"{path.parent.name}-{path.stem}"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("path", MODELS, ids=label)
 def test_a_released_model_computes_what_it_did(path):
     arrays, results = (np.load(path.parent / name) for name in ("data.npz", "results.npz"))

@@ -122,6 +122,7 @@ def test_a_rollout_is_a_function_of_time_and_space(decay):
     assert [(face.axis, face.values.shape) for face in found.faces] == [(1, (4, 6))] * 2
 
 
+@pytest.mark.long
 def test_a_rollout_at_given_times_is_differentiated_at_those_times(decay):
     model, x, rates = decay
     timed, times = dataclasses.replace(model, dt=0.1), 3 + 0.1 * np.array([0, 1, 2, 4, 5])

@@ -38,6 +38,7 @@ def test_stress_converges_to_kirschs_solution():
     assert np.log2(coarse / fine) > 1.4
 
 
+@pytest.mark.long
 def test_a_small_hole_triples_the_plates_unit_load():
     stress = problems.solve_plate(np.full(480, 0.04))
     assert stress[[0, 240]] == pytest.approx(3, rel=0.03)  # the sides of the hole

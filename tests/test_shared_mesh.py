@@ -97,6 +97,7 @@ def test_a_fit_scans_a_shared_mesh_once(monkeypatch):
     assert not any(data.replace(x=moved).mesh_scan.shared.values())
 
 
+@pytest.mark.long
 def test_another_shape_is_refused(result):
     whole = square(23)
     kept = np.linalg.norm(whole.points - 0.5, axis=1) > 0.3
@@ -146,6 +147,7 @@ def test_a_coordinate_network_takes_values_beside_the_coordinates():
     assert ux.evaluate(model, pairs(23, 1)).relative_l2 < 0.03
 
 
+@pytest.mark.long
 def test_fine_tuning_refuses_another_region_also_beside_a_new_input(result):
     x, y = problem(square(16, length=3.0), 40, seed=1)
     x["b"] = np.linspace(0, 1, 40, dtype=np.float32)

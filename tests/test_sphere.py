@@ -134,6 +134,7 @@ def test_a_rotation_over_the_poles_is_learned_for_any_sphere(tmp_path):
         model.predict(x, grid=fine, onto=ux.Grid(8, 16))
 
 
+@pytest.mark.long
 def test_the_network_is_saved_and_exported_for_a_finer_sphere(key, tmp_path):
     fine, hidden = ux.Sphere(16, 32), ux.Sphere(6, 12, layout="gaussian")
     data, options = ux.Pairs(*tilted(SPHERE), "sphere"), {"width": 5, "depth": 1, "hidden": hidden}

@@ -128,6 +128,7 @@ def test_public_data_keeps_its_split(name, public_data):
     assert grouped(ux.training.distinct(getattr(public, name)()[0]))[1] == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("stated", [False, True])
 def test_the_reported_error_is_that_on_new_subjects(stated):
     x, y, subject = subjects(40, 6, noise=0.15 if stated else 0.01)
@@ -140,6 +141,7 @@ def test_the_reported_error_is_that_on_new_subjects(stated):
     assert by_sample.validation.rmse < true.rmse / 3
 
 
+@pytest.mark.long
 def test_neighbouring_frames_are_held_out_in_blocks():
     x = frames(1, 800, memory=0.93)[0]
     data = ux.Pairs(x, np.sin(x / 4))
@@ -158,6 +160,7 @@ def test_the_steps_of_a_run_stay_together(shuffled, rng):
     assert same_partition(grouped(ux.Pairs(x, y))[0].groups, order // 10)
 
 
+@pytest.mark.long
 def test_symmetric_copies_are_not_samples():
     x, y, _ = subjects(50, 1)
     both = ux.Pairs(np.r_[x, x[:, ::-1]], np.r_[y, y[:, ::-1]])
@@ -249,6 +252,7 @@ def test_groups_across_many_files():
         ux.read("runs", group="site")
 
 
+@pytest.mark.long
 def test_stretches_of_different_lengths_stay_together():
     u = frames(10, 13)
     padded = np.pad(u[:, :5], [(0, 0), (0, 4), (0, 0)], constant_values=np.nan)

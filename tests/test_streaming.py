@@ -100,6 +100,7 @@ def test_a_loader_trains_on_all_but_the_held_out_pairs(heat):
     assert result.validation.relative_l2 < 0.2
 
 
+@pytest.mark.long
 def test_a_generator_that_ends_keeps_its_training(heat):
     data = heat(100, 16)
     with pytest.warns(UserWarning, match="ran out after 12 steps"):

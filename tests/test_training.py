@@ -31,6 +31,7 @@ def test_fit_learns_and_transfers_to_other_grids(fitted, heat):
     np.testing.assert_allclose(fine, heat(5, 80, 1).y, atol=0.1)
 
 
+@pytest.mark.long
 def test_steps_repeat_exactly_whatever_the_dispatch(fitted, heat, monkeypatch):
     monkeypatch.setattr("uapjax.training._loop._feeds._STEPS", 7)
     assert eqx.tree_equal(ux.fit(heat(), small, steps=400).model, fitted.model)
@@ -50,6 +51,7 @@ def test_a_budget_in_seconds_anneals_to_its_deadline(heat, monkeypatch):
     assert result.validation.relative_l2 < 0.05
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("scale", "offset"), [(1e-12, 0), (1e12, 0), (1, 1e9)])
 def test_units_do_not_matter(scale, offset, fitted, heat):
     data = heat()
@@ -83,6 +85,7 @@ def test_h1_loss_on_uneven_coordinates_with_finer_targets(rng):
         result.model(np.ones(30))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("depth", [1, 2])
 def test_frechet_network_learns_a_functional(depth, heat):
     x = heat(1000).x
@@ -94,11 +97,13 @@ def test_frechet_network_learns_a_functional(depth, heat):
     )
 
 
+@pytest.mark.long
 def test_no_signal_is_reported(heat):
     with pytest.warns(UserWarning, match="no better than predicting the mean"):
         ux.fit(ux.Pairs(heat().x, heat(seed=1).y, "periodic"), small, steps=30)
 
 
+@pytest.mark.long
 def test_divergence_falls_back_and_says_so(heat):
     rate = optax.piecewise_constant_schedule(0.01, {150: 1e30})
     with pytest.warns(UserWarning, match="diverged"):
@@ -112,6 +117,7 @@ def test_divergence_from_the_start_is_an_error(heat):
         ux.fit(heat(), small, steps=20, optimiser=optax.sgd(1e30))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("chunk", [None, 1, 4])
 def test_step_descends_the_mean_relative_loss(chunk, heat, key):
     data, optimiser = heat(6), optax.sgd(1.0)
@@ -204,6 +210,7 @@ def test_public_darcy(public_data):
     assert ux.evaluate(model, read("test_32")).relative_l2 <= 0.098
 
 
+@pytest.mark.long
 def test_a_zero_target_does_not_drown_the_others(fitted, heat):
     data = heat()
     data.x[:10], data.y[:10] = 0, 0

@@ -79,6 +79,7 @@ def test_known_norms(n, cauchy, double):
     assert composition_norm(S, n, p=2) ** 2 == pytest.approx(10**n, rel=tolerance)
 
 
+@pytest.mark.long
 def test_unbounded_and_other_norms():
     S, shift = DiagonalLayer(example_7()), DiagonalLayer(LeakyAffine(1, 1), np.ones(2))
     assert composition_norm(S, 1, stats.norm.logpdf) == np.inf

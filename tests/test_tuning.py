@@ -99,6 +99,7 @@ def test_scalings_follow_a_change_of_units_and_otherwise_stay(inputs, targets, s
     assert start.errors.relative_l2 < (1e-3 if inputs == targets == 1 else 0.2)
 
 
+@pytest.mark.long
 def test_the_command_finds_quantities_by_name_in_any_order(run):
     def write(name, count, seed):
         (a, u), (b, v) = heat(count, seed), heat(count, seed + 10)
@@ -136,6 +137,7 @@ def test_validation_on_samples_that_the_model_has_seen_is_reported(solved, const
     assert "was trained on 20 of the validation samples" in str(ux.fit(constant, solved))
 
 
+@pytest.mark.long
 def test_seen_samples_are_reported_beside_a_new_target_too(solved, constant):
     more = ux.Pairs(constant.x, {"v": constant.x["a"], "u": constant.y["u"]}, "periodic")
     assert "was trained on 20 of the validation samples" in str(ux.fit(more, solved))

@@ -34,6 +34,7 @@ def layouts(*arrays, **options):
     return [axis.layout for axis in ux.Pairs(*arrays, **options).codomain.grid.axes]
 
 
+@pytest.mark.long
 @given(st.sampled_from([24, 32, 100, 512]), st.integers(0, 999), st.sampled_from([0, 0.01]))
 def test_periodic_curves_are_told_from_others(size, seed, noise):
     left, closed = np.arange(size) / size, np.linspace(0, 1, size)
@@ -60,6 +61,7 @@ def test_steps_that_all_samples_share_hide_no_jump(rng):
     assert layouts(x, x) == ["closed"]
 
 
+@pytest.mark.long
 def test_many_files_of_different_lengths_are_periodic(run):
     Path("runs").mkdir()
     for i, first in enumerate(periodic(32, count=6)[0]):
@@ -139,6 +141,7 @@ def test_a_float64_offset_survives_or_is_refused(offsets):
             model.predict(new[None].astype(np.float32))
 
 
+@pytest.mark.long
 def test_a_stepper_keeps_a_float64_offset_or_refuses():
     u = np.stack(periodic(16), axis=1) + 1.7e9
     stepper = ux.dynamics.fit(u, SMALL, **QUICK).model

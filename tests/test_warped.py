@@ -69,6 +69,7 @@ def test_a_smooth_map_keeps_its_digits_in_float32(rng):
     np.testing.assert_allclose(jax.jit(jax.vmap(model))(new), expected, atol=2e-5)
 
 
+@pytest.mark.long
 def test_many_settings_do_not_flatter_the_reported_error():
     ratios = []
     for seed in range(5):
