@@ -20,7 +20,7 @@ from uapjax import embeddings as e
 from uapjax import models, spaces
 from uapjax import neurons as n
 from uapjax.diffusion._fit import _build
-from uapjax.io._model_files._file import _digest
+from uapjax.io._model_files._file import _checksum
 from uapjax.neurons import Layer
 
 FIXTURE = Path(__file__).parent / "files/version-1.uap"
@@ -184,16 +184,18 @@ def test_a_newer_version_is_refused(tmp_path):
         ux.load(tmp_path / "m.uap")
 
 
-@given(share=st.floats(0, 0.999), cut=st.booleans())
-def test_damage_is_found(tmp_path_factory, share, cut):
-    path = tmp_path_factory.mktemp("damaged") / "m.uap"
-    ux.save(path, Layer(np.eye(12), np.zeros(12), jnp.tanh))
-    content = bytearray(path.read_bytes())
-    place = int(share * len(content))
-    content[place] ^= 1
-    path.write_bytes(content[:place] if cut else content)
-    with pytest.raises(ux.InputError):
-        ux.load(path)
+@pytest.mark.parametrize("cut", [False, True])
+def test_damage_at_any_byte_is_found(tmp_path, cut):
+    path, data = tmp_path / "m.uap", tmp_path / "data.csv"
+    data.write_text("1,2")
+    ux.save(path, Layer(np.eye(2), np.zeros(2), jnp.tanh), trained_on=[data], settings={"a": 1})
+    whole = path.read_bytes()
+    for place in range(len(whole)):
+        content = bytearray(whole)
+        content[place] ^= 1
+        path.write_bytes(content[:place] if cut else content)
+        with pytest.raises(ux.InputError):
+            ux.load(path)
 
 
 def places(node):
@@ -209,10 +211,9 @@ def forged(path, change):
     with safetensors.safe_open(FIXTURE, "numpy") as file:
         metadata, arrays = file.metadata(), file.get_tensors()
     change(structure := json.loads(metadata["model"]))
-    text = json.dumps(structure)
-    safetensors.numpy.save_file(
-        arrays, path, metadata | {"model": text, "sha256": _digest(text, arrays)}
-    )
+    metadata["model"] = json.dumps(structure)
+    metadata["sha256"] = _checksum(metadata, arrays)
+    safetensors.numpy.save_file(arrays, path, metadata)
     return path
 
 

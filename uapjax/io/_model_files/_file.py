@@ -41,13 +41,14 @@ def save(
     structure = json.dumps(describe(model, "model", arrays))
     if broken := [name for name, array in arrays.items() if not np.isfinite(array).all()]:
         raise InputError(f"The model has NaN or infinite values in {broken[0]}; it was not saved.")
-    metadata = {"uapjax": str(VERSION), "model": structure, "sha256": _digest(structure, arrays)}
+    metadata = {"uapjax": str(VERSION), "model": structure}
     files = [trained_on] if isinstance(trained_on, str | Path) else list(trained_on)
     if sources := fingerprints(files):
         metadata[KEY] = sources
     if digests is None:
         digests = {"data": _provenance.data_digest(files)} if sources else {}
     metadata[_provenance.KEY] = _provenance.provenance_text(settings or {}, digests)
+    metadata["sha256"] = _checksum(metadata, arrays)
     with replacing(path) as scratch:
         try:
             scratch.write_bytes(safetensors.numpy.save(arrays, metadata))
@@ -91,7 +92,7 @@ def load(path: PathLike, *, like: Any = None) -> Any:
                 f"{VERSION}; upgrade uapjax."
             )
         arrays = file.get_tensors()
-        if _digest(metadata["model"], arrays) != metadata["sha256"]:
+        if _checksum(metadata, arrays) != metadata["sha256"]:
             raise ValueError("the checksum does not match")
         try:
             model = rebuild(migrate(json.loads(metadata["model"]), version), arrays, like)
@@ -112,8 +113,12 @@ def _check_kind(path: Path) -> None:
         )
 
 
-def _digest(structure: str, arrays: dict[str, np.ndarray]) -> str:
-    digest = hashlib.sha256(structure.encode())
+def _checksum(metadata: dict[str, str], arrays: dict[str, np.ndarray]) -> str:
+    """Of all else in the file. Before version 4, it left out all metadata but the structure."""
+    entries = {key: value for key, value in metadata.items() if key != "sha256"}
+    is_whole = int(metadata["uapjax"]) >= 4
+    text = json.dumps(entries, sort_keys=True) if is_whole else metadata["model"]
+    digest = hashlib.sha256(text.encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype} {array.shape}".encode() + array.tobytes())
     return digest.hexdigest()

@@ -10,7 +10,7 @@ from collections.abc import Callable
 Json = dict[str, "Json"] | list["Json"] | str | float | bool | None
 Fields = dict[str, Json]
 
-VERSION = 3
+VERSION = 4
 
 
 def _nodes_for_mesh(space: Fields) -> Fields:
@@ -48,7 +48,7 @@ _MIGRATIONS: dict[int, dict[str, Callable[[Fields], Fields]]] = {
 
 def migrate(structure: Json, version: int) -> Json:
     for older in range(version, VERSION):
-        structure = _rewrite(structure, _MIGRATIONS[older])
+        structure = _rewrite(structure, _MIGRATIONS.get(older, {}))
     return structure
 
 
