@@ -3,12 +3,14 @@
 All have a linear lift and no channel MLP. uapjax and neuraloperator have a head with one hidden
 layer; pdequinox's is linear. `modes` counts both signs, as neuraloperator does. uapjax sums
 its gradient over chunks of the batch, so each peer is timed both whole and in the same chunks.
+In inference, pdequinox's chunks also run side by side in threads, as ours do.
 """
 
 import functools
 import itertools
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -84,6 +86,7 @@ def pdequinox(
     import optax
     from pdequinox.arch import ClassicFNO
 
+    from uapjax._host import cores
     from uapjax.training._loop._step import sum_over_chunks
 
     yield jax.numpy.ones(1).block_until_ready()
@@ -106,7 +109,10 @@ def pdequinox(
     def inference(count: int) -> Callable[[], Any]:
         compiled, x = jax.jit(functools.partial(forward, held[0])), samples[0][:count]
         parts = [x[i : i + (chunk or count)] for i in range(0, count, chunk or count)]
-        return lambda: jax.block_until_ready([compiled(part) for part in parts])
+        if len(parts) == 1:
+            return lambda: compiled(x).block_until_ready()
+        pool = ThreadPoolExecutor(cores())
+        return lambda: list(pool.map(lambda part: compiled(part).block_until_ready(), parts))
 
     yield _stepping(step, held, samples), inference, facts
 

@@ -15,7 +15,7 @@ import pytest
 
 import uapjax as ux
 from uapjax import _host, training
-from uapjax._host import _dense, _machine, _memory
+from uapjax._host import _dense, _devices, _machine, _memory, _samples
 from uapjax.training._loop import _blocks
 from uapjax.training._loop._soap import Renewal
 
@@ -189,7 +189,7 @@ def test_an_accelerator_renews_soap_more_seldom_once_it_has_settled():
 @on_a_cpu
 def test_threads_take_turns_if_memory_is_short(monkeypatch):
     with_cores(monkeypatch, 4)
-    monkeypatch.setattr(_blocks, "memory", lambda: 1)
+    monkeypatch.setattr(_memory, "memory", lambda: 1)
     pools, pool = [], _blocks.ThreadPoolExecutor
     monkeypatch.setattr(_blocks, "ThreadPoolExecutor", lambda *n: pools.append(n) or pool(*n))
     result = training.train(line_task(), training.Options(steps=3, batch_size=12, checkpoints=None))
@@ -210,3 +210,25 @@ def test_the_command_line_overrides_the_devices_of_a_config_file(run, heat):
     np.savez("data.npz", x=heat().x, y=heat().y)
     Path("fit.toml").write_text('devices = "abacus"')
     assert "wrote" in run("fit data.npz --out m.uap --model linear --config fit.toml --devices 0")
+
+
+@on_a_cpu
+@pytest.mark.parametrize(
+    ("chunk", "sample_bytes", "threads"), [(6, None, 4), (1, 2**20, 4), (1, 2**27, 2), (1, None, 1)]
+)
+def test_chunks_run_side_by_side_as_far_as_memory_allows(monkeypatch, chunk, sample_bytes, threads):
+    monkeypatch.setattr(_devices, "cores", lambda: 4)
+    monkeypatch.setattr(_devices, "memory", lambda: 2**30)
+    monkeypatch.setattr(_memory, "memory", lambda: 2**30)
+    pools, pool, traces = [], _samples.ThreadPoolExecutor, []
+    monkeypatch.setattr(_samples, "ThreadPoolExecutor", lambda n: pools.append(n) or pool(n))
+
+    def doubled(rows):
+        traces.append(rows.shape)
+        return 2 * rows, rows.sum(axis=1)
+
+    x = np.arange(58, dtype="f4").reshape(29, 2)
+    found = _devices.on_devices(doubled, x, chunk, sample_bytes=sample_bytes)
+    np.testing.assert_array_equal(found[0], 2 * x)
+    np.testing.assert_array_equal(found[1], x.sum(axis=1))
+    assert (pools or [1], len(traces)) == ([threads], 1)

@@ -17,7 +17,7 @@ from ._devices import (
 from ._hashes import fingerprinting, hashing, odd_numbers
 from ._machine import accelerated, cores, devices, for_any_thread, platform, sizes, use_devices
 from ._measures import CACHED, Measure, by_sample, measured, remembered, survey
-from ._memory import device_room, memory, most_read, require_memory
+from ._memory import device_room, memory, most_read, require_memory, side_by_side
 from ._samples import (
     FLAWS,
     as_floats,
@@ -88,6 +88,7 @@ __all__ = [
     "remembered",
     "require_memory",
     "rows_of",
+    "side_by_side",
     "sizes",
     "spread",
     "squared_distances",

@@ -11,6 +11,7 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, PyTree
 
 from ._machine import accelerated, cores, devices, for_any_thread
+from ._memory import memory, side_by_side
 from ._samples import count_of, in_chunks
 
 AXIS = "samples"
@@ -43,6 +44,7 @@ def on_devices(
     chunk: int,
     *args: PyTree,
     least: int = 1,
+    sample_bytes: int | None = None,
     has_solves: bool = False,
 ) -> PyTree:
     """`function(rows, *args)` for all samples of `x`, compiled, `chunk` on a device at a time.
@@ -50,14 +52,18 @@ def on_devices(
     Every process must make the same call, and each gets the whole result. `least` is as for
     `in_chunks`.
 
-    A chunk is too small to keep several cores busy, so on a CPU several run side by side. That is
-    not so for single samples, which may take any amount of memory. Nor is it if the function
-    `has_solves`, since LAPACK's calls wait for the compiler's threads and could deadlock.
+    A chunk is too small to keep several cores busy, so on a CPU several run side by side. A single
+    sample may take any amount of memory, so those do only as far as `sample_bytes` allows. None do
+    if the function `has_solves`, since LAPACK's calls wait for XLA's threads and could deadlock.
     """
     if (mesh := device_mesh()) is None:
-        is_alone = accelerated() or chunk <= 1 or has_solves
-        threads = 1 if is_alone else min(cores(), _MOST_THREADS)
-        apply = for_any_thread(lambda rows: _compiled(function)(rows, *args))
+        threads = 1 if accelerated() or has_solves else min(cores(), _MOST_THREADS)
+        if chunk <= 1:
+            threads = min(threads, side_by_side(sample_bytes or memory()))
+        elif threads > 1:
+            chunk //= 2  # the threads share a cache
+        compiled = _compiled(function)
+        apply = for_any_thread(lambda rows: compiled(rows, *args))
         return in_chunks(apply, x, chunk, least, threads)
 
     def run(rows: PyTree) -> PyTree:

@@ -14,6 +14,8 @@ from ._machine import own_device
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 # No job of fewer bytes is worth the look.
 _ALWAYS_THERE = 2**26
+# Threads work side by side only while they need no more than this share of the memory.
+_SHARE_FOR_THREADS = 0.25
 
 
 @functools.cache
@@ -30,6 +32,11 @@ def memory() -> int:
 
         limits += [resource.getrlimit(own)[0] for own in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
     return min(limit for limit in limits if limit > 0)
+
+
+def side_by_side(size: int) -> int:
+    """How many jobs of so many bytes each may run at once."""
+    return max(1, int(_SHARE_FOR_THREADS * memory() / max(size, 1)))
 
 
 def device_room() -> float:

@@ -1,7 +1,7 @@
 """Checking users' arrays of samples, and working through them a chunk at a time."""
 
-import itertools
-from collections.abc import Callable, Mapping
+import collections
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -163,29 +163,38 @@ def in_chunks(
     """Apply a function to chunks of one size, the last overlapping, so that it compiles once.
 
     Fewer samples than a chunk are padded to a power of two, or to `least` if that is more, so that
-    few sizes ever occur. After the first chunk, `threads` of them are computed side by side.
+    few sizes ever occur. `threads` chunks are computed side by side.
     """
     count = count_of(samples)
     chunk = max(1, min(chunk, max(least, 1 << (count - 1).bit_length())))
     if 0 < count < chunk:
         results = function(rows_of(samples, np.arange(chunk) % count))
         return jax.tree.map(lambda result: np.array(np.asarray(result)[:count]), results)
-    pieces, structure = jax.tree.flatten(function(rows_of(samples, slice(chunk))))
-    results = [np.empty((count, *piece.shape[1:]), piece.dtype) for piece in pieces]
-
-    def store(rows: slice, pieces: PyTree) -> None:
-        for result, piece in zip(results, jax.tree.leaves(pieces), strict=True):
+    places = [slice(min(i, count - chunk), i + chunk) for i in range(chunk, count, chunk)]
+    places, results = [slice(chunk), *places], None
+    found = _side_by_side(function, (rows_of(samples, rows) for rows in places), threads)
+    for rows, own in zip(places, found, strict=True):
+        if results is None:
+            results = jax.tree.map(lambda a: np.empty((count, *a.shape[1:]), a.dtype), own)
+        for result, piece in zip(jax.tree.leaves(results), jax.tree.leaves(own), strict=True):
             result[rows] = piece
+    return results
 
-    store(slice(chunk), pieces)
-    later = [slice(min(i, count - chunk), i + chunk) for i in range(chunk, count, chunk)]
+
+def _side_by_side(
+    function: Callable[[PyTree], PyTree], chunks: Iterator[PyTree], threads: int
+) -> Iterator[PyTree]:
+    """Like `map`. Chunks are read in this thread, and only one ahead of those being computed."""
+    if threads == 1:
+        yield from map(function, chunks)
+        return
     with ThreadPoolExecutor(threads) as pool:
-        apply = pool.map if threads > 1 else map
-        for group in itertools.batched(later, threads):
-            found = apply(function, [rows_of(samples, rows) for rows in group])
-            for rows, own in zip(group, found, strict=True):
-                store(rows, own)
-    return structure.unflatten(results)
+        waiting = collections.deque()
+        for chunk in chunks:
+            waiting.append(pool.submit(function, chunk))
+            if len(waiting) > threads:
+                yield waiting.popleft().result()
+        yield from (own.result() for own in waiting)
 
 
 def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:

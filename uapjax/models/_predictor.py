@@ -143,11 +143,13 @@ def run(
             return on_devices(_batch_in_float64, fields, chunk, network, grid, onto, least=least)
     inner, outer = _rounded_up(grid, model.domain), _rounded_up(onto, model.codomain)
     padded = together([_padded(u, own) for u, own in zip(each(fields), each(inner), strict=True)])
+    size = _PER_POINT * network.points(inner)
     if platform() == "cpu":
-        size = _PER_POINT * network.points(inner)
         require_memory(size, "The network's layers", "give inputs of a lower resolution")
     chunk = min(model.chunk(inner), model.chunk(outer))
-    v = each(on_devices(_batch, padded, chunk, network, inner, outer, least=least))
+    v = each(
+        on_devices(_batch, padded, chunk, network, inner, outer, least=least, sample_bytes=size)
+    )
     return together([u[:, *map(slice, own.shape)] for u, own in zip(v, each(onto), strict=True)])
 
 

@@ -14,7 +14,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 from jax.stages import Compiled, Lowered
 from jaxtyping import PyTree, Scalar
 
-from ..._host import RUN_ONCE, accelerated, cores, for_any_thread, memory
+from ..._host import RUN_ONCE, accelerated, cores, for_any_thread, side_by_side
 from ._feeds import Block
 from ._recipe import Carry, Plan, Recipe
 from ._soap import left_to_caller, renewals, renewed
@@ -24,8 +24,6 @@ from ._step import Slope, largest_divisor, start
 _ON_A_CPU = {"xla_backend_optimization_level": 1}
 # A thread pays for itself once it has this share of a chunk's work in each step.
 _LEAST_FOR_A_THREAD = 0.2
-# Threads work side by side only while they need no more than this share of the memory.
-_SHARE_OF_MEMORY = 0.25
 
 
 class Runner(abc.ABC):
@@ -157,8 +155,9 @@ class Threaded(Runner):
         """
         super().compile(lowered)
         size = getattr(self.programs[0].memory_analysis(), "temp_size_in_bytes", 0)
-        most = int(_SHARE_OF_MEMORY * memory() / max(size, 1))
-        count = 1 if "@lapack_" in lowered[0].as_text() else min(max(most, 1), len(self.indices))
+        count = (
+            1 if "@lapack_" in lowered[0].as_text() else min(side_by_side(size), len(self.indices))
+        )
         self.pools = [ThreadPoolExecutor(1) for _ in range(count)]
 
     def _through(self, carry: Carry, plan: Plan, numbers: range) -> Carry:
