@@ -13,7 +13,7 @@ from scipy import stats
 
 import uapjax as ux
 from uapjax import diffusion
-from uapjax.diffusion import Flow, _fit
+from uapjax.diffusion import Flow, _distillation, _fit
 from uapjax.diffusion._denoisers import angles, level_features
 from uapjax.diffusion._jumps import SPANS, route
 
@@ -185,3 +185,16 @@ def test_classes_and_several_inputs_on_the_command_line(run, result):
     run("fit a.npz --generative --input y --classes kind --steps 2 --out c.uap")
     assert "(3, 6)" in run("sample c.uap --class low --count 3 --evaluations 1 --out s.npy")
     assert "90% intervals cover" in run("evaluate c.uap a.npz --evaluations 1")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("cores", "chunk"), [(1, 10), (2, 10), (2, 2)])
+def test_each_path_is_blended_with_its_partner_in_any_chunks(monkeypatch, key, cores, chunk):
+    data = mixed(40, 0)[0]
+    law = diffusion.fit(data, steps=1, checkpoints=None).model
+    monkeypatch.setattr("uapjax._host._devices.cores", lambda: cores)
+    monkeypatch.setattr(_distillation, "_MOST_CHUNK", chunk)
+    given, cuts = (data.x["slope"][:, None], data.x["field"][..., None]), np.arange(0, 33, 4)
+    found = _distillation.paths(law, given, cuts, 20, key)
+    whole = jax.jit(_distillation._solved)((np.arange(20), found.given), law, cuts, key)[0]
+    np.testing.assert_allclose(found.w, whole, atol=1e-3)

@@ -95,13 +95,27 @@ def _in_turn(given: Conditions, count: int) -> Conditions:
 def _solve(
     model: Diffusion, given: Conditions, cuts: np.ndarray, count: int, key: PRNGKeyArray
 ) -> tuple[np.ndarray, np.ndarray]:
-    rows = np.arange(count), _in_turn(given, count)
-    return on_devices(_solved, rows, _even_chunk(model), model, cuts, key)
+    """Each row is the two paths of a blend, so that no chunk or device can part them."""
+    inputs = None if given is None else rows_of(given, np.arange(count // 2) % count_of(given))
+    pairs = np.arange(count).reshape(-1, 2), inputs
+    found = on_devices(_solved_pairs, pairs, _even_chunk(model) // 2, model, cuts, key)
+    return jax.tree.map(lambda a: a.reshape(count, *a.shape[2:]), found)
 
 
 def _even_chunk(model: Diffusion) -> int:
-    """An even number, so that the two paths of a blend are solved together."""
     return 2 * math.ceil(min(model.denoiser.chunk(model.modes), _MOST_CHUNK) / 2)
+
+
+def _solved_pairs(
+    pairs: tuple[Int[Array, "pairs 2"], Conditions],
+    model: Diffusion,
+    cuts: Array,
+    key: PRNGKeyArray,
+) -> tuple[Array, Array]:
+    numbers, given = pairs
+    rows = numbers.ravel(), jax.tree.map(lambda a: jnp.repeat(a, 2, axis=0), given)
+    found = _solved(rows, model, cuts, key)
+    return jax.tree.map(lambda a: a.reshape(*numbers.shape, *a.shape[1:]), found)
 
 
 def _solved(
