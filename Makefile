@@ -30,7 +30,7 @@ lint: .venv/has-lint
 docs: .venv/has-lint
 	$(BIN)/mkdocs build --strict
 
-benchmark: .venv/has-benchmark
+benchmark: .venv/has-benchmark .venv/has-well
 	$(BIN)/python -m benchmarks $(ARGS)
 
 notebooks: .venv/has-notebooks
@@ -51,6 +51,11 @@ lowest: | $(BIN)/python
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+# Its own requirements pin old versions of other packages.
+.venv/has-well: | $(BIN)/python
+	$(BIN)/pip install --quiet --no-deps the_well
+	touch $@
 
 .venv/has-%: pyproject.toml | $(BIN)/python
 	$(INSTALL) ".[$*]"

@@ -16,7 +16,7 @@ SUITES = (
     *("long", "small", "streaming", "kills", "iterate", "constructions", "choice", "deeponet"),
     *("options", "diffusion", "physics", "tables", "many_files", "mesh_files", "geometry"),
     *("meshes", "reduced", "tuning", "sphere", "conditional", "inverse", "forced", "turbulence"),
-    "ensembles",
+    *("ensembles", "cores"),
 )
 PACKAGES = ("uapjax", "jax", "torch", "neuraloperator", "pdequinox", "deepxde", "scikit-fda")
 COLUMNS = (

@@ -4,6 +4,7 @@ It needs no network and no data. The steps compile side by side, so it wants 16 
 """
 
 import itertools
+import math
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,19 +13,19 @@ from pathlib import Path
 import numpy as np
 
 from . import step
+from .accuracy import seconds_to
 from .measure import Options, Row, geometric_mean, in_turns, milliseconds
 from .runs import generated, ours, theirs
 
 SHAPES = [step.SHAPES[i] for i in (1, 2, 7, 8, 10)]
 SIDES = ("uapjax", "neuraloperator", "CUDA graph", "torch.compile and CUDA graph")
-_PEER = {"rate": 5e-3, "batch": 16, "modes": 16, "width": 32}
-# Each problem's resolution, our model, and the peer's settings.
-PROBLEMS = {
-    "darcy": (64, "spectral", _PEER | {"periodic": False}),
-    "burgers": (1024, "spectral", _PEER | {"modes": 32, "mlp": False, "axes": 1}),
-    "navier-stokes": (64, "trajectory", _PEER),
+# Each is at 64², and its peer trains for a minute. Its step is a CUDA graph, without
+# `torch.compile`, whose compiling would take much of that minute.
+PEERS = {
+    "darcy": {"kind": "FNO", "rate": 5e-3, "modes": 16, "width": 32, "periodic": False},
+    "turbulence": {"kind": "U-Net", "rate": 2e-3, "levels": 4, "width": 32},
 }
-_PEER_SECONDS, _OUR_SECONDS = 60, (15, 30)
+_PEER_BATCH, _PEER_SECONDS, _OUR_SECONDS = 16, 60, (10, 20, 30)
 # The batch and the width of the default model; and the modes, on 1024 points, for each transform.
 _SIZES, _MODES = [(4, 32), (16, 32), (64, 32), (16, 64)], (128, 512)
 _BLOCK = 100
@@ -73,37 +74,35 @@ def sweep() -> Iterator[Row]:
 def steps(quick: bool) -> Iterator[Row]:
     shapes = SHAPES[: 1 if quick else None]
     calls = {(side, i): (step.prepared, side, s) for side in SIDES for i, s in enumerate(shapes)}
-    found, done = in_turns(calls), []
+    found, done = in_turns(calls, [name for name in calls if name[0] != "uapjax"]), []
     for i, shape in enumerate(shapes):
-        times = {side: found[side, i] for side in SIDES}
-        done.append(Row(f"FNO step: {step.label(*shape)}", "ms", times.pop("uapjax"), times))
+        times = {side: found[side, i] for side in SIDES if (side, i) in found}
+        failed = ", ".join(f"{side} FAILED" for side in SIDES if side not in times)
+        time = times.pop("uapjax", math.inf)
+        done.append(Row(f"FNO step: {step.label(*shape)}", "ms", time, times, failed))
     yield from done
-    yield geometric_mean("FNO step", done)
+    if all(row.peers for row in done):
+        yield geometric_mean("FNO step", done)
 
 
 def race(name: str, files: list[Path], quick: bool) -> Row:
-    resolution, model, settings = PROBLEMS[name]
-    peer = theirs(files, settings, _PEER_SECONDS / (3 if quick else 1))
-    for seconds in _OUR_SECONDS:
-        found = ours(files, files[0].parent, "--model", model, "--seconds", seconds)
-        if reached := found.validation <= peer.validation:
-            break
-    note = (
-        f"test error {found.test:.3g} against {peer.test:.3g}{'' if reached else '; NOT REACHED'}"
-    )
-    peers = {"neuraloperator": peer.seconds}
-    return Row(f"{name} {resolution}: time to error", "s", found.seconds, peers, note)
+    """As in the `accuracy` suite: our time is read off runs of fixed lengths, with no options."""
+    settings, seconds = PEERS[name] | {"batch": _PEER_BATCH}, _PEER_SECONDS / (3 if quick else 1)
+    peer = theirs(files, settings, seconds)
+    runs = [ours(files, files[0].parent, "--seconds", own) for own in _OUR_SECONDS]
+    listed = ", ".join(f"{run.test:.3g} in {run.seconds:.0f} s" for run in runs)
+    note, time = f"to an error of {peer.test:.3g}; ours {listed}", seconds_to(peer.test, runs)
+    return Row(f"{name}: time to error", "s", time, {settings["kind"]: seconds}, note)
 
 
 def rows(options: Options) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
-        make = lambda name: generated(name, PROBLEMS[name][0], Path(folder))
         with ThreadPoolExecutor() as pool:
-            files = dict(zip(PROBLEMS, pool.map(make, PROBLEMS), strict=True))
-        yield from steps(options.quick)
+            files = list(pool.map(lambda name: generated(name, 64, Path(folder)), PEERS))
         done = []
-        for name in PROBLEMS:
-            done.append(race(name, files[name], options.quick))
+        for name, own in zip(PEERS, files, strict=True):
+            done.append(race(name, own, options.quick))
             yield done[-1]
         yield geometric_mean("time to error", done)
+    yield from steps(options.quick)
     yield from sweep()

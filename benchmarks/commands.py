@@ -1,8 +1,10 @@
 """Start-up of the command line, and reading and loading beside each format's own library."""
 
+import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -35,6 +37,18 @@ def files(folder: str, samples: int) -> dict[str, list[float]]:
     return found
 
 
+def short_fits(data: Path, model: Path, cache: Path) -> Iterator[Row]:
+    """With the commands' own compilation cache, which the first fit finds empty."""
+    environment = os.environ | {"XDG_CACHE_HOME": str(cache)}
+    environment.pop("JAX_ENABLE_COMPILATION_CACHE", None)
+    fit = ["fit", data, "--model", "spectral", "--steps", "10", "--out", model]
+    for name in ("first", "repeated"):
+        began = time.perf_counter()
+        command = [sys.executable, "-m", "uapjax", *fit]
+        subprocess.run(command, check=True, capture_output=True, env=environment)
+        yield Row(f"uapjax fit for ten steps, {name}", "s", time.perf_counter() - began, {})
+
+
 def rows(options: Options) -> Iterator[Row]:
     def seconds(*arguments: object) -> float:
         command = [sys.executable, *map(str, arguments)]
@@ -44,9 +58,8 @@ def rows(options: Options) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         data, model, out = (Path(folder, name) for name in ("a.npz", "model.uap", "out.npy"))
         process("uapjax", "generate", "darcy", "--samples", 40, "--resolution", 32, "--out", data)
-        fit = ("fit", data, "--model", "spectral", "--steps", 1, "--out", model)
         peer = {"importing neuraloperator": seconds("-c", "import neuralop.models")}
-        yield Row("uapjax fit for one step", "s", process("uapjax", *fit)[0], peer)
+        yield from short_fits(data, model, Path(folder, "cache"))
         ours, jax = (
             seconds("-m", "uapjax", "predict", model, data, "--out", out),
             seconds("-c", "import jax"),

@@ -36,7 +36,10 @@ def two_mode_errors(samples: np.ndarray) -> tuple[float, float]:
 
 
 def white_noise_samples(x: np.ndarray, seconds: float, sizes: tuple[int, ...]) -> list[np.ndarray]:
-    """The usual diffusion, with independent noise at each point, around the spectral network."""
+    """The usual diffusion, with independent noise at each point, around the spectral network.
+
+    Like ours, its samples are drawn on the training grid and interpolated to each size.
+    """
     mean, scale, grid = x.mean(), x.std(), ux.Grid(x.shape[1])
     like = ux.Pairs(np.stack([x] * 5, axis=-1), x, input_channels="last")
     network = ux.models.spectral_operator(like, key=KEY).network
@@ -73,15 +76,13 @@ def white_noise_samples(x: np.ndarray, seconds: float, sizes: tuple[int, ...]) -
     )
     network = ux.training.train(task, ux.training.Options(seconds=seconds, key=KEY)).model
 
-    def sample(size: int) -> np.ndarray:
-        def denoise(v: jax.Array, sigma: jax.Array) -> jax.Array:
-            cos = (1 + sigma**2) ** -0.5
-            return cos * (cos * v - sigma * slope(network, cos * v, sigma, ux.Grid(size)))
+    def denoise(v: jax.Array, sigma: jax.Array) -> jax.Array:
+        cos = (1 + sigma**2) ** -0.5
+        return cos * (cos * v - sigma * slope(network, cos * v, sigma, grid))
 
-        draw = jax.jit(functools.partial(Flow(), Process(denoise, *jnp.ones((2, 1, size)))))
-        return mean + scale * np.concatenate([draw(k) for k in jax.random.split(KEY, (40, 50))])
-
-    return [sample(size) for size in sizes]
+    draw = jax.jit(functools.partial(Flow(), Process(denoise, *jnp.ones((2, 1, grid.size)))))
+    u = mean + scale * np.concatenate([draw(k) for k in jax.random.split(KEY, (40, 50))])
+    return [np.asarray(ux.spaces.interpolate(u.T, grid, ux.Grid(size))).T for size in sizes]
 
 
 def few_evaluations(

@@ -8,7 +8,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -105,7 +105,11 @@ def isolated(
 
 def as_peer(function: Callable[..., Any], *arguments: Any) -> Any:
     """The result of `isolated`, in the Python that UAPJAX_PEERS names, or else in this one."""
-    return isolated(function, *arguments, python=os.environ.get("UAPJAX_PEERS", sys.executable))[1]
+    return isolated(function, *arguments, python=_peers_python())[1]
+
+
+def _peers_python() -> str:
+    return os.environ.get("UAPJAX_PEERS", sys.executable)
 
 
 def best_of_rounds(calls: dict[str, tuple], rounds: int = 3) -> dict[str, Any]:
@@ -114,24 +118,26 @@ def best_of_rounds(calls: dict[str, tuple], rounds: int = 3) -> dict[str, Any]:
     return {name: min(result[name] for result in results) for name in calls}
 
 
-def in_turns(calls: dict[Any, tuple]) -> dict[Any, Any]:
+def in_turns(calls: dict[Any, tuple], peers: Collection = ()) -> dict[Any, Any]:
     """Each (function, *arguments) returns a measurement to make, in a process of its own.
 
-    All prepare at once, and then they measure one at a time while the others wait.
+    All prepare at once, and then they measure one at a time while the others wait. A call that
+    fails prints its error, and is left out. The calls named in `peers` run as for `as_peer`.
     """
 
-    def start(function: Callable[..., Any], *arguments: Any) -> subprocess.Popen:
+    def start(name: Any, function: Callable[..., Any], *arguments: Any) -> subprocess.Popen:
         named = function.__module__, function.__name__, json.dumps(arguments)
-        command = [sys.executable, "-m", "benchmarks.measure", *named]
+        python = _peers_python() if name in peers else sys.executable
+        command = [python, "-m", "benchmarks.measure", *named]
         return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
-    processes = {name: start(*call) for name, call in calls.items()}
-    for name, own in processes.items():
-        if _READY not in map(str.strip, own.stdout):
-            raise RuntimeError(f"{name} failed.")
+    processes = {name: start(name, *call) for name, call in calls.items()}
+    ready = {name: own for name, own in processes.items() if _READY in map(str.strip, own.stdout)}
+    printed = {name: own.communicate("\n")[0] for name, own in ready.items()}
     return {
-        name: json.loads(own.communicate("\n")[0].splitlines()[-1])
-        for name, own in processes.items()
+        name: json.loads(text.splitlines()[-1])
+        for name, text in printed.items()
+        if ready[name].returncode == 0
     }
 
 

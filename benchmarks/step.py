@@ -108,7 +108,8 @@ def pdequinox(
 
     def inference(count: int) -> Callable[[], Any]:
         compiled, x = jax.jit(functools.partial(forward, held[0])), samples[0][:count]
-        parts = [x[i : i + (chunk or count)] for i in range(0, count, chunk or count)]
+        size = max(chunk // 2, 1) if chunk else count  # `predict` halves its chunks too
+        parts = [x[i : i + size] for i in range(0, count, size)]
         if len(parts) == 1:
             return lambda: compiled(x).block_until_ready()
         pool = ThreadPoolExecutor(cores())
