@@ -10,6 +10,8 @@ from benchmarks import public
 from uapjax.spaces import Grid, Lp, bochner_norm
 from uapjax.training import Flip, Loss, Shift, Transpose, calibrate, encode
 from uapjax.training._pairs._symmetries import Augmentation
+from uapjax.training._selection import _choice, _search
+from uapjax.training._selection._search import trial_size
 
 
 def test_a_good_closed_form_ends_the_search(heat):
@@ -192,3 +194,28 @@ def test_new_gaps_are_filled_from_whole_training_curves(heat):
     model, test = ux.training.kernel_operator(heat(), order=2), heat(20, seed=1)
     gapped = np.where(np.arange(32) < 10, np.nan, test.x)
     np.testing.assert_allclose(model.predict(gapped), model.predict(test.x), atol=0.02)
+
+
+def test_a_short_budget_tries_closed_forms_on_some_samples_first(rng):
+    x = rng.normal(size=(1000, 50, 50)).astype("f4")
+    data = ux.Pairs(x, x)
+    sizes = [trial_size(data, seconds) for seconds in (None, 1, 20, 25, 26)]
+    assert sizes == [None, 256, 400, 500, None]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("function", "tried"), [(np.abs, [256]), (np.negative, [256, 570])])
+def test_only_a_promising_trial_gets_all_samples(monkeypatch, rng, function, tried):
+    monkeypatch.setattr(_search, "_VALUES_PER_SECOND", 1)
+    counts, search = [], _search.closed_forms
+
+    def counted(names, solver, pairs, *rest):
+        counts.append(len(pairs))
+        return search(names, solver, pairs, *rest)
+
+    monkeypatch.setattr(_choice, "closed_forms", counted)
+    monkeypatch.setattr("uapjax.training._loop._run._CHECKS", (0.002,))  # ends the network early
+    x = rng.normal(size=(620, 32))
+    result = ux.fit(ux.Pairs(x, function(x)), seconds=1000, checkpoints=None)
+    assert counts == tried
+    assert ("on 256 samples" in str(result)) == (len(tried) == 1)

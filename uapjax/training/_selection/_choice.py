@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import math
 import time
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import equinox as eqx
@@ -29,7 +28,6 @@ from ...models import (
 )
 from ...spaces import Pairs
 from .._closed_forms._operators import MOST_WORK, ClosedForm
-from .._evaluation._errors import Errors
 from .._evaluation._evaluate import conformed, errors_on
 from .._loop._budget import since
 from .._loop._options import Options
@@ -41,14 +39,11 @@ from .._pairs._task import Supervision, task_on_pairs
 from .._tuning._correction import ClosedCorrection, with_correction
 from .._tuning._start import Start
 from ._refit import Solver, refitted
+from ._search import closed_forms, good_enough, is_promising, trial_size
 
 Model = str | Preset | Operator | None
 
 CLOSED_FORMS = ("linear", "kernel")
-# A closed form this accurate on every target, over its deviation, ends the search by default.
-_GOOD_ENOUGH = 0.005
-# And only if no channel keeps more than this share of the error of predicting the mean target.
-_WORST_CHANNEL = 0.02
 # A network stops early if its error is still this many times the closed form's. On data without
 # noise, the annealing that is yet to come can lower it by nearly as much.
 _GIVE_UP_RATIO = 10
@@ -192,8 +187,17 @@ def choose(
     began, total, trained = time.monotonic(), budget.remaining(), None
     work = min(MOST_WORK, max(total, 1) * _WORK_PER_SECOND)
     names = [own for own in CLOSED_FORMS if own == name] or CLOSED_FORMS
-    best, candidates = _closed_forms(names, solver_for, training, reported, work)
-    refit_seconds = _REFIT * since(began)
+    search = lambda pairs: closed_forms(names, solver_for, pairs, reported, work)
+    has_rival = name is None and len(reported) >= _FEWEST
+    tried = trial_size(training, budget.seconds) if has_rival else None
+    best, candidates = search(training.excerpt(tried) if tried else training)
+    if tried and is_promising(best.errors):
+        began, tried = time.monotonic(), None
+        best, candidates = search(training)
+    elif tried:
+        noted = lambda own: own._replace(note=f"{own.note}, on {tried} samples")
+        best, candidates = noted(best), list(map(noted, candidates))
+    refit_seconds = _REFIT * since(began) * (training.room / tried if tried else 1)
     if not _follows_meshes(best.model, reported):
         if name is None:
             return network(kind, options)
@@ -202,7 +206,7 @@ def choose(
             "parameters of its shape, or use the 'attention' model."
         )
     wants_network = budget.given or options.learning_rate is not None
-    if name is None and (wants_network or not _good_enough(best.model, best.errors)):
+    if name is None and (wants_network or not good_enough(best.model, best.errors)):
         losses = losses_on(held_out, best.model, how.loss)
         objective, to_beat = Supervised.of(best.model, held_out, how.loss), losses(best.model)
         give_up = float(to_beat.mean()) * _GIVE_UP_RATIO**objective.loss.power
@@ -269,35 +273,3 @@ def _note(result: Fit[Operator, float]) -> str:
     if result.diverged:
         remarks.append("diverged")
     return ", ".join(filter(None, [*remarks, result.model.network.summary]))
-
-
-def _good_enough(model: Operator, errors: Errors) -> bool:
-    for quantity in model.quantities()[1]:
-        for name, channels in quantity.space.parts.items():
-            own, scaling = errors.by_quantity[name], quantity.scaling
-            if scaling.scales:
-                error, deviation = own.relative_l2 or 0, 1
-            else:
-                error, deviation = (
-                    own.rmse,
-                    np.sqrt(np.mean(np.square(scaling.deviation[channels]))),
-                )
-            if (
-                error > _GOOD_ENOUGH * deviation > 0
-                or (own.worst_over_spread or 0) > _WORST_CHANNEL
-            ):
-                return False
-    return True
-
-
-def _closed_forms(
-    names: Sequence[str], solver_for: Solver, training: Pairs, held_out: Pairs, work: float
-) -> tuple[Candidate, list[Candidate]]:
-    """The best by leave-one-out error, which is less noisy than a small validation set."""
-    began, solver, candidates, scores = time.monotonic(), solver_for(training, work=work), [], []
-    for name in names:
-        model, score, note, _ = solver.linear() if name == "linear" else solver.kernel()
-        errors = errors_on(model, held_out)
-        candidates.append(Candidate(name, model, errors, time.monotonic() - began, note))
-        began, scores = time.monotonic(), [*scores, score]
-    return candidates[int(np.argmin(scores))], candidates

@@ -1,0 +1,68 @@
+"""The search among closed forms: on how many samples, and whether its winner is good enough."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...models import Operator
+from ...spaces import Pairs
+from .._evaluation._errors import Errors
+from .._evaluation._evaluate import errors_on
+from .._loop._result import Candidate
+from ._refit import Solver
+
+# A closed form this accurate on every target, over its deviation, ends the search by default.
+_GOOD_ENOUGH = 0.005
+# And only if no channel keeps more than this share of the error of predicting the mean target.
+_WORST_CHANNEL = 0.02
+# A trial takes this many of the samples' values for each second of the budget, which costs about
+# a fortieth of it; but no fewer samples than this.
+_VALUES_PER_SECOND, _FEWEST_TRIED = 100_000, 256
+# A trial is promising if it keeps at most this share of the error of predicting the mean target.
+_PROMISING = 0.1
+
+
+def trial_size(training: Pairs, seconds: float | None) -> int | None:
+    """The samples to try closed forms on first, if all would take too much of a network's time."""
+    if seconds is None:
+        return None
+    values = sum(np.prod(array.shape[1:]) for _, array in training.inputs + training.targets)
+    count = max(int(seconds * _VALUES_PER_SECOND / values), _FEWEST_TRIED)
+    return count if 2 * count <= training.room else None
+
+
+def is_promising(errors: Errors) -> bool:
+    return any((own.over_spread or 0) <= _PROMISING for own in errors.by_quantity.values())
+
+
+def good_enough(model: Operator, errors: Errors) -> bool:
+    for quantity in model.quantities()[1]:
+        for name, channels in quantity.space.parts.items():
+            own, scaling = errors.by_quantity[name], quantity.scaling
+            if scaling.scales:
+                error, deviation = own.relative_l2 or 0, 1
+            else:
+                error, deviation = (
+                    own.rmse,
+                    np.sqrt(np.mean(np.square(scaling.deviation[channels]))),
+                )
+            if (
+                error > _GOOD_ENOUGH * deviation > 0
+                or (own.worst_over_spread or 0) > _WORST_CHANNEL
+            ):
+                return False
+    return True
+
+
+def closed_forms(
+    names: Sequence[str], solver_for: Solver, training: Pairs, held_out: Pairs, work: float
+) -> tuple[Candidate, list[Candidate]]:
+    """The best by leave-one-out error, which is less noisy than a small validation set."""
+    began, solver, candidates, scores = time.monotonic(), solver_for(training, work=work), [], []
+    for name in names:
+        model, score, note, _ = solver.linear() if name == "linear" else solver.kernel()
+        errors = errors_on(model, held_out)
+        candidates.append(Candidate(name, model, errors, time.monotonic() - began, note))
+        began, scores = time.monotonic(), [*scores, score]
+    return candidates[int(np.argmin(scores))], candidates
