@@ -15,7 +15,7 @@ import pytest
 
 import uapjax as ux
 from uapjax import _host, training
-from uapjax._host import _dense, _devices, _machine, _memory, _samples
+from uapjax._host import _dense, _devices, _machine, _memory, _threads
 from uapjax.training._loop import _blocks
 from uapjax.training._loop._soap import Renewal
 
@@ -220,8 +220,8 @@ def test_chunks_run_side_by_side_as_far_as_memory_allows(monkeypatch, chunk, sam
     monkeypatch.setattr(_devices, "cores", lambda: 4)
     monkeypatch.setattr(_devices, "memory", lambda: 2**30)
     monkeypatch.setattr(_memory, "memory", lambda: 2**30)
-    pools, pool, traces = [], _samples.ThreadPoolExecutor, []
-    monkeypatch.setattr(_samples, "ThreadPoolExecutor", lambda n: pools.append(n) or pool(n))
+    pools, pool, traces = [], _threads.ThreadPoolExecutor, []
+    monkeypatch.setattr(_threads, "ThreadPoolExecutor", lambda n: pools.append(n) or pool(n))
 
     def doubled(rows):
         traces.append(rows.shape)
@@ -232,3 +232,13 @@ def test_chunks_run_side_by_side_as_far_as_memory_allows(monkeypatch, chunk, sam
     np.testing.assert_array_equal(found[0], 2 * x)
     np.testing.assert_array_equal(found[1], x.sum(axis=1))
     assert (pools or [1], len(traces)) == ([threads], 1)
+
+
+def test_another_thread_gets_the_callers_settings():
+    def settings():
+        return jnp.zeros(()).dtype, jax.config.jax_default_matmul_precision, _host.devices()
+
+    with jax.enable_x64(), jax.default_matmul_precision("highest"), ux.use_devices([0]):
+        expected, carried = settings(), _host.for_any_thread(settings)
+    with _blocks.ThreadPoolExecutor() as pool:
+        assert pool.submit(carried).result() == expected != settings()

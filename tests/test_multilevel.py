@@ -10,6 +10,7 @@ from scipy import ndimage
 import uapjax as ux
 from uapjax.models import Neighbours, field_network, multilevel_operator
 from uapjax.models._cells import displaced, fold, unfold
+from uapjax.models._multilevel_preset import _width_for
 
 SMALL = functools.partial(multilevel_operator, width=12, depth=2)
 
@@ -97,3 +98,17 @@ def test_it_learns_a_pointwise_map(kind, rng):
     data = ux.Pairs(x, np.tanh(x), grid)
     model = ux.fit(data[:100], SMALL, steps=200, bfloat16=kind == "bfloat16").model
     assert ux.evaluate(model, data[100:], extrapolate=True).relative_l2 < 0.1
+
+
+@pytest.mark.parametrize(
+    ("steps", "samples", "width"),
+    [
+        (None, 50, 24),
+        (96_000, 1000, 48),
+        (10**8, 1000, 64),
+        (10**8, 4000, 128),
+        (10**9, 10**6, 256),
+    ],
+)
+def test_the_width_follows_the_budget_as_far_as_the_samples_allow(steps, samples, width):
+    assert _width_for(steps, samples, patch_values=4) == width

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import uapjax as ux
+from uapjax import _host
 from uapjax.spaces import Scaling, Stored
 from uapjax.training import fingerprints
 from uapjax.training._loop._feeds import feed_of
@@ -32,7 +33,8 @@ def little_memory(monkeypatch):
     monkeypatch.setattr("uapjax._host._stored._PART", 2**11)
     monkeypatch.setattr("uapjax.spaces._data._pairs.MOST_LOADED", 2**14)
     monkeypatch.setattr("uapjax._host._stored.MOST_LOADED", 2**14)
-    monkeypatch.setattr("uapjax.training._loop._feeds._STREAMED_BYTES", 2**12)
+    small = _host.sizes()._replace(streamed_bytes=2**12)
+    monkeypatch.setattr("uapjax.training._loop._feeds.sizes", lambda: small)
 
 
 @given(st.lists(st.integers(-9, 8), max_size=12))

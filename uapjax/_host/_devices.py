@@ -49,8 +49,8 @@ def on_devices(
 ) -> PyTree:
     """`function(rows, *args)` for all samples of `x`, compiled, `chunk` on a device at a time.
 
-    Every process must make the same call, and each gets the whole result. `least` is as for
-    `in_chunks`.
+    Chunks may also be smaller, so each row's result must depend on that row alone. Every process
+    must make the same call, and each gets the whole result. `least` is as for `in_chunks`.
 
     A chunk is too small to keep several cores busy, so on a CPU several run side by side. A single
     sample may take any amount of memory, so those do only as far as `sample_bytes` allows. None do

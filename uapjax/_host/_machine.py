@@ -18,6 +18,15 @@ _CONTAINER_QUOTA = "/sys/fs/cgroup/cpu.max"
 
 type _Devices = Sequence[int | jax.Device] | str  # pyright: ignore[reportInvalidTypeForm]
 _named = contextvars.ContextVar[list | None]("devices", default=None)
+# JAX's settings that a `with` block changes for its own thread alone.
+_SETTINGS = {
+    "enable_x64": jax.enable_x64,
+    "default_device": jax.default_device,
+    "default_matmul_precision": jax.default_matmul_precision,
+    "disable_jit": jax.disable_jit,
+    "debug_nans": jax.debug_nans,
+    "debug_infs": jax.debug_infs,
+}
 
 
 class Sizes(NamedTuple):
@@ -29,12 +38,14 @@ class Sizes(NamedTuple):
     """A matrix product beats the FFT up to about this many real coefficients per log₂(points)."""
     steps_per_second: int
     """Of a default network, for the settings that depend on the length of a timed run."""
+    streamed_bytes: int
+    """Of the batches that are read ahead for a block of steps, after which the host waits."""
 
 
 _SIZES = {
-    "cpu": Sizes(chunk_points=10_000, matrix_modes=32, steps_per_second=150),
-    "gpu": Sizes(chunk_points=2**22, matrix_modes=32, steps_per_second=500),
-    "tpu": Sizes(chunk_points=2**22, matrix_modes=256, steps_per_second=500),
+    "cpu": Sizes(chunk_points=10_000, matrix_modes=32, steps_per_second=150, streamed_bytes=2**24),
+    "gpu": Sizes(chunk_points=2**22, matrix_modes=32, steps_per_second=500, streamed_bytes=2**28),
+    "tpu": Sizes(chunk_points=2**22, matrix_modes=256, steps_per_second=500, streamed_bytes=2**28),
 }
 
 
@@ -49,13 +60,22 @@ def cores() -> int:
 
 
 def devices() -> list:
-    """Those that `use_devices` names, or else all, in the order of their processes."""
-    return _named.get() or sorted(jax.devices(), key=lambda device: device.process_index)
+    """Those that the user has named, or else all, in the order of their processes."""
+    return _chosen() or sorted(jax.devices(), key=lambda device: device.process_index)
 
 
 def own_device() -> jax.Device:  # pyright: ignore[reportInvalidTypeForm]
     """The first of the `devices` that belongs to this process."""
-    return (_named.get() or jax.local_devices())[0]
+    return (_chosen() or jax.local_devices())[0]
+
+
+def _chosen() -> list | None:
+    """By `use_devices`, or by a `jax.default_device` of another kind than JAX would use."""
+    default = getattr(jax.config, "jax_default_device", None)
+    if _named.get() or default is None:
+        return _named.get()
+    default = jax.local_devices(backend=default)[0] if isinstance(default, str) else default
+    return [default] if default.platform != jax.default_backend() else None
 
 
 def platform() -> str:
@@ -114,11 +134,14 @@ def _found(chosen: _Devices) -> list:
 def for_any_thread[**Arguments, Result](
     function: Callable[Arguments, Result],
 ) -> Callable[Arguments, Result]:
-    """The function, with this thread's devices and float width, which a new thread would lack."""
-    is_wide, named = jax.config.read("jax_enable_x64"), _named.get()
+    """The function, with this thread's devices and JAX settings, which a new thread would lack."""
+    settings = [(block, getattr(jax.config, f"jax_{name}")) for name, block in _SETTINGS.items()]
+    context = contextvars.copy_context()
 
     def run(*args: Arguments.args, **options: Arguments.kwargs) -> Result:
-        with jax.enable_x64(is_wide), use_devices(named) if named else contextlib.nullcontext():
-            return function(*args, **options)
+        with contextlib.ExitStack() as stack:
+            for block, value in settings:
+                stack.enter_context(block(value))
+            return context.copy().run(function, *args, **options)
 
     return run

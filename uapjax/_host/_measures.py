@@ -1,13 +1,12 @@
 """Results for each sample, of which a `Stored` array can give many from one reading."""
 
-import collections
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ._stored import Samples, Stored, parts
+from ._threads import in_threads
 
 # A measure takes several passes over each block, which is quick if it fits the processor's cache.
 CACHED = 2**19
@@ -52,23 +51,9 @@ def _taken(samples: Samples, functions: Sequence[Callable]) -> list[np.ndarray]:
     if isinstance(samples, Stored):
         order = samples.stored_order()
         samples = samples.subset(order)
-    each = map if samples.nbytes <= CACHED else _in_threads
-    blocks = [block for part in each(on_part, parts(samples)) for block in part]
+    threads = 1 if samples.nbytes <= CACHED else _THREADS
+    blocks = [block for part in in_threads(on_part, parts(samples), threads) for block in part]
     results = [np.concatenate(pieces) for pieces in zip(*blocks, strict=True)]
     for result in results:
         result[order] = result.copy()
     return results
-
-
-def _in_threads[Item, Result](
-    function: Callable[[Item], Result], items: Iterator[Item]
-) -> Iterator[Result]:
-    """As `map`. Only a few items are held at a time."""
-    with ThreadPoolExecutor(_THREADS) as pool:
-        waiting = collections.deque[Future[Result]]()
-        for item in items:
-            waiting.append(pool.submit(function, item))
-            if len(waiting) > _THREADS:
-                yield waiting.popleft().result()
-        for future in waiting:
-            yield future.result()

@@ -1,8 +1,6 @@
 """Checking users' arrays of samples, and working through them a chunk at a time."""
 
-import collections
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
@@ -15,6 +13,7 @@ from .._types import Indexed
 from ._dense import product
 from ._measures import Measure, remembered
 from ._stored import Samples, Stored, parts
+from ._threads import in_threads
 
 
 def as_numbers(values: Any, name: str) -> Any:
@@ -172,29 +171,14 @@ def in_chunks(
         return jax.tree.map(lambda result: np.array(np.asarray(result)[:count]), results)
     places = [slice(min(i, count - chunk), i + chunk) for i in range(chunk, count, chunk)]
     places, results = [slice(chunk), *places], None
-    found = _side_by_side(function, (rows_of(samples, rows) for rows in places), threads)
+    chunks = (rows_of(samples, rows) for rows in places)
+    found = in_threads(function, chunks, min(threads, len(places)))
     for rows, own in zip(places, found, strict=True):
         if results is None:
             results = jax.tree.map(lambda a: np.empty((count, *a.shape[1:]), a.dtype), own)
         for result, piece in zip(jax.tree.leaves(results), jax.tree.leaves(own), strict=True):
             result[rows] = piece
     return results
-
-
-def _side_by_side(
-    function: Callable[[PyTree], PyTree], chunks: Iterator[PyTree], threads: int
-) -> Iterator[PyTree]:
-    """Like `map`. Chunks are read in this thread, and only one ahead of those being computed."""
-    if threads == 1:
-        yield from map(function, chunks)
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        waiting = collections.deque()
-        for chunk in chunks:
-            waiting.append(pool.submit(function, chunk))
-            if len(waiting) > threads:
-                yield waiting.popleft().result()
-        yield from (own.result() for own in waiting)
 
 
 def squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -11,11 +11,11 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Int, PRNGKeyArray, PyTree
 
-from ..._host import device_room, for_any_thread, from_shares, most_read, own_rows
+from ..._host import device_room, for_any_thread, from_shares, most_read, own_rows, sizes
 from ...spaces import Stored
 
-# The most steps in a dispatch; and the bytes of the batches that are read ahead for one.
-_STEPS, _STREAMED_BYTES = 256, 2**24
+# The most steps in a dispatch.
+_STEPS = 256
 # Small data sets are shuffled many times at once, up to this many samples.
 _SHUFFLED = 2**14
 
@@ -63,7 +63,7 @@ def _fit_on_device(leaves: list) -> bool:
 
 def _streamed_steps(samples: PyTree, batch_size: int) -> int:
     batch_bytes = batch_size * sum(a.nbytes / len(a) for a in jax.tree.leaves(samples))
-    return int(np.clip(_STREAMED_BYTES / batch_bytes, 1, _STEPS))
+    return int(np.clip(sizes().streamed_bytes / batch_bytes, 1, _STEPS))
 
 
 def _shuffles(count: int, key: PRNGKeyArray) -> Callable[[int], np.ndarray]:
