@@ -198,15 +198,26 @@ def test_new_gaps_are_filled_from_whole_training_curves(heat):
 
 def test_a_short_budget_tries_closed_forms_on_some_samples_first(rng):
     x = rng.normal(size=(1000, 50, 50)).astype("f4")
-    data = ux.Pairs(x, x)
-    sizes = [trial_size(data, seconds) for seconds in (None, 1, 20, 25, 26)]
+    sizes = [trial_size(ux.Pairs(x, x), seconds, 1e9) for seconds in (None, 1, 20, 25, 26)]
     assert sizes == [None, 256, 400, 500, None]
+    assert trial_size(ux.Pairs(x, x), 20, work=399**3) is None
+
+
+def test_there_is_no_trial_where_all_samples_could_give_a_linear_map_exactly(rng):
+    x = (rng.normal(size=(600, 440)) @ rng.normal(size=(440, 2048))).astype("f4")
+    result = ux.fit(ux.Pairs(x, np.roll(x, 700, axis=1)), seconds=1e-3)
+    assert trial_size(ux.Pairs(x, x), 1, 1e9) is None
+    assert result.validation.relative_l2 < 1e-3
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("function", "tried"), [(np.abs, [256]), (np.negative, [256, 570])])
-def test_only_a_promising_trial_gets_all_samples(monkeypatch, rng, function, tried):
-    monkeypatch.setattr(_search, "_VALUES_PER_SECOND", 1)
+@pytest.mark.parametrize(
+    ("promising", "far_ahead", "searched"),
+    [(True, True, [256, 570]), (False, False, [256, 570]), (False, True, [256])],
+)
+def test_all_samples_are_searched_unless_the_network_is_far_ahead(
+    monkeypatch, rng, promising, far_ahead, searched
+):
     counts, search = [], _search.closed_forms
 
     def counted(names, solver, pairs, *rest):
@@ -214,8 +225,10 @@ def test_only_a_promising_trial_gets_all_samples(monkeypatch, rng, function, tri
         return search(names, solver, pairs, *rest)
 
     monkeypatch.setattr(_choice, "closed_forms", counted)
-    monkeypatch.setattr("uapjax.training._loop._run._CHECKS", (0.002,))  # ends the network early
+    monkeypatch.setattr(_choice, "trial_size", lambda *_: 256)
+    monkeypatch.setattr(_search, "_PROMISING", 2 if promising else 0.1)
+    monkeypatch.setattr(_search, "_FAR", 1.5 if far_ahead else 1e9)
     x = rng.normal(size=(620, 32))
-    result = ux.fit(ux.Pairs(x, function(x)), seconds=1000, checkpoints=None)
-    assert counts == tried
-    assert ("on 256 samples" in str(result)) == (len(tried) == 1)
+    result = ux.fit(ux.Pairs(x, np.abs(x)), steps=300)
+    assert (counts, result.name) == (searched, "spectral")
+    assert ("on 256 samples" in str(result)) == (searched == [256])

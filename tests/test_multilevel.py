@@ -101,14 +101,8 @@ def test_it_learns_a_pointwise_map(kind, rng):
 
 
 @pytest.mark.parametrize(
-    ("steps", "samples", "width"),
-    [
-        (None, 50, 24),
-        (96_000, 1000, 48),
-        (10**8, 1000, 64),
-        (10**8, 4000, 128),
-        (10**9, 10**6, 256),
-    ],
+    ("steps", "patch_values", "width"),
+    [(None, 4, 24), (None, 40, 40), (None, 160, 64), (96_000, 4, 48), (1e9, 4, 128)],
 )
-def test_the_width_follows_the_budget_as_far_as_the_samples_allow(steps, samples, width):
-    assert _width_for(steps, samples, patch_values=4) == width
+def test_the_width_follows_the_budget_and_the_input(steps, patch_values, width):
+    assert _width_for(steps, patch_values) == width

@@ -30,9 +30,7 @@ _STRICTER = 1 / 4
 # The most whole waves on each axis of a level, by dimension.
 _WAVES = {1: 32, 2: 16, 3: 8}
 # The first level's width for a run of so many steps. It doubles for sixteen times as many.
-_WIDTH, _STEPS = 24, 6000
-# Its limit for up to so many samples, and for any number. It doubles for four times as many.
-_WIDE, _SAMPLES, _WIDEST = 64, 1000, 256
+_WIDTH, _STEPS, _WIDEST = 24, 6000, 128
 _DEPTH, _LONG_DEPTH, _LONG_STEPS = 5, 7, 24_000
 
 
@@ -48,10 +46,10 @@ def multilevel_operator(
 ) -> Operator:
     """The default for rough fields on a box: a `MultilevelNetwork`.
 
-    `width` is that of the first level, and doubles at each further one, up to 128 or twice the
-    first. `depth` counts the blocks of the first level and the last together; a level between them
-    has one. `modes` is the most frequencies that a level keeps on each axis. The default sizes suit
-    the number of samples and a run of `steps`, which `fit` fills in.
+    `width` is that of the first level, and doubles at each further one up to 128. `depth` counts
+    the blocks of the first level and the last together; a level between them has one. `modes` is
+    the most frequencies that a level keeps on each axis. The default sizes suit a run of `steps`,
+    which `fit` fills in.
     """
     grid, counts = grid_and_modes(data, modes)
     if not has_levels(grid):
@@ -63,13 +61,13 @@ def multilevel_operator(
         counts = [_WAVES[grid.ndim] * (2 - axis.periodic) for axis in grid.axes]
     space, outputs, patch = data.domain.factors[0], data.codomain.factors[0].channels, 2**grid.ndim
     varying = space.channels - space.constants
-    width = _width_for(steps, len(data), patch * varying) if width is None else width
+    width = _width_for(steps, patch * varying) if width is None else width
     if depth is None:
         depth = _LONG_DEPTH if (steps or 0) > _LONG_STEPS else _DEPTH
     require_positive(width=width, depth=depth)
 
     hidden, grids = _grids(hidden_grids(data, tolerance_for(steps) * _STRICTER)[0][0] or grid)
-    widths = [min(width * 2**i, 2 * max(width, _WIDE)) for i in range(len(grids))]
+    widths = [max(width, min(width * 2**i, _WIDEST)) for i in range(len(grids))]
     depths = [max(1, depth // 2), *[1] * (len(grids) - 2), depth - depth // 2]
     copies = (1 + _COPIES) * varying
     entering = [patch * varying + space.constants + grid.position_count]
@@ -100,11 +98,11 @@ def has_levels(grid: Grid) -> bool:
     return is_box and min(grid.shape) >= 2 * _SHORTEST
 
 
-def _width_for(steps: float | None, samples: int, patch_values: int) -> int:
-    """Enough for a patch of the input, and more for a longer run, as far as the samples allow."""
+def _width_for(steps: float | None, patch_values: int) -> int:
+    """Enough for a patch of the input, and more for a longer run."""
     wanted = _WIDTH * max(1, (steps or 0) / _STEPS) ** 0.25
-    most = min(_WIDE * max(1, samples / _SAMPLES) ** 0.5, _WIDEST)
-    return 8 * round(min(max(wanted, patch_values), most) / 8)
+    needed = min(patch_values, _WIDEST // 2)
+    return min(8 * round(max(wanted, needed) / 8), _WIDEST)
 
 
 def _grids(grid: Grid) -> tuple[Grid, list[Grid]]:

@@ -39,7 +39,7 @@ from .._pairs._task import Supervision, task_on_pairs
 from .._tuning._correction import ClosedCorrection, with_correction
 from .._tuning._start import Start
 from ._refit import Solver, refitted
-from ._search import closed_forms, good_enough, is_promising, trial_size
+from ._search import closed_forms, good_enough, is_far_ahead, is_promising, trial_size
 
 Model = str | Preset | Operator | None
 
@@ -189,14 +189,11 @@ def choose(
     names = [own for own in CLOSED_FORMS if own == name] or CLOSED_FORMS
     search = lambda pairs: closed_forms(names, solver_for, pairs, reported, work)
     has_rival = name is None and len(reported) >= _FEWEST
-    tried = trial_size(training, budget.seconds) if has_rival else None
+    tried = trial_size(training, budget.seconds, work) if has_rival else None
     best, candidates = search(training.excerpt(tried) if tried else training)
     if tried and is_promising(best.errors):
         began, tried = time.monotonic(), None
         best, candidates = search(training)
-    elif tried:
-        noted = lambda own: own._replace(note=f"{own.note}, on {tried} samples")
-        best, candidates = noted(best), list(map(noted, candidates))
     refit_seconds = _REFIT * since(began) * (training.room / tried if tried else 1)
     if not _follows_meshes(best.model, reported):
         if name is None:
@@ -214,16 +211,27 @@ def choose(
         if len(reported) >= _FEWEST and shorter.budget.remaining() > 0:
             # A loss of the user's may be negative, so that a multiple of it means nothing.
             found, _, trained, _ = network(kind, shorter, math.inf if objective.own else give_up)
-            candidates.append(found)
+            if tried and not is_far_ahead(found.errors, best.errors):
+                (best, candidates), tried = search(training), None
+                to_beat = losses(best.model)
+            candidates = [*(_on_some(own, tried) for own in candidates), found]
             gains = to_beat - losses(found.model)
             # The closed form will see more samples, so a network must win by two standard errors.
             if gains.mean() > 2 * _standard_error(gains, held_out.groups):
                 return Choice(found, candidates, trained)
+    if tried:  # a trial's model is never the result
+        best, solved = search(training)
+        candidates = solved + candidates[len(solved) :]
     if budget.remaining() <= refit_seconds / 2:
         return Choice(best, candidates, trained)
     last, on_all = refitted(best, data, plain, reported, expand, work, solver_for)
     candidates = [last if own.name == last.name else own for own in candidates]
     return Choice(last, candidates, trained, best.model if on_all else None)
+
+
+def _on_some(candidate: Candidate, samples: int | None) -> Candidate:
+    note = f"{candidate.note}, on {samples} samples" if samples else candidate.note
+    return candidate._replace(note=note)
 
 
 def _tuned_on_all(

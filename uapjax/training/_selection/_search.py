@@ -1,10 +1,12 @@
 """The search among closed forms: on how many samples, and whether its winner is good enough."""
 
+import math
 import time
 from collections.abc import Sequence
 
 import numpy as np
 
+from ..._host import product, spread
 from ...models import Operator
 from ...spaces import Pairs
 from .._evaluation._errors import Errors
@@ -21,19 +23,50 @@ _WORST_CHANNEL = 0.02
 _VALUES_PER_SECOND, _FEWEST_TRIED = 100_000, 256
 # A trial is promising if it keeps at most this share of the error of predicting the mean target.
 _PROMISING = 0.1
+# A network is far ahead of a trial if its error is this many times smaller.
+_FAR = 1.5
+# Of at most so many inputs, so many are written in terms of the others. They are nearly spanned
+# if no more than this share of them is left.
+_MOST_SPANNING, _SPANNED, _NEARLY_SPANNED = 2048, 16, 0.03
+_ROUNDING = 1e-12
 
 
-def trial_size(training: Pairs, seconds: float | None) -> int | None:
+def trial_size(training: Pairs, seconds: float | None, work: float) -> int | None:
     """The samples to try closed forms on first, if all would take too much of a network's time."""
     if seconds is None:
         return None
-    values = sum(np.prod(array.shape[1:]) for _, array in training.inputs + training.targets)
+    values = sum(math.prod(array.shape[1:]) for _, array in training.inputs + training.targets)
     count = max(int(seconds * _VALUES_PER_SECOND / values), _FEWEST_TRIED)
-    return count if 2 * count <= training.room else None
+    is_cheaper = 2 * count <= training.room and count**3 <= work
+    return count if is_cheaper and not _span_their_space(training) else None
 
 
-def is_promising(errors: Errors) -> bool:
-    return any((own.over_spread or 0) <= _PROMISING for own in errors.by_quantity.values())
+def _span_their_space(training: Pairs) -> bool:
+    """Whether some inputs are nearly combinations of the others.
+
+    Then all the samples may give a linear map exactly, however badly fewer of them do.
+    """
+    columns = []
+    for fields in training.input_fields(_MOST_SPANNING):
+        rows = np.reshape(fields, (len(fields), -1))
+        columns.append(rows[:, spread(rows.shape[1], 2 * len(rows))])
+    rows = np.nan_to_num(np.concatenate(columns, axis=1)).astype(float)
+    order = np.random.default_rng(0).permutation(len(rows))
+    some, others = np.split(rows[order] - rows[order[_SPANNED:]].mean(axis=0), [_SPANNED])
+    gram = product(others, others.T)
+    gram += (_ROUNDING * np.trace(gram) or 1) * np.eye(len(gram))
+    rest = some - np.linalg.solve(gram, others @ some.T).T @ others
+    return bool(np.linalg.norm(rest) <= _NEARLY_SPANNED * np.linalg.norm(some))
+
+
+def is_promising(trial: Errors) -> bool:
+    return any((own.over_spread or 0) <= _PROMISING for own in trial.by_quantity.values())
+
+
+def is_far_ahead(network: Errors, trial: Errors) -> bool:
+    """Whether all the samples would hardly let a closed form catch up."""
+    errors = trial.by_quantity.items()
+    return all(_FAR * network.by_quantity[name].rmse <= own.rmse for name, own in errors)
 
 
 def good_enough(model: Operator, errors: Errors) -> bool:
