@@ -6,8 +6,8 @@ our runs of fixed lengths. Errors are on test data, and are medians over the see
 
 Each run is kept in `accuracy.json` in the output folder and is not made again, so the suite can be
 run in parts: see `python -m benchmarks.accuracy --help`. If the peers have an environment of their
-own, name its Python in the variable UAPJAX_PEERS. Install the_well there with `--no-deps`, since
-its benchmark extra pins an old neuraloperator; it also needs einops, h5py, PyYAML and timm.
+own, name its Python in the variable UAPJAX_PEERS. Install the_well there with `--no-deps`, as the
+Makefile does, since it pins old versions of other packages.
 """
 
 import argparse

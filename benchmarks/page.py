@@ -47,6 +47,14 @@ def table(header: list[str], rows: Iterable[list[str]]) -> str:
     return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
 
 
+def our_error(race: Race, budget: int) -> str:
+    if budget not in race.ours:
+        return "not run"
+    error = race.ours[budget].test
+    fall = f", {1 - error / race.ours[SHORT].test:.0%} less than in {SHORT} s"
+    return f"{error:.3g}{fall if budget > SHORT else ''}"
+
+
 def time_to_error(budget: int) -> str:
     rows, ratios = [], []
     for name, race in races().items():
@@ -61,11 +69,11 @@ def time_to_error(budget: int) -> str:
         elif seconds == math.inf:
             cells = [f"over {runs[-1].seconds:.0f} s", f"under {budget / runs[-1].seconds:.1f}x"]
         label = f"`{name}`, held out" if PROBLEMS[name].is_held_out else f"`{name}`"
-        rows.append([label, kind, f"{peer.test:.3g}", *cells, f"{race.ours[SHORT].test:.3g}"])
+        rows.append([label, kind, f"{peer.test:.3g}", *cells, our_error(race, budget)])
     if all(ratios):
         rows.append(["geometric mean", "", "", "", f"{statistics.geometric_mean(ratios):.1f}x", ""])
     header = ["Problem", f"Best peer in {budget} s", "Its error", "Our time to it", "Ratio"]
-    return table([*header, f"Our error in {SHORT} s"], rows)
+    return table([*header, f"Our error in {budget} s"], rows)
 
 
 def steps() -> str:

@@ -5,7 +5,7 @@ import pytest
 
 import uapjax as ux
 from uapjax.training import Errors
-from uapjax.training._selection._choice import _good_enough
+from uapjax.training._selection._search import good_enough
 from uapjax.training._selection._refit import _is_worse
 
 
@@ -63,7 +63,7 @@ def test_nothing_hides_a_poor_fit_from_the_choice_of_models(rng, hider):
     good = y + 1e-3 * (y - y.mean(axis=0))
     poor = np.stack([y[::-1, :, 0], good[..., 1]], axis=-1)
     good, poor = (errors(u, y, target_channels="last") for u in (good, poor))
-    assert _good_enough(model, good) and not _good_enough(model, poor)
+    assert good_enough(model, good) and not good_enough(model, poor)
     assert _is_worse(poor, good) and not _is_worse(good, poor)
 
 
