@@ -5,8 +5,8 @@ import pytest
 
 import uapjax as ux
 from uapjax.training import Errors
-from uapjax.training._selection._search import good_enough
 from uapjax.training._selection._refit import _is_worse
+from uapjax.training._selection._search import good_enough
 
 
 def errors(prediction, y, **options):
