@@ -198,16 +198,15 @@ def test_new_gaps_are_filled_from_whole_training_curves(heat):
 
 def test_a_short_budget_tries_closed_forms_on_some_samples_first(rng):
     x = rng.normal(size=(1000, 50, 50)).astype("f4")
-    sizes = [trial_size(ux.Pairs(x, x), seconds, 1e9) for seconds in (None, 1, 20, 25, 26)]
-    assert sizes == [None, 256, 400, 500, None]
+    sizes = [trial_size(ux.Pairs(x, x), seconds, 1e9) for seconds in (None, 10, 20, 25, 26)]
+    assert sizes == [None, None, 400, 500, None]
     assert trial_size(ux.Pairs(x, x), 20, work=399**3) is None
 
 
 def test_there_is_no_trial_where_all_samples_could_give_a_linear_map_exactly(rng):
-    x = (rng.normal(size=(600, 440)) @ rng.normal(size=(440, 2048))).astype("f4")
-    result = ux.fit(ux.Pairs(x, np.roll(x, 700, axis=1)), seconds=1e-3)
-    assert trial_size(ux.Pairs(x, x), 1, 1e9) is None
-    assert result.validation.relative_l2 < 1e-3
+    for rank, size in [(440, None), (2000, 256)]:
+        x = (rng.normal(size=(600, rank)) @ rng.normal(size=(rank, 4096))).astype("f4")
+        assert trial_size(ux.Pairs(x, x), 15, 1e9) == size
 
 
 @pytest.mark.long

@@ -18,6 +18,8 @@ _FUSED = 4
 
 @eqx.filter_jit
 def iterate_diagonal(S: DiagonalLayer, x: Array, n: Depth) -> Array:
+    if isinstance(n, int) and n == 1:
+        return S(x)
     if not isinstance(S.activation, LeakyAffine):
         # Arrays that σ closes over become leaves, so that derivatives reach them.
         S = eqx.tree_at(lambda S: S.activation, S, eqx.filter_closure_convert(S.activation, x))
@@ -31,11 +33,20 @@ def _spoil_infinities(y: Array) -> Array:
     return y + 0 * jax.lax.stop_gradient(y)
 
 
+def _is_short(n: Depth) -> bool:
+    return isinstance(n, int) and n <= _FUSED
+
+
+def _plain_loop(S: DiagonalLayer, x: Array, n: Depth) -> Array:
+    """A short one is unrolled, so that it makes one pass over memory."""
+    return repeat(lambda x, _: S(x), x, None, n, _FUSED if _is_short(n) else 1)
+
+
 @eqx.filter_custom_jvp
 def _loop(parts: tuple[DiagonalLayer, Array], n: Depth) -> Array:
     S, x = parts
     if not isinstance(sigma := S.activation, LeakyAffine) or n < 2:
-        return repeat(lambda x, _: S(x), x, None, n)
+        return _plain_loop(S, x, n)
     # In the coordinate u = scale·x + bias, a step is one multiply-add.
     start, d, *logs, _ = in_u(S, x, n)
     below, above = map(jnp.exp, logs)
@@ -52,9 +63,8 @@ def _loop_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
         return eqx.filter_jvp(
             lambda parts: closed_form(parts[0], parts[1], n), primals[:1], tangents[:1]
         )
-    short = isinstance(n, int) and n <= _FUSED
-    if learns_sigma or short:
-        plain = lambda parts: repeat(lambda x, _: parts[0](x), parts[1], None, n, n if short else 1)
+    if learns_sigma or _is_short(n):
+        plain = lambda parts: _plain_loop(*parts, n)
         return eqx.filter_jvp(plain, primals[:1], tangents[:1])
     changes = {"x": dx, "bias": dS.bias, "scale": dS.log_scale}
     changes = {name: like(change, x) for name, change in changes.items() if change is not None}

@@ -21,6 +21,8 @@ _WORST_CHANNEL = 0.02
 # A trial takes this many of the samples' values for each second of the budget, which costs about
 # a fortieth of it; but no fewer samples than this.
 _VALUES_PER_SECOND, _FEWEST_TRIED = 100_000, 256
+# Starting and compiling take most of a shorter budget, so the closed forms will be needed.
+_SECONDS_FOR_A_NETWORK = 15
 # A trial is promising if it keeps at most this share of the error of predicting the mean target.
 _PROMISING = 0.1
 # A network is far ahead of a trial if its error is this many times smaller.
@@ -33,7 +35,7 @@ _ROUNDING = 1e-12
 
 def trial_size(training: Pairs, seconds: float | None, work: float) -> int | None:
     """The samples to try closed forms on first, if all would take too much of a network's time."""
-    if seconds is None:
+    if seconds is None or seconds < _SECONDS_FOR_A_NETWORK:
         return None
     values = sum(math.prod(array.shape[1:]) for _, array in training.inputs + training.targets)
     count = max(int(seconds * _VALUES_PER_SECOND / values), _FEWEST_TRIED)
