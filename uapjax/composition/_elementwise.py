@@ -33,20 +33,14 @@ def _spoil_infinities(y: Array) -> Array:
     return y + 0 * jax.lax.stop_gradient(y)
 
 
-def _is_short(n: Depth) -> bool:
-    return isinstance(n, int) and n <= _FUSED
-
-
-def _plain_loop(S: DiagonalLayer, x: Array, n: Depth) -> Array:
-    """A short one is unrolled, so that it makes one pass over memory."""
-    return repeat(lambda x, _: S(x), x, None, n, _FUSED if _is_short(n) else 1)
-
-
 @eqx.filter_custom_jvp
 def _loop(parts: tuple[DiagonalLayer, Array], n: Depth) -> Array:
     S, x = parts
-    if not isinstance(sigma := S.activation, LeakyAffine) or n < 2:
-        return _plain_loop(S, x, n)
+    if not isinstance(n, int) or n == 0:
+        return repeat(lambda x, _: S(x), x, None, n)
+    if not isinstance(sigma := S.activation, LeakyAffine):
+        # Outside the loop, the last step shares its pass over memory with whatever follows.
+        return S(repeat(lambda x, _: S(x), x, None, n - 1))
     # In the coordinate u = scale·x + bias, a step is one multiply-add.
     start, d, *logs, _ = in_u(S, x, n)
     below, above = map(jnp.exp, logs)
@@ -63,8 +57,9 @@ def _loop_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
         return eqx.filter_jvp(
             lambda parts: closed_form(parts[0], parts[1], n), primals[:1], tangents[:1]
         )
-    if learns_sigma or _is_short(n):
-        plain = lambda parts: _plain_loop(*parts, n)
+    short = isinstance(n, int) and n <= _FUSED
+    if learns_sigma or short:
+        plain = lambda parts: repeat(lambda x, _: parts[0](x), parts[1], None, n, n if short else 1)
         return eqx.filter_jvp(plain, primals[:1], tangents[:1])
     changes = {"x": dx, "bias": dS.bias, "scale": dS.log_scale}
     changes = {name: like(change, x) for name, change in changes.items() if change is not None}
