@@ -96,10 +96,16 @@ def _solve(
     model: Diffusion, given: Conditions, cuts: np.ndarray, count: int, key: PRNGKeyArray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row is the two paths of a blend, so that no chunk or device can part them."""
-    inputs = None if given is None else rows_of(given, np.arange(count // 2) % count_of(given))
-    pairs = np.arange(count).reshape(-1, 2), inputs
-    found = on_devices(_solved_pairs, pairs, _even_chunk(model) // 2, model, cuts, key)
-    return jax.tree.map(lambda a: a.reshape(count, *a.shape[2:]), found)
+    pairs = _paired((np.arange(count), _in_turn(given, count)))
+    return _unpaired(on_devices(_solved_pairs, pairs, _even_chunk(model) // 2, model, cuts, key))
+
+
+def _paired(rows: PyTree) -> PyTree:
+    return jax.tree.map(lambda a: a.reshape(len(a) // 2, 2, *a.shape[1:]), rows)
+
+
+def _unpaired(pairs: PyTree) -> PyTree:
+    return jax.tree.map(lambda a: a.reshape(2 * len(a), *a.shape[2:]), pairs)
 
 
 def _even_chunk(model: Diffusion) -> int:
@@ -112,10 +118,7 @@ def _solved_pairs(
     cuts: Array,
     key: PRNGKeyArray,
 ) -> tuple[Array, Array]:
-    numbers, given = pairs
-    rows = numbers.ravel(), jax.tree.map(lambda a: jnp.repeat(a, 2, axis=0), given)
-    found = _solved(rows, model, cuts, key)
-    return jax.tree.map(lambda a: a.reshape(*numbers.shape, *a.shape[1:]), found)
+    return _paired(_solved(_unpaired(pairs), model, cuts, key))
 
 
 def _solved(

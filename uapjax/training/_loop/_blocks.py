@@ -155,10 +155,8 @@ class Threaded(Runner):
         """
         super().compile(lowered)
         size = getattr(self.programs[0].memory_analysis(), "temp_size_in_bytes", 0)
-        count = (
-            1 if "@lapack_" in lowered[0].as_text() else min(side_by_side(size), len(self.indices))
-        )
-        self.pools = [ThreadPoolExecutor(1) for _ in range(count)]
+        most = 1 if "@lapack_" in lowered[0].as_text() else side_by_side(size)
+        self.pools = [ThreadPoolExecutor(1) for _ in self.indices[:most]]
 
     def _through(self, carry: Carry, plan: Plan, numbers: range) -> Carry:
         part, finish = for_any_thread(self.programs[0]), self.programs[1]

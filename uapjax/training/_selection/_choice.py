@@ -208,7 +208,7 @@ def choose(
         objective, to_beat = Supervised.of(best.model, held_out, how.loss), losses(best.model)
         give_up = float(to_beat.mean()) * _GIVE_UP_RATIO**objective.loss.power
         shorter = options.sparing(refit_seconds if refit_seconds < 0.08 * total else 0)
-        if len(reported) >= _FEWEST and shorter.budget.remaining() > 0:
+        if has_rival and shorter.budget.remaining() > 0:
             # A loss of the user's may be negative, so that a multiple of it means nothing.
             found, _, trained, _ = network(kind, shorter, math.inf if objective.own else give_up)
             if tried and not is_far_ahead(found.errors, best.errors):
