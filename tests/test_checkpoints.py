@@ -62,6 +62,18 @@ def test_a_resumed_run_ends_as_an_unbroken_one(data, copied):
 
 
 @pytest.mark.long
+def test_a_multilevel_run_resumes_as_an_unbroken_one(rng, tmp_path):
+    x = rng.normal(size=(24, 8, 8)).astype("f4")
+    model = functools.partial(ux.models.multilevel_operator, width=4, depth=2)
+    run = functools.partial(fit, ux.Pairs(x, x**2), model=model, symmetries=(), steps=20)
+    with pytest.raises(KeyboardInterrupt, match="saved"):
+        run(tmp_path / "run", stop=(8, signal.SIGINT))
+    (resumed, seen), (unbroken, _) = run(tmp_path / "run", resume=True), run()
+    assert min(seen) >= 8
+    assert eqx.tree_equal(resumed.model, unbroken.model)
+
+
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "options"),
     [

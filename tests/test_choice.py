@@ -10,7 +10,7 @@ from benchmarks import public
 from uapjax.spaces import Grid, Lp, bochner_norm
 from uapjax.training import Flip, Loss, Shift, Transpose, calibrate, encode
 from uapjax.training._pairs._symmetries import Augmentation
-from uapjax.training._selection import _choice, _search
+from uapjax.training._selection import _search
 from uapjax.training._selection._search import trial_size
 
 
@@ -223,8 +223,8 @@ def test_all_samples_are_searched_unless_the_network_is_far_ahead(
         counts.append(len(pairs))
         return search(names, solver, pairs, *rest)
 
-    monkeypatch.setattr(_choice, "closed_forms", counted)
-    monkeypatch.setattr(_choice, "trial_size", lambda *_: 256)
+    monkeypatch.setattr(_search, "closed_forms", counted)
+    monkeypatch.setattr(_search, "trial_size", lambda *_: 256)
     monkeypatch.setattr(_search, "_PROMISING", 2 if promising else 0.1)
     monkeypatch.setattr(_search, "_FAR", 1.5 if far_ahead else 1e9)
     x = rng.normal(size=(620, 32))

@@ -76,7 +76,7 @@ def test_a_container_limits_the_cores(quota, most, tmp_path, monkeypatch):
 def test_only_a_timed_run_is_sized_for_the_machine(monkeypatch):
     def sizes(**budget):
         options = training.Options(**budget)
-        return options.or_batch_size(4, 1000).batch_size, training.planned_steps(None, options)
+        return options.or_batch_size(4, 1000).batch_size, training.planned(None, options)[1]
 
     with_cores(monkeypatch, 2)
     assert sizes(seconds=10) == (4, 1500)

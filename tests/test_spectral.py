@@ -142,6 +142,26 @@ def test_the_hidden_grid_keeps_the_inputs_in_view(heat, key, rng):
     assert np.abs(ux.spaces.restrict(noise, holed, coarse)).max() <= 4
 
 
+def test_a_longer_run_never_gets_a_smaller_network(key, rng):
+    """The faint noise is more than a long run's tolerance, so only the data's grid holds it."""
+    waves = np.cos(3 * Grid(64, 64).points @ rng.normal(size=(2, 8)))
+    x = np.moveaxis(waves, -1, 0).astype("f4")
+    data = ux.Pairs(x, x + 0.012 * x.std(0).mean() * rng.normal(size=x.shape), "closed")
+
+    def network(steps, version=2):
+        options = ux.training.Options(steps=steps, version=version)
+        preset, steps = ux.training.planned(ux.models.spectral_operator, options)
+        return jax.eval_shape(lambda: preset(data, key=key, steps=steps)).network
+
+    networks = [network(steps) for steps in (800, 2000, 18_000, 90_000, 1_500_000)]
+    sizes = [sum(leaf.size for leaf in jax.tree.leaves(own)) for own in networks]
+    assert sizes == sorted(sizes)
+    assert [own.last.matrix.shape[0] for own in networks] == [32, 32, 32, 48, 88]
+    assert (networks[-1].hidden, networks[-1].finer[-1][0]) == (Grid(32, 32), None)
+    released = network(90_000, version=1)  # as its checkpoints need it
+    assert (released.last.matrix.shape[0], released.hidden) == (32, None)
+
+
 def test_restricting_a_very_long_axis():
     fine, coarse = Grid(300_001), Grid(64)
     u = np.sin(5 * fine.points) + np.cos(40_000 * fine.points)

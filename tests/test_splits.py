@@ -18,7 +18,7 @@ from benchmarks import public
 from uapjax.models import Matern, TrainingPairs
 from uapjax.training import calibrate, grouped, split_rows
 from uapjax.training._closed_forms._regression import Regression
-from uapjax.training._selection._choice import _standard_error
+from uapjax.training._selection._contest import _standard_error
 from uapjax.training._selection._spanning import spanning_tree
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model is")

@@ -33,7 +33,10 @@ class Sizes(NamedTuple):
     """What suits one kind of device. Only the CPU's are measured; the others are estimates."""
 
     chunk_points: int
-    """The points in a chunk of a batch. On a CPU, few enough that their features stay in cache."""
+    """The points in a chunk of a batch. On a CPU, few enough that their features stay in cache.
+
+    On an accelerator, few enough for a default network's gradient on a card of 16 GB.
+    """
     matrix_modes: int
     """A matrix product beats the FFT up to about this many real coefficients per log₂(points)."""
     steps_per_second: int
@@ -44,8 +47,8 @@ class Sizes(NamedTuple):
 
 _SIZES = {
     "cpu": Sizes(chunk_points=10_000, matrix_modes=32, steps_per_second=150, streamed_bytes=2**24),
-    "gpu": Sizes(chunk_points=2**22, matrix_modes=32, steps_per_second=500, streamed_bytes=2**28),
-    "tpu": Sizes(chunk_points=2**22, matrix_modes=256, steps_per_second=500, streamed_bytes=2**28),
+    "gpu": Sizes(chunk_points=2**20, matrix_modes=32, steps_per_second=500, streamed_bytes=2**28),
+    "tpu": Sizes(chunk_points=2**20, matrix_modes=256, steps_per_second=500, streamed_bytes=2**28),
 }
 
 

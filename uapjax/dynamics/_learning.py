@@ -16,7 +16,7 @@ from ..training import (
     Options,
     Task,
     optimiser_for,
-    planned_steps,
+    planned,
     stages_of,
     train,
 )
@@ -122,8 +122,8 @@ def _first_model(
         fresh = with_steady_means(fresh, data, training)
     if isinstance(plan.model, Stepper):
         return continued(plan.model, data, training, fresh, key), True
-    planned = planned_steps(plan.model, options)
-    return with_network(fresh, plan.model, data, training, planned, as_stated, key), bool(planned)
+    preset, steps = planned(plan.model, options)
+    return with_network(fresh, preset, data, training, steps, as_stated, key), bool(steps)
 
 
 def _trained(

@@ -20,6 +20,7 @@ from ._conditioning import ConditionedLayers, Conditioning
 from ._coordinates import deeponet, frechet_network, pca_net, pod_deeponet, quasi_polish_network
 from ._corrected import Corrected, Rewired, Wire
 from ._field import field_network, field_operator
+from ._hidden import tolerance_for
 from ._known_mesh import KnownMesh
 from ._mesh import MeshNetwork, mesh_operator
 from ._multilevel import Level, MultilevelNetwork
@@ -108,5 +109,6 @@ __all__ = [
     "shares_domain",
     "spectral_operator",
     "spelled",
+    "tolerance_for",
     "vector_operator",
 ]

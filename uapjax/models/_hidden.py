@@ -18,6 +18,7 @@ _SAMPLES, _VALUES = 32, 2**20
 _FEWEST, _LONGEST = 64, 2**23
 # Restriction across a hole in an uneven axis must not magnify an input more than this.
 _MOST_GAIN = 4
+_USUAL_STEPS = 2000
 
 
 def hidden_grids(
@@ -49,6 +50,20 @@ def hidden_grids(
         if 2 * hidden.size <= inputs.size or grid.size > inputs.size:
             found[hidden] = math.hypot(*errors)
     return [*found.items(), *[(None, 0.0)] * (grid.size <= inputs.size)]
+
+
+def hidden_grids_for(
+    data: Pairs, steps: float | None, modes: Sequence[int] | None
+) -> list[tuple[Grid | None, float]]:
+    """Those for a run of so many steps.
+
+    A network that starts on the data's own grid has fewer modes and slower steps. So a long run
+    rather starts where a shorter one would, and moves to that grid when it needs to.
+    """
+    grids = hidden_grids(data, tolerance_for(steps), modes)
+    if grids[0][0] is None and steps is not None and steps > _USUAL_STEPS:
+        return hidden_grids_for(data, max(steps / 2, _USUAL_STEPS), modes)
+    return grids
 
 
 def _hidden_spheres(

@@ -18,7 +18,7 @@ from ._cells import Neighbours
 from ._hidden import hidden_grids, tolerance_for
 from ._multilevel import Level, MultilevelNetwork
 from ._operator import Operator
-from ._preset import preset
+from ._preset import WIDEST, preset, width_for
 from ._spectral import conditioning_for, grid_and_modes, modes_held
 
 # The displaced copies of the input.
@@ -29,8 +29,8 @@ _COARSEST, _SHORTEST = {1: 64, 2: 24**2, 3: 12**3}, 4
 _STRICTER = 1 / 4
 # The most whole waves on each axis of a level, by dimension.
 _WAVES = {1: 32, 2: 16, 3: 8}
-# The first level's width for a run of so many steps. It doubles for sixteen times as many.
-_WIDTH, _STEPS, _WIDEST = 24, 6000, 128
+# The first level's width for a run of up to so many steps.
+_WIDTH, _STEPS = 24, 6000
 _DEPTH, _LONG_DEPTH, _LONG_STEPS = 5, 7, 24_000
 
 
@@ -67,7 +67,7 @@ def multilevel_operator(
     require_positive(width=width, depth=depth)
 
     hidden, grids = _grids(hidden_grids(data, tolerance_for(steps) * _STRICTER)[0][0] or grid)
-    widths = [max(width, min(width * 2**i, _WIDEST)) for i in range(len(grids))]
+    widths = [max(width, min(width * 2**i, WIDEST)) for i in range(len(grids))]
     depths = [max(1, depth // 2), *[1] * (len(grids) - 2), depth - depth // 2]
     copies = (1 + _COPIES) * varying
     entering = [patch * varying + space.constants + grid.position_count]
@@ -100,9 +100,7 @@ def has_levels(grid: Grid) -> bool:
 
 def _width_for(steps: float | None, patch_values: int) -> int:
     """Enough for a patch of the input, and more for a longer run."""
-    wanted = _WIDTH * max(1, (steps or 0) / _STEPS) ** 0.25
-    needed = min(patch_values, _WIDEST // 2)
-    return min(8 * round(max(wanted, needed) / 8), _WIDEST)
+    return width_for(steps, _WIDTH, _STEPS, least=min(patch_values, WIDEST // 2))
 
 
 def _grids(grid: Grid) -> tuple[Grid, list[Grid]]:

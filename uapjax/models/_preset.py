@@ -16,6 +16,8 @@ from ._packed import on_plain_pairs
 Preset = Callable[..., Operator]
 _Preset = TypeVar("_Preset", bound=Preset)
 
+WIDEST = 128
+
 
 class Traits(NamedTuple):
     on_fields: bool
@@ -54,6 +56,12 @@ def _check(function: Preset, data: Pairs, options: Mapping[str, Any]) -> None:
     require_kind("depth", options.get("depth"), numbers.Integral | None, "a whole number")
     if options.get("activation") is not None:
         require_callable("activation", options["activation"], "a function, such as `jnp.tanh`", 0)
+
+
+def width_for(steps: float | None, usual: int, usual_steps: int, least: int = 0) -> int:
+    """A multiple of 8 that is `usual` up to `usual_steps`, and doubles for 16 times as many."""
+    wanted = usual * max(1, (steps or 0) / usual_steps) ** 0.25
+    return min(8 * round(max(wanted, least) / 8), WIDEST)
 
 
 def traits_of(function: object) -> Traits | None:

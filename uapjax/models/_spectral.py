@@ -25,16 +25,18 @@ from ..spaces import Grid, Pairs, Sphere, SphericalHarmonics, Tensor, basis_for,
 from ..spaces._families import waves_on
 from ..spaces._grid import per_axis
 from ._conditioning import Conditioning
-from ._hidden import hidden_grids, tolerance_for
+from ._hidden import hidden_grids, hidden_grids_for
 from ._networks import FieldNetwork
 from ._operator import Operator
-from ._preset import preset
+from ._preset import preset, width_for
 
 # Frequencies per axis, by dimension; and the most on a hidden grid, where they cost less.
 _MODES, _HIDDEN_MODES = {1: 32, 2: 16, 3: 8}, {1: 64, 2: 32, 3: 12}
 # The most degrees on a sphere, and the learned functions of place that its network has.
 _DEGREES = 32
 _GEOGRAPHY = 4
+# The width for a run of up to so many steps.
+_WIDTH, _STEPS = 32, 24_000
 
 
 @preset(on_fields=True, only_draws=True)
@@ -42,7 +44,7 @@ def spectral_operator(
     data: Pairs,
     *,
     key: PRNGKeyArray,
-    width: int = 32,
+    width: int | None = None,
     depth: int = 4,
     modes: int | Sequence[int] | None = None,
     activation: Callable[[Array], Array] = gelu,
@@ -56,17 +58,19 @@ def spectral_operator(
     A block is h + V σ((K + W) h + b), where K is a `FactoredMultiplier` and σ is `Gated`.
     The basis follows the grid's layout (see `basis_for`). Unless `hidden` is given, the network
     runs on the coarsest grid whose axes each lose at most `tolerance` of the targets' variation, if
-    that saves half of the points, and training moves it to finer ones. The default tolerance suits
-    a run of `steps`, which `fit` fills in; without them it is 0.01. `activation` serves the lift
-    and the head.
+    that saves half of the points, and training moves it to finer ones. The default width and
+    tolerance suit a run of `steps`, which `fit` fills in; without them they are 32 and 0.01.
+    `activation` serves the lift and the head.
 
     On a `Sphere`, K is a `SphericalFilter`, `modes` counts degrees, and the lift has a `Geography`.
     """
     grid, counts = grid_and_modes(data, modes)
-    grids = [(hidden, 0.0)]
-    if hidden is None:
-        tolerance = tolerance_for(steps) if tolerance is None else tolerance
-        grids = hidden_grids(data, tolerance, None if modes is None else counts)
+    width = width_for(steps, _WIDTH, _STEPS) if width is None else width
+    grids, least = [(hidden, 0.0)], None if modes is None else counts
+    if hidden is None and tolerance is None:
+        grids = hidden_grids_for(data, steps, least)
+    elif hidden is None and tolerance is not None:
+        grids = hidden_grids(data, tolerance, least)
     hidden, space = grids[0][0], data.domain.factors[0]
     if modes is None and isinstance(grid, Sphere):
         counts = [min(_DEGREES, grid.degrees)] * 2

@@ -18,7 +18,7 @@ from ._loop._options import Options
 from ._loop._precision import in_bfloat16
 from ._loop._progress import ProgressBar
 from ._loop._result import Candidate, Fit, HeldOut
-from ._loop._resuming import as_read, planned_steps, resumed
+from ._loop._resuming import as_read, planned, resumed
 from ._loop._run import Record
 from ._loop._soap import scale_by_soap
 from ._loop._stages import Stage, stages_of
@@ -78,7 +78,7 @@ __all__ = [
     "kernel_operator",
     "linear_operator",
     "optimiser_for",
-    "planned_steps",
+    "planned",
     "predictions",
     "ratios",
     "recorded",

@@ -3,7 +3,8 @@
 A checkpoint holds parameters and not a model, so the model must be built as it was. Version 1 took
 pairs only as they were stated and one by one, fitted all on linear scales, gave numbers to the
 first layer alone, weighed all nodes of a mesh alike, fitted bases to every nth sample, left wide
-matrices to Adam, and neither sized nor refined a preset with options bound.
+matrices to Adam, had one width for any budget, and neither sized nor refined a preset with options
+bound.
 """
 
 import contextlib
@@ -12,6 +13,7 @@ import functools
 from collections.abc import Callable
 
 from ..._host import regular_picks
+from ...models import Preset, spectral_operator, tolerance_for
 from ...spaces import Pairs
 from ._checkpoints import VERSION, NoSuchRun
 from ._options import Options
@@ -43,8 +45,14 @@ def as_read(data: Pairs, options: Options) -> Pairs:
     return data.as_stated() if options.version == 1 else data
 
 
-def planned_steps(preset: object, options: Options) -> float | None:
-    """The usual batches that a preset is to size itself for; None if it is to stay as it is."""
+def planned[Given](preset: Given, options: Options) -> tuple[Given | Preset, float | None]:
+    """The preset as the run's version has it, and the usual batches that it is to size itself for.
+
+    Those are None if it is to stay as it is.
+    """
+    steps = options.budget.expected_steps() * options.budget.capacity.batches
+    if options.version == 1 and preset is spectral_operator:
+        return functools.partial(spectral_operator, width=32, tolerance=tolerance_for(steps)), steps
     if options.version == 1 and isinstance(preset, functools.partial):
-        return None
-    return options.budget.expected_steps() * options.budget.capacity.batches
+        return preset, None
+    return preset, steps

@@ -1,8 +1,11 @@
 """The search among closed forms: on how many samples, and whether its winner is good enough."""
 
+import dataclasses
+import functools
 import math
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +14,7 @@ from ...models import Operator
 from ...spaces import Pairs
 from .._evaluation._errors import Errors
 from .._evaluation._evaluate import errors_on
+from .._loop._budget import since
 from .._loop._result import Candidate
 from ._refit import Solver
 
@@ -31,6 +35,51 @@ _FAR = 1.5
 # if no more than this share of them is left.
 _MOST_SPANNING, _SPANNED, _NEARLY_SPANNED = 2048, 16, 0.03
 _ROUNDING = 1e-12
+
+
+class Found(NamedTuple):
+    """The closed forms on all the training samples or, for a trial, on some."""
+
+    best: Candidate
+    candidates: list[Candidate]
+    seconds: float
+    """What the search takes on all the samples; for a trial, an estimate."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Search:
+    names: Sequence[str]
+    solver_for: Solver
+    training: Pairs
+    held_out: Pairs
+    work: float
+
+    @functools.cached_property
+    def on_all(self) -> Found:
+        return self._on(self.training)
+
+    def beside_network(self, seconds: float | None) -> Found:
+        """Only a trial, if that leaves more of these seconds to a network that is likely to win."""
+        if count := trial_size(self.training, seconds, self.work):
+            trial = self._on(self.training.excerpt(count))
+            if not _is_promising(trial.best.errors):
+                marked = lambda own: own._replace(note=f"{own.note}, on {count} samples")
+                estimate = trial.seconds * self.training.room / count
+                return Found(trial.best, [*map(marked, trial.candidates)], estimate)
+        return self.on_all
+
+    def against(self, network: Errors, found: Found) -> Found:
+        """What a network must beat: a trial, only if all the samples would hardly catch up."""
+        errors = found.best.errors.by_quantity.items()
+        is_far_ahead = all(_FAR * network.by_quantity[n].rmse <= own.rmse for n, own in errors)
+        return found if is_far_ahead else self.on_all
+
+    def _on(self, pairs: Pairs) -> Found:
+        began = time.monotonic()
+        best, candidates = closed_forms(
+            self.names, self.solver_for, pairs, self.held_out, self.work
+        )
+        return Found(best, candidates, since(began))
 
 
 def trial_size(training: Pairs, seconds: float | None, work: float) -> int | None:
@@ -61,14 +110,8 @@ def _span_their_space(training: Pairs) -> bool:
     return bool(np.linalg.norm(rest) <= _NEARLY_SPANNED * np.linalg.norm(some))
 
 
-def is_promising(trial: Errors) -> bool:
+def _is_promising(trial: Errors) -> bool:
     return any((own.over_spread or 0) <= _PROMISING for own in trial.by_quantity.values())
-
-
-def is_far_ahead(network: Errors, trial: Errors) -> bool:
-    """Whether all the samples would hardly let a closed form catch up."""
-    errors = trial.by_quantity.items()
-    return all(_FAR * network.by_quantity[name].rmse <= own.rmse for name, own in errors)
 
 
 def good_enough(model: Operator, errors: Errors) -> bool:
