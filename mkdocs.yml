@@ -35,7 +35,7 @@ nav:
   - Training and using a model: [training.md, models.md, commands.md, plots.md, model-files.md, fine-tuning.md, splits.md, trust.md]
   - Time series: [dynamics.md, records.md, forecasts.md]
   - Generative models and equations: [diffusion.md, conditioning.md, physics.md]
-  - Large runs: [scaling.md, performance.md]
+  - Large runs: [scaling.md, performance.md, measurements.md]
   - Building on it: [extending.md, neurons.md, interop.md, contributing.md]
   - The mathematics: [composition.md, papers.md, corrections.md]
   - API reference:

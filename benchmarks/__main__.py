@@ -63,6 +63,7 @@ def main() -> None:
     installed = importlib.metadata.distributions()
     report = {
         "machine": f"{platform.platform()}, {os.cpu_count()} cores",
+        "processor": machine.processor(),
         "peaks": peaks,
         "versions": {own.name: own.version for own in installed if own.name in PACKAGES},
         "rows": [],

@@ -12,23 +12,24 @@ from pathlib import Path
 
 import numpy as np
 
-from . import step
+from . import machine, pytorch, step
 from .accuracy import seconds_to
-from .measure import Options, Row, geometric_mean, in_turns, milliseconds
+from .measure import Options, Row, as_peer, geometric_mean, in_turns, isolated, milliseconds
 from .runs import generated, ours, theirs
 
 SHAPES = [step.SHAPES[i] for i in (1, 2, 7, 8, 10)]
 SIDES = ("uapjax", "neuraloperator", "CUDA graph", "torch.compile and CUDA graph")
-# Each is at 64², and its peer trains for a minute. Its step is a CUDA graph, without
-# `torch.compile`, whose compiling would take much of that minute.
+# Each is at 64², and its peer, of the kind that is best on a CPU, trains for a minute. Its step is
+# a CUDA graph, without `torch.compile`, whose compiling would take much of that minute.
 PEERS = {
-    "darcy": {"kind": "FNO", "rate": 5e-3, "modes": 16, "width": 32, "periodic": False},
+    "darcy": {"kind": "U-Net", "rate": 2e-3, "levels": 4, "width": 32, "periodic": False},
     "turbulence": {"kind": "U-Net", "rate": 2e-3, "levels": 4, "width": 32},
 }
 _PEER_BATCH, _PEER_SECONDS, _OUR_SECONDS = 16, 60, (10, 20, 30)
 # The batch and the width of the default model; and the modes, on 1024 points, for each transform.
 _SIZES, _MODES = [(4, 32), (16, 32), (64, 32), (16, 64)], (128, 512)
-_BLOCK = 100
+# The steps of a block, and those before it: enough that SOAP has settled to its later renewals.
+_BLOCK, _DONE = 100, 1000
 
 
 def default_step(batch: int, width: int) -> Callable[[], float]:
@@ -50,7 +51,7 @@ def default_step(batch: int, width: int) -> Callable[[], float]:
     )
     block = feed_of(training.encode(model, data), batch, key, None)(0)
     runner.compile(runner.lower(block))
-    advance = lambda: runner.advance(block, np.full(_BLOCK, 0.5), _BLOCK)
+    advance = lambda: runner.advance(block, np.full(_BLOCK, 0.5), _DONE)
     return lambda: milliseconds(advance, 0.3) / _BLOCK
 
 
@@ -95,7 +96,18 @@ def race(name: str, files: list[Path], quick: bool) -> Row:
     return Row(f"{name}: time to error", "s", time, {settings["kind"]: seconds}, note)
 
 
+def require_one_kind_of_device() -> None:
+    with ThreadPoolExecutor() as pool:
+        own, peers = pool.submit(isolated, machine.backend), pool.submit(as_peer, pytorch.device)
+    if (own.result()[1] == "cpu") != (peers.result() == "cpu"):
+        raise SystemExit(
+            f"JAX runs on {own.result()[1]} and PyTorch on {peers.result()}, which is no fair "
+            "race. Install both for the same device."
+        )
+
+
 def rows(options: Options) -> Iterator[Row]:
+    require_one_kind_of_device()
     with tempfile.TemporaryDirectory() as folder:
         with ThreadPoolExecutor() as pool:
             files = list(pool.map(lambda name: generated(name, 64, Path(folder)), PEERS))

@@ -4,10 +4,12 @@ Both sides are given a time and nothing else. Every peer is tried for a minute, 
 on validation data then train for ten minutes at a larger size. Our time to their error is read off
 our runs of fixed lengths. Errors are on test data, and are medians over the seeds.
 
-Each run is kept in `accuracy.json` in the output folder and is not made again, so the suite can be
-run in parts: see `python -m benchmarks.accuracy --help`. If the peers have an environment of their
-own, name its Python in the variable UAPJAX_PEERS. Install the_well there with `--no-deps`, as the
-Makefile does, since it pins old versions of other packages.
+Each run is kept in `accuracy.json` in the output folder and is not made again on that kind of
+processor, so the suite can be run in parts: see `python -m benchmarks.accuracy --help`. Take a new
+folder after a change of code.
+
+If the peers have an environment of their own, name its Python in the variable UAPJAX_PEERS. Install
+the_well there with `--no-deps`, as the Makefile does, since it pins old versions of other packages.
 """
 
 import argparse
@@ -15,13 +17,13 @@ import importlib
 import json
 import math
 import os
-import statistics
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from .machine import processor
 from .measure import Options, Row, geometric_mean
 from .runs import Result, generated, ours, theirs
 
@@ -78,6 +80,7 @@ class Ledger:
         """A peer's, or with None for the settings, ours."""
         runs = json.loads(self.path.read_text()) if self.path.exists() else []
         asked = {"problem": self.name, "peer": settings, "budget": seconds, "seed": seed}
+        asked["processor"] = processor()
         for run in runs:
             if asked.items() <= run.items():
                 return Result(*run["result"])
@@ -92,8 +95,7 @@ class Ledger:
         return result
 
     def median(self, settings: dict | None, seconds: int, seeds: int) -> Result:
-        runs = [self.run(settings, seconds, seed) for seed in range(seeds)]
-        return Result(*map(statistics.median, zip(*runs, strict=True)))
+        return Result.median(self.run(settings, seconds, seed) for seed in range(seeds))
 
 
 def best_peers(ledger: Ledger, plan: Plan) -> dict[int, tuple[str, Result]]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .measure import Options, Row, isolated, milliseconds, process
+from .measure import Options, Row, isolated, milliseconds, peers_python, process
 
 
 def files(folder: str, samples: int) -> dict[str, list[float]]:
@@ -50,21 +50,19 @@ def short_fits(data: Path, model: Path, cache: Path) -> Iterator[Row]:
 
 
 def rows(options: Options) -> Iterator[Row]:
-    def seconds(*arguments: object) -> float:
-        command = [sys.executable, *map(str, arguments)]
+    def seconds(*arguments: object, python: str = sys.executable) -> float:
+        command = [python, *map(str, arguments)]
         return milliseconds(lambda: subprocess.run(command, check=True, capture_output=True)) / 1e3
 
     yield Row("uapjax --help", "s", seconds("-m", "uapjax", "--help"), {}, target=0.3)
     with tempfile.TemporaryDirectory() as folder:
         data, model, out = (Path(folder, name) for name in ("a.npz", "model.uap", "out.npy"))
         process("uapjax", "generate", "darcy", "--samples", 40, "--resolution", 32, "--out", data)
-        peer = {"importing neuraloperator": seconds("-c", "import neuralop.models")}
+        importing = seconds("-c", "import neuralop.models", python=peers_python())
         yield from short_fits(data, model, Path(folder, "cache"))
-        ours, jax = (
-            seconds("-m", "uapjax", "predict", model, data, "--out", out),
-            seconds("-c", "import jax"),
-        )
-        yield Row("uapjax predict, 40 samples", "s", ours, peer, f"importing JAX takes {jax:.2f} s")
+        ours = seconds("-m", "uapjax", "predict", model, data, "--out", out)
+        yield Row("uapjax predict, 40 samples", "s", ours, {"importing neuraloperator": importing})
+        yield Row("importing JAX", "s", seconds("-c", "import jax"), {})
         for samples in (100,) if options.quick else (100, 10_000):
             for name, (ours, native, size) in isolated(files, folder, samples)[1].items():
                 name, moved = f"{name}, {size / 1e6:.2g} MB", 2e3 * size / ours

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from .measure import Options, Row, isolated, milliseconds
+from .measure import Options, Row, as_peer, isolated, milliseconds
 
 DEPTHS = {"affine": (1, 2, 4, 8, 9, 16, 32, 64, 256, 512), "curved": (1, 3, 8, 20, 64, 512)}
 DEPTHS["dense"] = (1, 8, 64, 512)
@@ -59,7 +59,7 @@ def in_jax(kind: str) -> dict[str, dict[str, float]]:
                     name: milliseconds(lambda f=f: jax.block_until_ready(f(x, b)), 0.1)
                     for name, f in compiled.items()
                 }
-                for _ in range(3 if n < 64 else 1)
+                for _ in range(7 if n < 64 else 3)
             ]
             times[f"{mode}, n = {n}"] = {name: min(r[name] for r in rounds) for name in compiled}
     return times
@@ -101,7 +101,7 @@ def memory() -> dict[str, float]:
 
 def rows(options: Options) -> Iterator[Row]:
     for kind in DEPTHS:
-        torch = {} if kind == "dense" else isolated(in_torch, kind)[1]
+        torch = {} if kind == "dense" else as_peer(in_torch, kind)
         for case, times in isolated(in_jax, kind)[1].items():
             peers = {"scan": times["scan"]} | ({"PyTorch": torch[case]} if case in torch else {})
             yield Row(f"iterate, {kind}: {case}", "ms", times["uapjax"], peers)

@@ -1,9 +1,13 @@
-"""What the device can do at best: a large float32 product, and a copy."""
+"""What the machine is, and what its device can do at best."""
+
+import platform
+from pathlib import Path
 
 from .measure import milliseconds
 
 
 def peaks() -> dict:
+    """The rates of a large float32 product, and of a copy."""
     import jax
     import jax.numpy as jnp
 
@@ -16,3 +20,18 @@ def peaks() -> dict:
         "flops": 2 * n**3 / seconds(lambda: product(a, a)),
         "bytes": 2 * 4 * 2**26 / seconds(lambda: state.append(copy(state.pop())) or state[0]),
     }
+
+
+def backend() -> str:
+    import jax
+
+    return jax.default_backend()
+
+
+def processor() -> str:
+    """With its family, since a virtual machine may not tell its model. Linux only."""
+    lines = Path("/proc/cpuinfo").read_text(encoding="utf-8").splitlines()
+    facts = {
+        name.strip(): value.strip() for name, _, value in (own.partition(":") for own in lines)
+    }
+    return f"{facts.get('model name', platform.machine())}, family {facts.get('cpu family', '?')}"

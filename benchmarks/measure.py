@@ -105,10 +105,10 @@ def isolated(
 
 def as_peer(function: Callable[..., Any], *arguments: Any) -> Any:
     """The result of `isolated`, in the Python that UAPJAX_PEERS names, or else in this one."""
-    return isolated(function, *arguments, python=_peers_python())[1]
+    return isolated(function, *arguments, python=peers_python())[1]
 
 
-def _peers_python() -> str:
+def peers_python() -> str:
     return os.environ.get("UAPJAX_PEERS", sys.executable)
 
 
@@ -127,7 +127,7 @@ def in_turns(calls: dict[Any, tuple], peers: Collection = ()) -> dict[Any, Any]:
 
     def start(name: Any, function: Callable[..., Any], *arguments: Any) -> subprocess.Popen:
         named = function.__module__, function.__name__, json.dumps(arguments)
-        python = _peers_python() if name in peers else sys.executable
+        python = peers_python() if name in peers else sys.executable
         command = [python, "-m", "benchmarks.measure", *named]
         return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 

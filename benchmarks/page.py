@@ -1,7 +1,8 @@
-"""Write the main tables and the picture of docs/performance.md from the suites' JSON files.
+"""Write the tables and the picture of docs/performance.md from the suites' JSON files.
 
-`benchmarks/recorded` has `accuracy.json` of the `accuracy` suite, and as `step.json` the
-`results.json` of the `step` suite. Both must be from one machine.
+`benchmarks/recorded` has `accuracy.json` of the `accuracy` suite, and each other suite's
+`results.json` under the suite's name. A race takes only the runs on the processor that its
+problem was last run on.
 """
 
 import json
@@ -13,7 +14,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from .accuracy import LONG, PROBLEMS, SHORT, seconds_to
+from .measure import Row
 from .runs import Result
 
 RECORDED = Path(__file__).with_name("recorded")
@@ -25,26 +29,39 @@ class Race(NamedTuple):
 
     ours: dict[int, Result]
     peers: dict[int, tuple[str, Result]]
+    processor: str
+
+
+def recorded(suite: str) -> list[Row]:
+    report = json.loads((RECORDED / f"{suite}.json").read_text(encoding="utf-8"))
+    return [Row(**row) for row in report["rows"]]
 
 
 def races() -> dict[str, Race]:
-    seeds = defaultdict(list)
-    for run in json.loads((RECORDED / "accuracy.json").read_text(encoding="utf-8")):
+    """As in the suite, the first seed chooses the peer."""
+    runs = json.loads((RECORDED / "accuracy.json").read_text(encoding="utf-8"))
+    latest, seeds = {run["problem"]: run["processor"] for run in runs}, defaultdict(dict)
+    for run in (run for run in runs if run["processor"] == latest[run["problem"]]):
         kind = run["peer"]["kind"] if run["peer"] else ""
-        seeds[run["problem"], run["budget"], kind].append(run["result"])
-    found = {name: Race({}, {}) for name in PROBLEMS}
-    for (name, budget, kind), results in sorted(seeds.items()):
-        race, result = found[name], Result(*map(statistics.median, zip(*results, strict=True)))
-        if not kind:
-            race.ours[budget] = result
-        elif budget not in race.peers or result.validation < race.peers[budget][1].validation:
-            race.peers[budget] = kind, result
+        seeds[run["problem"], run["budget"], kind][run["seed"]] = Result(*run["result"])
+    found = {name: Race({}, {}, latest[name]) for name in PROBLEMS if name in latest}
+    in_order = sorted(seeds.items(), key=lambda item: (item[0][1], item[1][0].validation))
+    for (name, budget, kind), results in in_order:
+        if kind:
+            found[name].peers.setdefault(budget, (kind, Result.median(results.values())))
+        else:
+            found[name].ours[budget] = Result.median(results.values())
     return {name: race for name, race in found.items() if SHORT in race.ours and race.peers}
 
 
 def table(header: list[str], rows: Iterable[list[str]]) -> str:
     lines = [f"| {' | '.join(cells)} |" for cells in (header, *rows)]
     return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
+
+
+def rounded(value: float) -> str:
+    """To three digits, with no exponent."""
+    return np.format_float_positional(value, 3, fractional=False, trim="-")
 
 
 def our_error(race: Race, budget: int) -> str:
@@ -70,32 +87,65 @@ def time_to_error(budget: int) -> str:
             cells = [f"over {runs[-1].seconds:.0f} s", f"under {budget / runs[-1].seconds:.1f}x"]
         label = f"`{name}`, held out" if PROBLEMS[name].is_held_out else f"`{name}`"
         rows.append([label, kind, f"{peer.test:.3g}", *cells, our_error(race, budget)])
-    if all(ratios):
-        rows.append(["geometric mean", "", "", "", f"{statistics.geometric_mean(ratios):.1f}x", ""])
+        rows[-1].append(race.processor)
+    if all(ratios) and len(ratios) == len(PROBLEMS):
+        mean = f"{statistics.geometric_mean(ratios):.1f}x"
+        rows.append(["geometric mean", "", "", "", mean, "", ""])
     header = ["Problem", f"Best peer in {budget} s", "Its error", "Our time to it", "Ratio"]
-    return table([*header, f"Our error in {budget} s"], rows)
+    return table([*header, f"Our error in {budget} s", "Processor"], rows)
 
 
 def steps() -> str:
-    report = json.loads((RECORDED / "step.json").read_text(encoding="utf-8"))
     shapes = defaultdict(list)
-    for row in report["rows"]:
-        kind, shape = row["name"].split(": ")
-        peer, time = min(row["peers"].items(), key=lambda own: own[1])
-        cells = [f"{row['ours']:.3g}", f"{time / row['ours']:.1f}x"]
-        if kind == "FNO step":
-            memory = row["megabytes"]
-            cells += [peer if memory else ""]
-            cells += [f"{memory.pop('uapjax'):.0f} / {min(memory.values()):.0f}" if memory else ""]
-        shapes[shape] += cells
+    for row in recorded("step"):
+        kind, shape = row.name.split(": ")
+        shapes[shape] += [f"{row.ours:.3g}", f"{row.ratio:.1f}x"]
+        if kind == "FNO step" and row.megabytes:
+            least = min(used for side, used in row.megabytes.items() if side != "uapjax")
+            shapes[shape] += [row.best_peer, f"{row.megabytes['uapjax']:.0f} / {least:.0f}"]
+        elif kind == "FNO step":
+            shapes[shape] += ["", ""]
     header = ["Shape", "Step", "Ratio", "Fastest peer", "MB, ours / least peer's"]
     header += ["Inference, one sample", "Ratio", "The batch", "Ratio"]
     return table(header, ([shape, *cells] for shape, cells in shapes.items()))
 
 
+def cores() -> str:
+    rows = recorded("cores")
+    return table(
+        ["", *(f"`{row.name.partition(':')[0]}`" for row in rows)],
+        [
+            ["one core", *(f"{row.peers['one core']:.1f}" for row in rows)],
+            ["all cores", *(f"{row.ours:.1f}" for row in rows)],
+            ["gain", *(f"{row.ratio:.1f}x" for row in rows)],
+        ],
+    )
+
+
+def listed(measure: str, rows: list[Row]) -> str:
+    def cells(row: Row) -> list[str]:
+        peers = (f"{name}: {rounded(value)} {row.unit}" for name, value in row.peers.items())
+        return [row.name, f"{rounded(row.ours)} {row.unit}", ", ".join(peers)]
+
+    return table(["Task", measure, "Beside"], map(cells, rows))
+
+
+def iterates() -> str:
+    cases = defaultdict(list)
+    for row in recorded("iterate"):
+        if found := re.fullmatch(r"iterate, (\w+): (?:value|gradient), n = (\d+)", row.name):
+            times = row.ours, row.peers["scan"], row.peers.get("PyTorch")
+            cases[found.groups()] += [rounded(time) if time else "" for time in times]
+    header = ["Layer", "n", "Value: uapjax", "scan", "PyTorch", "Gradient: uapjax", "scan"]
+    return table([*header, "PyTorch"], ([*case, *cells] for case, cells in cases.items()))
+
+
 def with_tables(text: str) -> str:
     """The page with a new table after each of its marks."""
     tables = {"short": time_to_error(SHORT), "long": time_to_error(LONG), "steps": steps()}
+    tables |= {"cores": cores(), "commands": listed("Time", recorded("commands"))}
+    memory = [row for row in recorded("iterate") if row.unit == "MB"]
+    tables |= {"iterate": iterates(), "memory": listed("Memory", memory)}
     marked = r"(<!-- generated: (\w+) -->\n\n)(\|.*\n)+"
     return re.sub(marked, lambda found: f"{found[1]}{tables[found[2]]}\n", text)
 

@@ -1,7 +1,9 @@
 """Generated data, and one run of each side on it, as a whole process."""
 
+import statistics
+from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,6 +15,10 @@ class Result(NamedTuple):
     seconds: float
     validation: float
     test: float
+
+    @classmethod
+    def median(cls, runs: Iterable[Self]) -> Self:
+        return cls(*map(statistics.median, zip(*runs, strict=True)))
 
 
 def generated(name: str, resolution: int, folder: Path, samples: int = 1000) -> list[Path]:

@@ -51,7 +51,7 @@ def test_each_result_of_the_papers_names_a_function_and_a_test():
 
 def test_the_tables_of_performance_are_those_of_the_recorded_runs():
     text = (ROOT / "docs" / "performance.md").read_text(encoding="utf-8")
-    assert text.count("<!-- generated") == 3
+    assert text.count("<!-- generated") == 7
     assert with_tables(text) == text
 
 
