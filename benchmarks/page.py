@@ -22,6 +22,8 @@ from .runs import Result
 
 RECORDED = Path(__file__).with_name("recorded")
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
+# The middle of the picture's eighth panel, which no problem takes.
+_SPARE = 0.89, 0.3
 
 
 class Race(NamedTuple):
@@ -165,7 +167,7 @@ def draw(path: Path) -> None:
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter(lambda y, _: f"{y:g}" if f"{y:e}"[0] in "235" else "")
         axes.grid(which="both", alpha=0.25)
-    figure.axes[0].legend()
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="center", bbox_to_anchor=_SPARE)
     figure.supxlabel("seconds, whole process")
     figure.supylabel("relative L² test error")
     figure.savefig(path, dpi=90)
