@@ -1,7 +1,7 @@
 """What a model file says of how it was made: settings, versions and digests of the data."""
 
 import hashlib
-import importlib.metadata
+import importlib
 import json
 import os
 import platform
@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..._errors import InputError
+from ..._version import __version__
 from .._files import PathLike, require_path
 from ._sources import fingerprint, metadata_of
 
 KEY = "provenance"
-_PACKAGES = ("uapjax", "jax", "jaxlib", "equinox", "optax", "numpy")
+_PACKAGES = ("jax", "jaxlib", "equinox", "optax", "numpy")
 # Reading more bytes than this once more would delay every fit, so larger data is sampled.
 _MOST_HASHED = 2**28
 
@@ -46,7 +47,8 @@ def provenance(path: PathLike) -> Provenance:
 
 def provenance_text(settings: Mapping[str, object], digests: Mapping[str, str]) -> str:
     """The record for a file that is written now."""
-    versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
+    versions = {"uapjax": __version__}
+    versions |= {name: importlib.import_module(name).__version__ for name in _PACKAGES}
     versions["python"] = platform.python_version()
     try:
         return json.dumps(Provenance(dict(settings), dict(digests), versions)._asdict())
