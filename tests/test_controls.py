@@ -14,6 +14,7 @@ import pytest
 
 import uapjax as ux
 from uapjax import training
+from uapjax._version import __version__
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model")  # a few steps learn little
 
@@ -213,3 +214,10 @@ def test_soap_is_adamw_on_vectors_in_a_plain_optax_loop(rate):
 def test_an_option_that_would_be_ignored_or_misread_is_refused(options, message, run, heat):
     np.savez("data.npz", x=heat().x, y=heat().y)
     assert message in run(f"fit data.npz --out m.uap {options}", status=1)
+
+
+def test_a_checkout_that_is_not_installed_saves_a_model(tmp_path, monkeypatch):
+    monkeypatch.setattr("importlib.metadata.Distribution.discover", lambda **_: iter(()))
+    ux.save(path := tmp_path / "model.uap", ux.neurons.Dense(np.eye(2, dtype="f4")))
+    versions = ux.io.provenance(path).versions
+    assert (versions["uapjax"], versions["jax"]) == (__version__, jax.__version__)
