@@ -5,6 +5,7 @@ It needs no network and no data. The steps compile side by side, so it wants 16 
 
 import itertools
 import math
+import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -26,29 +27,38 @@ PEERS = {
     "turbulence": {"kind": "U-Net", "rate": 2e-3, "levels": 4, "width": 32},
 }
 _PEER_BATCH, _PEER_SECONDS, _OUR_SECONDS = 16, 60, (10, 20, 30)
-# The batch and the width of the default model; and the modes, on 1024 points, for each transform.
-_SIZES, _MODES = [(4, 32), (16, 32), (64, 32), (16, 64)], (128, 512)
+# A default network, its batch and width, and how many times rarer SOAP's late renewals are.
+_SIZES = [
+    *((name, batch, 32, 4) for name in ("spectral", "multilevel") for batch in (4, 16, 64)),
+    *((name, 16, 64, 4) for name in ("spectral", "multilevel")),
+    ("multilevel", 16, 32, 1),
+]
+# The modes, on 1024 points, for each transform.
+_MODES = 128, 512
 # The steps of a block, and those before it: enough that SOAP has settled to its later renewals.
 _BLOCK, _DONE = 100, 1000
 
 
-def default_step(batch: int, width: int) -> Callable[[], float]:
-    """Milliseconds for a step of `fit`'s own loop, with its optimiser, on a hidden grid of 48²."""
+def default_step(name: str, batch: int, width: int, rarer: int) -> Callable[[], float]:
+    """Milliseconds for a step of `fit`'s own loop, with its optimiser, on data of 64²."""
     import jax
 
     import uapjax as ux
     from uapjax import training
+    from uapjax.training._loop import _soap
     from uapjax.training._loop._blocks import runner_for
     from uapjax.training._loop._feeds import feed_of
     from uapjax.training._loop._recipe import Recipe
 
+    _soap._SELDOM = rarer
     data = ux.Pairs(*np.random.default_rng(0).standard_normal((2, 64, 64, 64), np.float32))
-    key, hidden = jax.random.key(0), ux.Grid(48, 48)
-    model = ux.models.spectral_operator(data, key=key, width=width, hidden=hidden)
+    key, optimiser = jax.random.key(0), training.soap(1e-3)
+    if name == "spectral":
+        model = ux.models.spectral_operator(data, key=key, width=width, hidden=ux.Grid(48, 48))
+    else:
+        model = ux.models.multilevel_operator(data, key=key, width=width)
     objective, chunk = training.Supervised.of(model, data), model.chunk(data.domain.grid)
-    runner = runner_for(
-        Recipe(model, objective, training.soap(1e-3), None, batch, chunk, key, None)
-    )
+    runner = runner_for(Recipe(model, objective, optimiser, None, batch, chunk, key, None))
     block = feed_of(training.encode(model, data), batch, key, None)(0)
     runner.compile(runner.lower(block))
     advance = lambda: runner.advance(block, np.full(_BLOCK, 0.5), _DONE)
@@ -65,11 +75,14 @@ def step_by(transform: str, modes: int) -> Callable[[], float]:
 
 
 def sweep() -> Iterator[Row]:
-    calls = {f"default model, batch {b}, width {w}": (default_step, b, w) for b, w in _SIZES}
+    label = "{} network, batch {}, width {}, renewals {} times rarer"
+    calls = {label.format(*sizes): (default_step, *sizes) for sizes in _SIZES}
     for modes, transform in itertools.product(_MODES, ("matrix", "FFT")):
         calls[f"FNO, {modes} modes by {transform}"] = (step_by, transform, modes)
-    for name, time in in_turns(calls).items():
-        yield Row(f"a step of the {name}", "ms", time, {})
+    times = in_turns(calls)
+    for name in calls:
+        note = "" if name in times else "FAILED"
+        yield Row(f"a step of the {name}", "ms", times.get(name, math.inf), {}, note)
 
 
 def steps(quick: bool) -> Iterator[Row]:
@@ -82,15 +95,18 @@ def steps(quick: bool) -> Iterator[Row]:
         time = times.pop("uapjax", math.inf)
         done.append(Row(f"FNO step: {step.label(*shape)}", "ms", time, times, failed))
     yield from done
-    if all(row.peers for row in done):
+    if not any(row.note for row in done):  # a mean without a failed peer would flatter us
         yield geometric_mean("FNO step", done)
 
 
 def race(name: str, files: list[Path], quick: bool) -> Row:
     """As in the `accuracy` suite: our time is read off runs of fixed lengths, with no options."""
     settings, seconds = PEERS[name] | {"batch": _PEER_BATCH}, _PEER_SECONDS / (3 if quick else 1)
-    peer = theirs(files, settings, seconds)
-    runs = [ours(files, files[0].parent, "--seconds", own) for own in _OUR_SECONDS]
+    try:
+        peer = theirs(files, settings, seconds)
+        runs = [ours(files, files[0].parent, "--seconds", own) for own in _OUR_SECONDS]
+    except subprocess.CalledProcessError:  # it has printed its error, and later rows may yet run
+        return Row(f"{name}: time to error", "s", math.inf, {}, "FAILED")
     listed = ", ".join(f"{run.test:.3g} in {run.seconds:.0f} s" for run in runs)
     note, time = f"to an error of {peer.test:.3g}; ours {listed}", seconds_to(peer.test, runs)
     return Row(f"{name}: time to error", "s", time, {settings["kind"]: seconds}, note)
@@ -115,6 +131,7 @@ def rows(options: Options) -> Iterator[Row]:
         for name, own in zip(PEERS, files, strict=True):
             done.append(race(name, own, options.quick))
             yield done[-1]
-        yield geometric_mean("time to error", done)
+        if all(row.peers for row in done):
+            yield geometric_mean("time to error", done)
     yield from steps(options.quick)
     yield from sweep()

@@ -1,8 +1,9 @@
 """Time to the best peer's error, and error in equal time, whole process against whole process.
 
 Both sides are given a time and nothing else. Every peer is tried for a minute, and the best kinds
-on validation data then train for ten minutes at a larger size. Our time to their error is read off
-our runs of fixed lengths. Errors are on test data, and are medians over the seeds.
+on validation data then train for ten minutes at a larger size, with a weak and a strong weight
+decay. Our time to their error is read off our runs of fixed lengths. Errors are on test data, and
+are medians over the seeds.
 
 Each run is kept in `accuracy.json` in the output folder and is not made again on that kind of
 processor, so the suite can be run in parts: see `python -m benchmarks.accuracy --help`. Take a new
@@ -66,6 +67,8 @@ class Plan(NamedTuple):
     seeds: int = 3
     finalists: int = 2
     """How many kinds of peer go on to the long run."""
+    decays: Sequence[float] = (1e-4, 0.1)
+    """The weight decays of the long runs, which pass over the data often enough to overfit."""
     budgets: Sequence[int] = BUDGETS
 
 
@@ -103,7 +106,8 @@ def best_peers(ledger: Ledger, plan: Plan) -> dict[int, tuple[str, Result]]:
     peers = PEERS if ledger.problem.axes > 1 else PEERS[:-1]  # The Well's network takes no curves
     ranked = sorted(peers, key=lambda peer: ledger.run(peer[0], SHORT).validation)
     chosen = {SHORT: ranked[0][0]}
-    if finalists := [short | changes for short, changes in ranked[: plan.finalists]]:
+    larger = [short | changes for short, changes in ranked[: plan.finalists]]
+    if finalists := [own | {"decay": decay} for own in larger for decay in plan.decays]:
         chosen[LONG] = min(finalists, key=lambda settings: ledger.run(settings, LONG).validation)
     return {
         seconds: (settings["kind"], ledger.median(settings, seconds, plan.seeds))
@@ -157,13 +161,14 @@ def main() -> None:
     parser, usual = argparse.ArgumentParser(description="Race the peers on some problems."), Plan()
     parser.add_argument("problems", nargs="+", choices=PROBLEMS)
     parser.add_argument("--seeds", type=int, default=usual.seeds)
-    parser.add_argument("--finalists", type=int, default=usual.finalists, help="long runs of peers")
+    parser.add_argument("--finalists", type=int, default=usual.finalists, help="kinds of peer")
+    parser.add_argument("--decays", type=float, nargs="+", default=usual.decays, help="of each")
     parser.add_argument("--budgets", type=int, nargs="*", default=BUDGETS, help="our seconds")
     parser.add_argument("--out", type=Path, default=Path("benchmark-results"))
     given = parser.parse_args()
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # every time includes compiling
     given.out.mkdir(parents=True, exist_ok=True)
-    plan = Plan(given.problems, given.seeds, given.finalists, given.budgets)
+    plan = Plan(given.problems, given.seeds, given.finalists, given.decays, given.budgets)
     for row in planned_rows(given.out, plan):
         print(row, flush=True)
 

@@ -9,12 +9,13 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-_READY = "ready to measure"
+_READY, _SECONDS_TO_PREPARE = "ready to measure", 150
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,11 +119,14 @@ def best_of_rounds(calls: dict[str, tuple], rounds: int = 3) -> dict[str, Any]:
     return {name: min(result[name] for result in results) for name in calls}
 
 
-def in_turns(calls: dict[Any, tuple], peers: Collection = ()) -> dict[Any, Any]:
+def in_turns(
+    calls: dict[Any, tuple], peers: Collection = (), patience: float = _SECONDS_TO_PREPARE
+) -> dict[Any, Any]:
     """Each (function, *arguments) returns a measurement to make, in a process of its own.
 
     All prepare at once, and then they measure one at a time while the others wait. A call that
-    fails prints its error, and is left out. The calls named in `peers` run as for `as_peer`.
+    fails, or is not ready in `patience` seconds, is left out. The calls named in `peers` run as
+    for `as_peer`.
     """
 
     def start(name: Any, function: Callable[..., Any], *arguments: Any) -> subprocess.Popen:
@@ -131,8 +135,17 @@ def in_turns(calls: dict[Any, tuple], peers: Collection = ()) -> dict[Any, Any]:
         command = [python, "-m", "benchmarks.measure", *named]
         return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
+    def gets_ready(own: subprocess.Popen) -> bool:
+        return _READY in map(str.strip, own.stdout)
+
     processes = {name: start(name, *call) for name, call in calls.items()}
-    ready = {name: own for name, own in processes.items() if _READY in map(str.strip, own.stdout)}
+    with ThreadPoolExecutor(len(calls)) as pool:
+        waiting = {name: pool.submit(gets_ready, own) for name, own in processes.items()}
+        done = wait(waiting.values(), patience).done
+        ready = {n: processes[n] for n, own in waiting.items() if own in done and own.result()}
+        for name in processes.keys() - ready.keys():
+            print(f"{name} failed, or took too long to prepare", file=sys.stderr)
+            processes[name].kill()
     printed = {name: own.communicate("\n")[0] for name, own in ready.items()}
     return {
         name: json.loads(text.splitlines()[-1])

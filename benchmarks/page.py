@@ -44,13 +44,13 @@ def races() -> dict[str, Race]:
     runs = json.loads((RECORDED / "accuracy.json").read_text(encoding="utf-8"))
     latest, seeds = {run["problem"]: run["processor"] for run in runs}, defaultdict(dict)
     for run in (run for run in runs if run["processor"] == latest[run["problem"]]):
-        kind = run["peer"]["kind"] if run["peer"] else ""
-        seeds[run["problem"], run["budget"], kind][run["seed"]] = Result(*run["result"])
+        settings = json.dumps(run["peer"], sort_keys=True)
+        seeds[run["problem"], run["budget"], settings][run["seed"]] = Result(*run["result"])
     found = {name: Race({}, {}, latest[name]) for name in PROBLEMS if name in latest}
     in_order = sorted(seeds.items(), key=lambda item: (item[0][1], item[1][0].validation))
-    for (name, budget, kind), results in in_order:
-        if kind:
-            found[name].peers.setdefault(budget, (kind, Result.median(results.values())))
+    for (name, budget, settings), results in in_order:
+        if peer := json.loads(settings):
+            found[name].peers.setdefault(budget, (peer["kind"], Result.median(results.values())))
         else:
             found[name].ours[budget] = Result.median(results.values())
     return {name: race for name, race in found.items() if SHORT in race.ours and race.peers}

@@ -82,7 +82,7 @@ def train(path: str, tests: list[str], settings: dict, seconds: float, seed: int
     optimiser = torch.optim.AdamW(
         plain.parameters(),
         rate,
-        weight_decay=1e-4,
+        weight_decay=settings.get("decay", 1e-4),
         fused=fused,
         foreach=not fused,
         capturable=graph,

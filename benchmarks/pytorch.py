@@ -9,11 +9,12 @@ LARGEST_GRADIENT = 1.0
 
 
 def device() -> str:
-    """On a GPU, float32 products take TF32, as they do in JAX."""
+    """On a GPU, float32 products take TF32, as they do in JAX, and cuDNN tries its algorithms."""
     import torch
 
     name = "cuda" if torch.cuda.is_available() else "cpu"
     torch.set_float32_matmul_precision("high" if name == "cuda" else "highest")
+    torch.backends.cudnn.benchmark = True
     return name
 
 

@@ -1,11 +1,16 @@
 """The arithmetic behind the published ratios, on made-up runs."""
 
+import importlib
 import json
 import math
+import os
+import time
+from pathlib import Path
 
 import pytest
 
 from benchmarks import accuracy, page
+from benchmarks.measure import in_turns
 from benchmarks.runs import Result
 
 
@@ -34,3 +39,27 @@ def test_the_suite_and_the_page_choose_one_peer_on_validation_data(tmp_path, mon
     ledger = accuracy.Ledger("darcy", tmp_path)
     assert accuracy.best_peers(ledger, accuracy.Plan(finalists=0)) == expected
     assert page.races()["darcy"].peers == expected
+
+
+def test_a_long_run_is_chosen_among_its_weight_decays(tmp_path, monkeypatch):
+    kinds = [short for short, _ in accuracy.PEERS]
+    larger = kinds[0] | accuracy.PEERS[0][1]
+    runs = [(kind, 60, 0.3 + i, 0.3) for i, kind in enumerate(kinds)] + [(None, 60, 0.1, 0.1)]
+    runs += [(larger | {"decay": 1e-4}, 600, 0.1, 0.3), (larger | {"decay": 0.1}, 600, 0.2, 0.1)]
+    common = {"problem": "darcy", "seed": 0, "processor": "this"}
+    entries = [common | {"peer": peer, "budget": run[0], "result": run} for peer, *run in runs]
+    (tmp_path / "accuracy.json").write_text(json.dumps(entries))
+    monkeypatch.setattr(accuracy, "processor", lambda: "this")
+    monkeypatch.setattr(page, "RECORDED", tmp_path)
+    found = accuracy.best_peers(accuracy.Ledger("darcy", tmp_path), accuracy.Plan([], 1, 1))
+    assert found[600] == page.races()["darcy"].peers[600] == ("FNO", Result(600, 0.1, 0.3))
+
+
+@pytest.mark.long
+def test_a_measurement_that_fails_or_hangs_loses_no_other(tmp_path, monkeypatch):
+    (tmp_path / "doubling.py").write_text("def doubled(x):\n    return lambda: 2 * x\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}{os.pathsep}{Path(page.__file__).parent.parent}")
+    doubled = importlib.import_module("doubling").doubled
+    calls = {"hangs": (time.sleep, 600), "fails": (math.sqrt, -1), "works": (doubled, 21)}
+    assert in_turns(calls, patience=8) == {"works": 42}

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import signal
 import subprocess
@@ -201,3 +202,22 @@ def test_only_the_first_process_prints_and_writes(run, heat, monkeypatch, tmp_pa
 def test_a_refusal_from_inside_a_compiled_preset_is_one_line(run):
     np.savez("d.npz", **dict(zip("xy", np.random.default_rng(0).random((2, 20, 8)), strict=True)))
     assert len(run("fit d.npz --model mesh --out m.uap", 1).strip().splitlines()) == 1
+
+
+def test_output_in_a_narrow_encoding_is_no_error(heat, tmp_path):
+    pairs = heat(40, 8)
+    np.savez(tmp_path / "a.npz", x=pairs.x, y=pairs.y)
+    command = [
+        sys.executable,
+        "-m",
+        "uapjax",
+        "fit",
+        "a.npz",
+        "--model",
+        "linear",
+        "--out",
+        "m.uap",
+    ]
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    printed = subprocess.check_output(command, cwd=tmp_path, env=environment, timeout=240)
+    assert b"wrote m.uap" in printed

@@ -1,6 +1,7 @@
 import contextlib
 import io
 import pickle
+import subprocess
 import sys
 import types
 import zipfile
@@ -324,3 +325,34 @@ def test_public_tables_are_those_of_pandas(public_data):
 def test_inspect_takes_a_saved_pair_for_inputs_and_targets(save_torch, rng):
     x, y = (Tensor(rng.normal(size=72).astype("f4"), 0, (9, 8), (8, 1)) for _ in "xy")
     assert "try: uapjax fit" in ux.io.inspect(save_torch((x, y)))
+
+
+def test_a_damaged_heap_is_refused_before_hdf5_hangs_on_it(tmp_path):
+    """In a process of its own, since a hang cannot be interrupted."""
+    for place in ("strings", "attribute", "scale", "sound"):
+        with h5py.File(path := tmp_path / f"{place}.h5", "w") as file:
+            file["x"] = np.ones((4, 8))
+            if place == "attribute":
+                file["x"].attrs["MATLAB_class"] = "double"
+            elif place == "scale":
+                file["t"] = np.arange(8)
+                file["t"].make_scale()
+                file["x"].dims[1].attach_scale(file["t"])
+            else:
+                file["id"] = ["a"]
+        if place != "sound":
+            raw = bytearray(path.read_bytes())
+            free = raw.index(b"GCOL") + 16 + 24  # after the header, and one value of 8 bytes
+            raw[free + 8 : free + 16] = bytes(8)
+            path.write_bytes(raw)
+    code = """
+import pathlib, uapjax as ux
+for path in sorted(pathlib.Path().glob("*.h5")):
+    try:
+        ux.io.inspect(path)
+    except ux.InputError as error:
+        print(path.stem, "damaged" in str(error))
+"""
+    command = [sys.executable, "-c", code]
+    printed = subprocess.check_output(command, cwd=tmp_path, text=True, timeout=240)
+    assert printed.splitlines() == ["attribute True", "scale True", "strings True"]

@@ -3,7 +3,6 @@
 import errno
 import functools
 import os
-import pickle
 import re
 import signal
 import socket
@@ -12,8 +11,6 @@ import sys
 from pathlib import Path
 
 import equinox as eqx
-import h5py
-import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -23,7 +20,6 @@ import safetensors.numpy
 import uapjax as ux
 from uapjax.training import Checkpoints, Task, train
 
-RELEASED = sorted((Path(__file__).parent / "files/format-1").glob("*.uap"))
 FIT = "fit a.npz --model pca-net --steps 20 --out"
 pytestmark = pytest.mark.filterwarnings("ignore:The model")  # so few steps learn little
 
@@ -264,55 +260,6 @@ def test_nothing_replaces_a_read_only_file(data, run):
         assert "read-only" in run(line, 1)
 
 
-# Saving and pickling
-
-
-@pytest.mark.parametrize(
-    "part",
-    [
-        np.ones(2, np.complex64),
-        np.ones(2, np.complex128),
-        np.ones(2, np.longdouble),
-        np.complex64(1j),
-        np.datetime64("2001-01-01"),
-        jnp.ones(2, jnp.bfloat16),
-        {"a": (1, [np.float32(2)]), "b": np.zeros((0, 3))},
-        {1: 2},
-        ux.training.Loss(),
-    ],
-    ids=lambda part: f"{type(part).__name__}-{getattr(part, 'dtype', '')}",
-)
-def test_what_save_writes_load_reads(part, tmp_path):
-    try:
-        ux.save(path := tmp_path / "m.uap", part)
-    except ux.InputError:
-        assert not list(tmp_path.iterdir())
-    else:
-        np.testing.assert_equal(jax.device_get(ux.load(path)), jax.device_get(part))
-
-
-def test_a_result_is_not_saved_as_its_model(heat, tmp_path):
-    result = ux.fit(heat(20, 8), "linear")
-    for part in (result, [result], result.candidates[0]):
-        with pytest.raises(ux.InputError, match=r"Save its `\.model`"):
-            ux.save(tmp_path / "m.uap", part)
-    assert str(pickle.loads(pickle.dumps(result))) == str(result)
-
-
-@pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.stem)
-def test_every_kind_of_model_pickles(path, tmp_path):
-    model = ux.load(path)
-    again = pickle.loads(pickle.dumps(model))
-    assert jax.tree.structure(again) == jax.tree.structure(model)
-    np.testing.assert_equal(*(jax.device_get(jax.tree.leaves(own)) for own in (again, model)))
-
-
-@pytest.mark.parametrize("activation", [jax.nn.relu, jax.nn.silu, jnp.sin, ux.neurons.ramp])
-def test_parts_with_any_usual_activation_pickle(activation, key):
-    network = ux.neurons.mlp([2, 3, 1], activation, key=key)
-    assert pickle.loads(pickle.dumps(network)).layers[0].activation.function is activation
-
-
 # Signals
 
 
@@ -368,39 +315,3 @@ x = np.random.default_rng(0).normal(size=(40, 8))
 ux.fit(ux.Pairs(x, x), build, seconds=200, checkpoints=None)
 """
     assert python(code, cwd=tmp_path).returncode == (143 if early else -signal.SIGTERM)
-
-
-def test_output_in_a_narrow_encoding_is_no_error(data):
-    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
-    done = command("fit a.npz --model linear --out m.uap", env=environment)
-    assert done.returncode == 0 and "wrote m.uap" in done.stdout
-
-
-def test_a_damaged_heap_is_refused_before_hdf5_hangs_on_it(tmp_path):
-    """In a process of its own, since a hang cannot be interrupted."""
-    for place in ("strings", "attribute", "scale", "sound"):
-        with h5py.File(path := tmp_path / f"{place}.h5", "w") as file:
-            file["x"] = np.ones((4, 8))
-            if place == "attribute":
-                file["x"].attrs["MATLAB_class"] = "double"
-            elif place == "scale":
-                file["t"] = np.arange(8)
-                file["t"].make_scale()
-                file["x"].dims[1].attach_scale(file["t"])
-            else:
-                file["id"] = ["a"]
-        if place != "sound":
-            raw = bytearray(path.read_bytes())
-            free = raw.index(b"GCOL") + 16 + 24  # after the header, and one value of 8 bytes
-            raw[free + 8 : free + 16] = bytes(8)
-            path.write_bytes(raw)
-    code = """
-import pathlib, uapjax as ux
-for path in sorted(pathlib.Path().glob("*.h5")):
-    try:
-        ux.io.inspect(path)
-    except ux.InputError as error:
-        print(path.stem, "damaged" in str(error))
-"""
-    printed = python(code, cwd=tmp_path).stdout
-    assert printed.splitlines() == ["attribute True", "scale True", "strings True"]

@@ -18,7 +18,8 @@ _SAMPLES, _VALUES = 32, 2**20
 _FEWEST, _LONGEST = 64, 2**23
 # Restriction across a hole in an uneven axis must not magnify an input more than this.
 _MOST_GAIN = 4
-_USUAL_STEPS = 2000
+# A long run may start on the grid of a shorter one, down to a run of this many steps.
+_SHORTEST_RUN = 2000
 
 
 def hidden_grids(
@@ -61,8 +62,8 @@ def hidden_grids_for(
     rather starts where a shorter one would, and moves to that grid when it needs to.
     """
     grids = hidden_grids(data, tolerance_for(steps), modes)
-    if grids[0][0] is None and steps is not None and steps > _USUAL_STEPS:
-        return hidden_grids_for(data, max(steps / 2, _USUAL_STEPS), modes)
+    if grids[0][0] is None and steps is not None and steps > _SHORTEST_RUN:
+        return hidden_grids_for(data, max(steps / 2, _SHORTEST_RUN), modes)
     return grids
 
 
