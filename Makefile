@@ -21,10 +21,10 @@ test: .venv/has-test
 test-all: .venv/has-test
 	$(BIN)/pytest -q -n auto --dist worksteal
 
-lint: .venv/has-lint
+lint: .venv/has-lint .venv/annotations
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/pyright --pythonpath $(BIN)/python
+	PYTHONPATH=.venv/annotations $(BIN)/pyright --pythonpath $(BIN)/python
 	$(BIN)/lint-imports
 
 docs: .venv/has-lint
@@ -51,6 +51,10 @@ lowest: | $(BIN)/python
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+
+# For pyright alone, which takes several times as long over the many overloads of NumPy 2.6.
+.venv/annotations: | $(BIN)/python
+	$(BIN)/pip install --quiet --no-compile --target $@ "numpy<2.6"
 
 # Its own requirements pin old versions of other packages.
 .venv/has-well: | $(BIN)/python

@@ -24,8 +24,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .machine import processor
-from .measure import Options, Row, geometric_mean
+from .machine import peaks, processor
+from .measure import Options, Row, geometric_mean, isolated
 from .runs import Result, generated, ours, theirs
 
 
@@ -88,6 +88,7 @@ class Ledger:
             if asked.items() <= run.items():
                 return Result(*run["result"])
         files, problem = generated(self.name, self.problem.resolution, self.out), self.problem
+        asked["flops"] = isolated(peaks)[1]["flops"]  # shows when a shared machine was slowed
         if settings is None:
             result = ours(files, self.out, *problem.options, "--seconds", seconds, "--seed", seed)
         else:

@@ -141,7 +141,7 @@ def _draws(
         rest = jnp.sqrt(gaussian.remainder) * others
         if gaussian.waves is not None and isinstance(domain, Grid):
             rest = gaussian.waves.synthesise(rest, domain)
-        return (gaussian.components @ leading).reshape(rest.shape) + rest
+        return jnp.reshape(gaussian.components @ leading, rest.shape) + rest
 
     def draw(u: Array, own: Array, number: Array) -> Array:
         keys, seen = jax.random.split(jax.random.fold_in(key, number)), ~jnp.isnan(u)

@@ -51,7 +51,7 @@ def helmholtz(samples: int, resolution: int, *, key: PRNGKeyArray) -> Pairs:
 
     def parts(index: Plane) -> np.ndarray:
         u = solve_helmholtz(index, _WAVE_NUMBER)
-        return np.stack([u.real, u.imag], axis=-1).astype(np.float32)
+        return np.stack([np.real(u), np.imag(u)], axis=-1).astype(np.float32)
 
     with ThreadPoolExecutor(cores()) as pool:
         y = np.stack(list(pool.map(parts, x)))

@@ -31,7 +31,7 @@ def is_row(samples: Samples, likely_curve: bool) -> bool:
     length beside it. Then only a jump in size between neighbours makes it a row.
     """
     rows = np.concatenate(list(parts(subset(samples, slice(LOOKED_AT)))))
-    rows = (rows.real + rows.imag).astype(float).reshape(len(rows), -1)
+    rows = (np.real(rows) + np.imag(rows)).astype(float).reshape(len(rows), -1)
     seen = np.isfinite(rows).sum(axis=0) >= _FEWEST
     columns = np.ma.masked_invalid(rows[:, seen])
     if not columns.filled(0).any():
