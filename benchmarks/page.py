@@ -101,7 +101,7 @@ def steps() -> str:
     shapes = defaultdict(list)
     for row in recorded("step"):
         kind, shape = row.name.split(": ")
-        shapes[shape] += [f"{row.ours:.3g}", f"{row.ratio:.1f}x"]
+        shapes[shape] += [rounded(row.ours), f"{row.ratio:.1f}x"]
         if kind == "FNO step" and row.megabytes:
             least = min(used for side, used in row.megabytes.items() if side != "uapjax")
             shapes[shape] += [row.best_peer, f"{row.megabytes['uapjax']:.0f} / {least:.0f}"]
