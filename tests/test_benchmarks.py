@@ -21,7 +21,20 @@ def test_the_time_to_an_error_is_exact_for_a_power_law():
     assert accuracy.seconds_to(0.01, runs) == math.inf
 
 
-def test_the_suite_and_the_page_choose_one_peer_on_validation_data(tmp_path, monkeypatch):
+@pytest.fixture
+def ledger_of(tmp_path, monkeypatch):
+    """From runs to Darcy's ledger on the processor "this". The page reads the same runs."""
+    monkeypatch.setattr(accuracy, "processor", lambda: "this")
+    monkeypatch.setattr(page, "RECORDED", tmp_path)
+
+    def ledger_of(entries):
+        (tmp_path / "accuracy.json").write_text(json.dumps(entries))
+        return accuracy.Ledger("darcy", tmp_path)
+
+    return ledger_of
+
+
+def test_the_suite_and_the_page_choose_one_peer_on_validation_data(ledger_of):
     """The second kind validates best at the first seed, but not on test data or in the median."""
     kinds = [short for short, _ in accuracy.PEERS]
     runs = [(kind, 0, 0.3, 0.1) for kind in kinds if kind != kinds[1]] + [(None, 0, 0.1, 0.1)]
@@ -32,26 +45,19 @@ def test_the_suite_and_the_page_choose_one_peer_on_validation_data(tmp_path, mon
     ]
     elsewhere = entries[0] | {"processor": "another", "result": [60, 0.01, 0.01]}
     entries = [elsewhere, *(entry | {"processor": "this"} for entry in entries)]
-    (tmp_path / "accuracy.json").write_text(json.dumps(entries))
-    monkeypatch.setattr(accuracy, "processor", lambda: "this")
-    monkeypatch.setattr(page, "RECORDED", tmp_path)
     expected = {60: ("coarse FNO", Result(60, 0.4, 0.6))}
-    ledger = accuracy.Ledger("darcy", tmp_path)
-    assert accuracy.best_peers(ledger, accuracy.Plan(finalists=0)) == expected
+    assert accuracy.best_peers(ledger_of(entries), accuracy.Plan(finalists=0)) == expected
     assert page.races()["darcy"].peers == expected
 
 
-def test_a_long_run_is_chosen_among_its_weight_decays(tmp_path, monkeypatch):
+def test_a_long_run_is_chosen_among_its_weight_decays(ledger_of):
     kinds = [short for short, _ in accuracy.PEERS]
     larger = kinds[0] | accuracy.PEERS[0][1]
     runs = [(kind, 60, 0.3 + i, 0.3) for i, kind in enumerate(kinds)] + [(None, 60, 0.1, 0.1)]
     runs += [(larger | {"decay": 1e-4}, 600, 0.1, 0.3), (larger | {"decay": 0.1}, 600, 0.2, 0.1)]
     common = {"problem": "darcy", "seed": 0, "processor": "this"}
     entries = [common | {"peer": peer, "budget": run[0], "result": run} for peer, *run in runs]
-    (tmp_path / "accuracy.json").write_text(json.dumps(entries))
-    monkeypatch.setattr(accuracy, "processor", lambda: "this")
-    monkeypatch.setattr(page, "RECORDED", tmp_path)
-    found = accuracy.best_peers(accuracy.Ledger("darcy", tmp_path), accuracy.Plan([], 1, 1))
+    found = accuracy.best_peers(ledger_of(entries), accuracy.Plan(seeds=1, finalists=1))
     assert found[600] == page.races()["darcy"].peers[600] == ("FNO", Result(600, 0.1, 0.3))
 
 

@@ -207,17 +207,8 @@ def test_a_refusal_from_inside_a_compiled_preset_is_one_line(run):
 def test_output_in_a_narrow_encoding_is_no_error(heat, tmp_path):
     pairs = heat(40, 8)
     np.savez(tmp_path / "a.npz", x=pairs.x, y=pairs.y)
-    command = [
-        sys.executable,
-        "-m",
-        "uapjax",
-        "fit",
-        "a.npz",
-        "--model",
-        "linear",
-        "--out",
-        "m.uap",
-    ]
+    line = "-m uapjax fit a.npz --model linear --out m.uap"
+    command = [sys.executable, *line.split()]
     environment = os.environ | {"PYTHONIOENCODING": "ascii"}
     printed = subprocess.check_output(command, cwd=tmp_path, env=environment, timeout=240)
     assert b"wrote m.uap" in printed
